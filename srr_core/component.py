@@ -1,0 +1,31 @@
+"""What all components share: a name, and fields that describe themselves."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, ClassVar
+
+
+class Component:
+    """A frozen dataclass whose fields are the only description of its parameters.
+
+    Recipes, `--set`, `srr plugins` and the napari form are all derived from the fields. The first
+    line of the docstring is the summary that users see.
+    """
+
+    name: ClassVar[str]
+    """What users call it."""
+
+    kind: ClassVar[str]
+    """Which interface it implements."""
+
+
+def parameter(
+    default: Any = dataclasses.MISSING,
+    *,
+    doc: str,
+    least: float | None = None,
+    most: float | None = None,
+) -> Any:
+    """Declare a component's field, with a sentence for users and the range that it must lie in."""
+    return dataclasses.field(default=default, metadata={"doc": doc, "least": least, "most": most})

@@ -1,0 +1,124 @@
+"""What the core tells components, and what they hand back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from srr_core.arrays import Array, Image
+from srr_core.grid import Grid
+
+if TYPE_CHECKING:
+    from srr_core.interfaces import Degradation
+    from srr_core.problem import DataTerm
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A bounded part of one channel, from which a degradation may estimate its parameters.
+
+    `patches` are spread over all frames, in units of the noise, with NaN where there is no valid
+    pixel. `noise` holds their standard deviations, pixel by pixel, which are near 1.
+    """
+
+    patches: Sequence[Image]
+    noise: Sequence[Image]
+    scale: tuple[float, float]
+    channel: int = 0
+    pixel_size: tuple[float, float] | None = None
+    """Of the input, in micrometres."""
+    optics: Mapping[str, Any] = field(default_factory=dict)
+    """What the file says of this channel: "numerical_aperture", "wavelength" (nm), "mode"."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One whole plane, for a prior's or a data source's `prepare`.
+
+    Components see intensities in units of the noise: `(value - level) / unit`.
+    """
+
+    grid: Grid
+    degradation: Degradation
+    contrast: float
+    """The root mean square of the differences between neighbouring input pixels, less the noise."""
+    level: float
+    unit: float
+    read: Callable[[Grid], DataTerm]
+    """Reads any rectangle, such as `grid`. Past the plane's edges the weight is 0."""
+    role: Literal["intensity", "chroma", "alpha"] = "intensity"
+    """Luma and each fluorescence channel count as "intensity"."""
+
+
+@dataclass(frozen=True)
+class Extra:
+    """Something besides the image that a run reports. Viewers and files show it by its kind.
+
+    An "intensity" is on the output grid in units of the noise, and reaches users in their own
+    units. A "map" is on the output grid and has no units. "points" are rows of (row, column) on
+    the output grid. A "table" maps column names to columns.
+    """
+
+    kind: Literal["intensity", "map", "points", "table"]
+    data: Any
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The outcome of a prior's whole-image step. It can be cropped, and sent to another process."""
+
+    maps: Mapping[str, Array] = field(default_factory=dict)
+    """Arrays whose last two axes are the output grid. Each tile gets its own part, mirrored past
+    the plane's edges."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """Anything else, which every tile gets whole."""
+    parts: Sequence[Prepared] = ()
+    """What the priors inside this one prepared."""
+    extras: Mapping[str, Extra] = field(default_factory=dict)
+    notices: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How much work a prior needs."""
+
+    rounds: int = 1
+    """How often it is asked for terms."""
+    steps: int = 12
+    """Solver steps in each round, unless the solver is told otherwise."""
+    reach: float = 16
+    """The distance in output pixels past which a tile's edge no longer matters."""
+
+
+@dataclass
+class Context:
+    """One tile in mid-run, as a prior sees it."""
+
+    data: DataTerm
+    """The tile's grid, operator, observed pixels and their weights."""
+    degradation: Degradation
+    estimate: Image
+    """The latest solution, from which the next solve starts. A prior may put a better one here."""
+    noise: float | Image = 1.0
+    """The noise's standard deviation: 1 if it is white, else a map on the output grid."""
+    prepared: Prepared = field(default_factory=Prepared)
+    round: int = 0
+    state: dict[str, Any] = field(default_factory=dict)
+    """Whatever the prior carries from round to round."""
+
+    @property
+    def grid(self) -> Grid:
+        """The tile's place, with its margins."""
+        return self.data.grid
+
+
+@dataclass(frozen=True)
+class Loan:
+    """A sharp image, laid on the output grid in units of the noise, and how far to trust it."""
+
+    image: Image
+    trust: Image
+    """From 0 (unrelated or absent here) to 1."""
+    extras: Mapping[str, Extra] = field(default_factory=dict)
+    notices: Sequence[str] = ()

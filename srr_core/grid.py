@@ -1,0 +1,94 @@
+"""Where input pixels lie among output pixels."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from srr_core.arrays import Array
+
+Align: TypeAlias = Literal["center", "corner"]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A rectangle of input pixels and the output pixels that cover it.
+
+    `rows` and `cols` count from the whole image's first pixel. They run past its edges
+    where a tile has a margin, so they may be negative.
+    """
+
+    rows: range
+    cols: range
+    scale: tuple[float, float]
+    align: Align = "center"
+
+    @classmethod
+    def of(
+        cls, shape: tuple[int, ...], scale: float | tuple[float, float], align: Align = "center"
+    ) -> Grid:
+        """Return the grid of a whole input image."""
+        down, across = np.broadcast_to(scale, 2)
+        return cls(range(shape[0]), range(shape[1]), (float(down), float(across)), align)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of input rows and columns."""
+        return len(self.rows), len(self.cols)
+
+    @property
+    def fine(self) -> tuple[range, range]:
+        """The output rows and columns that the rectangle touches."""
+        return _cover(self.rows, self.scale[0]), _cover(self.cols, self.scale[1])
+
+    @property
+    def fine_shape(self) -> tuple[int, int]:
+        """The number of output rows and columns."""
+        rows, cols = self.fine
+        return len(rows), len(cols)
+
+    @property
+    def area(self) -> float:
+        """Output pixels per input pixel."""
+        return self.scale[0] * self.scale[1]
+
+    @property
+    def offset(self) -> tuple[float, float]:
+        """The output position on which the whole image's first input pixel is centred."""
+        if self.align == "corner":
+            return 0.0, 0.0
+        return (self.scale[0] - 1) / 2, (self.scale[1] - 1) / 2
+
+    def centres(self, axis: int) -> Array:
+        """Return each input pixel's centre along `axis`, as an index into `fine`."""
+        span = (self.rows, self.cols)[axis]
+        places = np.arange(span.start, span.stop) * self.scale[axis] + self.offset[axis]
+        return places - self.fine[axis].start
+
+    def grown(self, down: int, across: int) -> Grid:
+        """Return this grid with a margin of input pixels on each side."""
+        return replace(
+            self,
+            rows=range(self.rows.start - down, self.rows.stop + down),
+            cols=range(self.cols.start - across, self.cols.stop + across),
+        )
+
+    def slices(self, part: Grid) -> tuple[slice, slice]:
+        """Return the index that cuts `part` out of an input image on this grid."""
+        return _within(part.rows, self.rows), _within(part.cols, self.cols)
+
+    def fine_slices(self, part: Grid) -> tuple[slice, slice]:
+        """Return the index that cuts `part` out of an output image on this grid."""
+        return _within(part.fine[0], self.fine[0]), _within(part.fine[1], self.fine[1])
+
+
+def _within(part: range, whole: range) -> slice:
+    return slice(part.start - whole.start, part.stop - whole.start)
+
+
+def _cover(span: range, scale: float) -> range:
+    # Rounding keeps 10 * 1.1 from counting as more than 11.
+    return range(math.floor(round(span.start * scale, 6)), math.ceil(round(span.stop * scale, 6)))

@@ -1,0 +1,92 @@
+"""The four interfaces. `srr_core.rounds.reconstruct` is the loop that joins them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from srr_core.component import Component
+from srr_core.context import Context, Loan, Observation, Prepared, Sample, Schedule
+
+if TYPE_CHECKING:
+    from srr_core.arrays import Image
+    from srr_core.grid import Align, Grid
+    from srr_core.operators import Operator
+    from srr_core.problem import Problem
+    from srr_core.terms import Term
+
+
+class Degradation(Component, ABC):
+    """How a region of the fine image becomes the observation."""
+
+    kind: ClassVar[str] = "degradation"
+
+    align: Align = "center"
+    """Where input pixels are centred. Declare it as a field to let users choose."""
+
+    @abstractmethod
+    def operator(self, grid: Grid) -> Operator:
+        """Return the forward map and its adjoint on `grid`."""
+
+    @abstractmethod
+    def reach(self, scale: tuple[float, float]) -> tuple[float, float]:
+        """Return how far an input pixel sees from its centre, in output pixels, along each axis."""
+
+    def prepare(self, sample: Sample) -> Degradation:
+        """Return a copy with the fields that were left open filled in from the data.
+
+        It runs once for each channel. The fields that it changes are the recipe's estimates.
+        """
+        return self
+
+    def notices(self, sample: Sample) -> Sequence[str]:
+        """Return plain sentences for the user about this prepared degradation."""
+        return ()
+
+
+class Prior(Component, ABC):
+    """What the fine image is expected to look like, as weighted least-squares terms."""
+
+    kind: ClassVar[str] = "prior"
+
+    @abstractmethod
+    def terms(self, context: Context) -> Sequence[Term]:
+        """Return the terms that hold at `context.estimate`. Many tiles call this at once."""
+
+    def prepare(self, observation: Observation) -> Prepared:
+        """Do whatever needs the whole plane, once."""
+        return Prepared()
+
+    def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
+        """Return how many rounds this prior needs, and how far it reaches."""
+        return Schedule()
+
+    def uncertainty(self, context: Context) -> Image | None:
+        """Return the final estimate's calibrated standard deviation, or None if there is none."""
+        return None
+
+
+class Solver(Component, ABC):
+    """Finds the image that minimises a problem's energy."""
+
+    kind: ClassVar[str] = "solver"
+
+    @abstractmethod
+    def solve(self, problem: Problem, residual: Image) -> Iterator[Image]:
+        """Yield better and better solutions `d` of `problem.apply(d) = residual`, from zero.
+
+        Given `problem.residual(x)`, `x + d` is the minimiser. Solving for the change keeps
+        float32 exact enough, and lets training solve for a gradient with the same matrix.
+        `residual` is the solver's to overwrite, and it may yield one array again and again.
+        """
+
+
+class DataSource(Component, ABC):
+    """Which sharp image may lend detail, and where."""
+
+    kind: ClassVar[str] = "source"
+
+    @abstractmethod
+    def lend(self, observation: Observation) -> Loan:
+        """Return the image on `observation.grid`, with no trust at all if nothing matches."""

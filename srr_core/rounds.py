@@ -1,0 +1,16 @@
+"""The loop at the heart of everything: ask the prior for terms, solve, repeat."""
+
+from collections.abc import Iterator
+
+from srr_core.context import Context, Schedule
+from srr_core.interfaces import Prior, Solver
+from srr_core.problem import Problem
+
+
+def reconstruct(context: Context, prior: Prior, solver: Solver, schedule: Schedule) -> Iterator[None]:
+    """Improve `context.estimate`, pausing after each solver step so that the caller can stop."""
+    for context.round in range(schedule.rounds):
+        problem = Problem(context.data, prior.terms(context), schedule.steps)
+        for change in solver.solve(problem, problem.residual(context.estimate)):  # noqa: B007
+            yield
+        context.estimate = context.estimate + change

@@ -1,0 +1,22 @@
+"""The shrinking that the literature's benchmarks use."""
+
+from dataclasses import dataclass
+
+from srr_core import Degradation, Grid, Operator, Sampler, keys
+
+
+@dataclass(frozen=True)
+class Bicubic(Degradation):
+    """Antialiased bicubic shrinking (Keys, a = -0.5), as image editors do it."""
+
+    name = "bicubic"
+
+    def operator(self, grid: Grid) -> Operator:
+        """Return the sampler."""
+        down, across = grid.scale
+        profiles = (lambda d: keys(d / down), lambda d: keys(d / across))
+        return Sampler(grid, profiles, self.reach(grid.scale))
+
+    def reach(self, scale: tuple[float, float]) -> tuple[float, float]:
+        """Return two input pixels."""
+        return 2 * scale[0], 2 * scale[1]

@@ -1,0 +1,50 @@
+"""An ordinary camera: Gaussian optics, then a square sensor pixel."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtr
+
+from srr_core import Align, Array, Degradation, Grid, Operator, Sampler, parameter
+
+_TAIL = 3.5  # standard deviations of the optics that are kept
+
+
+@dataclass(frozen=True)
+class Camera(Degradation):
+    """Gaussian optics, then a square sensor pixel."""
+
+    name = "camera"
+
+    blur: float | None = parameter(
+        None,
+        doc="Standard deviation of the optics, in input pixels. Left open, it is estimated.",
+        least=0,
+        most=16,
+    )
+    align: Align = parameter("center", doc="Whether input and output share centres or corners.")
+
+    def operator(self, grid: Grid) -> Operator:
+        """Return the sampler. With the blur still open, the optics are perfect."""
+        down, across = (partial(_overlap, side=s, sigma=(self.blur or 0) * s) for s in grid.scale)
+        return Sampler(grid, (down, across), self.reach(grid.scale))
+
+    def reach(self, scale: tuple[float, float]) -> tuple[float, float]:
+        """Return half a sensor pixel plus the tail of the optics."""
+        extent = 0.5 + _TAIL * (self.blur or 0)
+        return extent * scale[0], extent * scale[1]
+
+
+def _overlap(distance: Array, side: float, sigma: float) -> Array:
+    """Return the share of an output pixel's light that falls on a sensor pixel, by (1.3)."""
+    sigma = max(sigma, 1e-6)
+
+    def ramp(edge: Array) -> Array:
+        # The Gaussian integrated twice: once over each of the two square pixels.
+        t = edge / sigma
+        return np.asarray(edge * ndtr(t) + sigma * np.exp(-t * t / 2) / np.sqrt(2 * np.pi))
+
+    d, outer, inner = -np.abs(distance), (side + 1) / 2, (side - 1) / 2
+    share = ramp(d + outer) - ramp(d + inner) - ramp(d - inner) + ramp(d - outer)
+    return np.where(-d < outer + _TAIL * sigma, share, 0)

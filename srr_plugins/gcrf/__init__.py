@@ -1,0 +1,1 @@
+"""The learned Gaussian conditional random field."""
