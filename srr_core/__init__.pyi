@@ -1,5 +1,7 @@
 from .arrays import Array as Array
 from .arrays import Image as Image
+from .arrays import Picture as Picture
+from .arrays import Points as Points
 from .arrays import as_image as as_image
 from .component import Component as Component
 from .component import parameter as parameter
@@ -34,3 +36,4 @@ from .training import Example as Example
 from .training import Lesson as Lesson
 from .training import Trainable as Trainable
 from .training import TrainingStep as TrainingStep
+from .hooks import hookimpl as hookimpl

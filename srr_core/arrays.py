@@ -1,6 +1,7 @@
 """Names for the kinds of array that cross the interfaces."""
 
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,12 @@ Array: TypeAlias = NDArray[Any]
 
 Image: TypeAlias = NDArray[np.float32]
 """A two-dimensional float32 array, rows first."""
+
+Picture: TypeAlias = Annotated[Array | Path, "picture"]
+"""The type of a component's field that takes an image: an array, a file, or a layer in napari."""
+
+Points: TypeAlias = Annotated[Array | Path, "points"]
+"""The type of a field that takes rows of (row, column): an array, a file, or a Points layer."""
 
 
 def as_image(values: Any) -> Image:

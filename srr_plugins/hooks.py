@@ -1,0 +1,16 @@
+"""The entry point that registers the built-in components."""
+
+from srr_core import Component, hookimpl
+from srr_plugins.degradations.bicubic import Bicubic
+from srr_plugins.degradations.camera import Camera
+from srr_plugins.solvers.chebyshev import Chebyshev
+
+
+@hookimpl
+def srr_components() -> list[type[Component]]:
+    """Return the built-in components."""
+    return [
+        Camera,
+        Bicubic,
+        Chebyshev,
+    ]
