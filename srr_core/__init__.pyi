@@ -37,3 +37,5 @@ from .training import Lesson as Lesson
 from .training import Trainable as Trainable
 from .training import TrainingStep as TrainingStep
 from .hooks import hookimpl as hookimpl
+from .noise import NoiseModel as NoiseModel
+from .noise import estimate_noise as estimate_noise

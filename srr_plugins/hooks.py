@@ -3,6 +3,7 @@
 from srr_core import Component, hookimpl
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.camera import Camera
+from srr_plugins.degradations.kernel import Kernel
 from srr_plugins.solvers.chebyshev import Chebyshev
 
 
@@ -11,6 +12,7 @@ def srr_components() -> list[type[Component]]:
     """Return the built-in components."""
     return [
         Camera,
+        Kernel,
         Bicubic,
         Chebyshev,
     ]

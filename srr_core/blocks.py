@@ -1,0 +1,103 @@
+"""Small blocks of an image, each described by its mean and its energy in three frequency bands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, ndimage
+
+from srr_core.arrays import Array, Image, as_image
+
+_SIDE = 8
+_ENOUGH = 4096  # blocks; a smaller sample is cut into overlapping ones
+_COSINES = fft.dct(np.eye(_SIDE), axis=0, norm="ortho")
+_TRANSFORM = as_image(np.kron(_COSINES, _COSINES))
+_DOWN, _ACROSS = np.indices((_SIDE, _SIDE)).reshape(2, -1)
+_ORDER = _DOWN + _ACROSS
+_BANDS = np.array(
+    [
+        (_ORDER >= 3) & (_ORDER < 7),
+        (_ORDER >= 7) & (_ORDER < 10) & (_DOWN * _ACROSS > 0),
+        _ORDER >= 10,
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The 8 x 8 blocks that vary, in units of `(value - level) / unit`."""
+
+    mean: Array
+    bands: Array
+    """Mean squares of the low, middle and high cosine coefficients. White noise gives each its
+    variance, independently of the others."""
+    weight: Array
+    """Below 1 for a block with missing pixels."""
+    flat: int
+    """How many blocks were left out because they are constant."""
+    overlap: float
+    """How many blocks hold each pixel."""
+    level: float
+    unit: float
+
+    @classmethod
+    def of(cls, patches: Sequence[Array]) -> Blocks | None:
+        """Cut up patches that may hold NaN. Return None if no block varies."""
+        patches = [p for p in patches if min(p.shape) >= _SIDE and np.isfinite(p).any()]
+        if not patches:
+            return None
+        ends = np.array([(v.min(), v.max()) for v in (p[np.isfinite(p)] for p in patches)], float)
+        level, unit = float(ends.min()), float(np.ptp(ends))
+        if unit == 0:
+            return None
+        step = int(np.clip(np.sqrt(sum(p.size for p in patches) / _ENOUGH), 4, _SIDE))
+        cuts = [_cut(as_image((p - level) / unit), step) for p in patches]
+        pixels, valid = (np.concatenate(part) for part in zip(*cuts, strict=True))
+        mean = pixels.mean(1)
+        energy = ((pixels - mean[:, None]) @ _TRANSFORM.T) ** 2
+        bands = (as_image(_BANDS / _BANDS.sum(1, keepdims=True)) @ energy.T).astype(float)
+        varies = energy.mean(1) > 1e-13
+        if not varies.any():
+            return None
+        return cls(
+            mean=mean[varies].astype(float),
+            bands=bands[:, varies] / valid[varies] + 1e-15,
+            weight=valid[varies] ** 8,
+            flat=int(np.sum(bands[0] <= 1e-13)),
+            overlap=(_SIDE / step) ** 2,
+            level=level,
+            unit=unit,
+        )
+
+
+def _cut(patch: Image, step: int) -> tuple[Array, Array]:
+    """Return the blocks that can be completed from neighbours, and the valid share of each."""
+
+    def cut(image: Array) -> Array:
+        return sliding_window_view(image, (_SIDE, _SIDE))[::step, ::step].reshape(-1, _SIDE**2)
+
+    valid = np.isfinite(patch)
+    if valid.all():
+        pixels = cut(patch)
+        return pixels, np.ones(len(pixels))
+    pixels = cut(np.where(valid, patch, local_mean(patch, np.array([0.01, 1, 1, 1, 0.01]))))
+    whole = np.isfinite(pixels).all(1)
+    return pixels[whole], cut(valid)[whole].mean(1)
+
+
+def local_mean(plane: Image, window: Array, own: float = 1) -> Image:
+    """Average the finite pixels in a separable window, whose centre of 1 counts as `own`.
+
+    The result is NaN where the window holds none.
+    """
+
+    def total(image: Image) -> Image:
+        rows = ndimage.correlate1d(image, window, 0, mode="constant")
+        return as_image(ndimage.correlate1d(rows, window, 1, mode="constant") - (1 - own) * image)
+
+    valid = np.isfinite(plane)
+    with np.errstate(invalid="ignore"):
+        return as_image(total(as_image(np.where(valid, plane, 0))) / total(as_image(valid)))

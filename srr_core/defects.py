@@ -1,0 +1,70 @@
+"""Lone bright pixels: hot pixels, cosmic rays, and points too sharp for the optics."""
+
+import numpy as np
+
+from srr_core.arrays import Array, Image, as_image
+from srr_core.kernels import compiled
+
+_LEAST_HEIGHT = 6  # noise standard deviations above the brightest neighbour
+_LEAST_SHARE = 0.1  # even on a bare sensor, a pixel with dimmer neighbours than this stands alone
+
+
+def lone_pixels(plane: Array, sd: float | Array, sharpest: float) -> Image:
+    """Return how far each lone bright pixel stands above its neighbours, and 0 elsewhere.
+
+    A pixel is lone if it towers over the noise and over all the detail within 2 pixels, and its
+    neighbours are clearly darker than a point of light would leave them.
+
+    Parameters
+    ----------
+    plane
+        The observed pixels, with NaN where they are invalid.
+    sd
+        The noise's standard deviation: a number, or one for each pixel.
+    sharpest
+        The least share of a point's peak that the PSF puts in its brightest neighbour along each
+        axis. It is about 0 for a bare sensor.
+    """
+    padded = np.full(np.add(plane.shape, 4), np.nan, np.float32)
+    np.copyto(padded[2:-2, 2:-2], plane, where=np.isfinite(plane))
+    noise = as_image(np.broadcast_to(sd, plane.shape))
+    excess = np.zeros(plane.shape, np.float32)
+    _find(padded, noise, max(float(sharpest), _LEAST_SHARE), excess)
+    return excess
+
+
+@compiled
+def _find(padded: Array, noise: Array, share: float, excess: Array) -> None:
+    for row in range(excess.shape[0]):
+        above, here, below = padded[row + 1, 2:], padded[row + 2], padded[row + 3, 2:]
+        for col in range(excess.shape[1]):
+            # A comparison with NaN is false, so a missing neighbour never objects.
+            bar = here[col + 2] - _LEAST_HEIGHT * noise[row, col]
+            near = (above[col] >= bar) | (below[col] >= bar)
+            if bar == bar and not (near | (here[col + 1] >= bar) | (here[col + 3] >= bar)):
+                window = padded[row : row + 5, col : col + 5]
+                excess[row, col] = _excess(window, noise[row, col], share)
+
+
+@compiled
+def _excess(window: Array, sd: float, share: float) -> float:
+    """Judge the centre of a 5 x 5 window."""
+    top, bottom, outer, inner, outers, inners = -np.inf, np.inf, 0.0, 0.0, 0, 0
+    for row in range(5):
+        for col in range(5):
+            value, ring = window[row, col], max(abs(row - 2), abs(col - 2))
+            if ring == 0 or value != value:
+                continue
+            top, bottom = max(top, value), min(bottom, value)
+            if ring == 1:
+                inner, inners = inner + value, inners + 1
+            else:
+                outer, outers = outer + value, outers + 1
+    if inners < 3 or outers < 3:
+        return 0.0
+    peak, background = window[2, 2], outer / outers
+    down, across = np.fmax(window[1, 2], window[3, 2]), np.fmax(window[2, 1], window[2, 3])
+    halo = (down + across) / 2 - background
+    towers = peak - top > max(_LEAST_HEIGHT * sd, 2 * (top - bottom - 4 * sd))
+    too_sharp = halo + 2 * sd < 0.6 * share * (peak - background)
+    return float(peak - inner / inners) if towers and too_sharp else 0.0
