@@ -39,3 +39,10 @@ from .training import TrainingStep as TrainingStep
 from .hooks import hookimpl as hookimpl
 from .noise import NoiseModel as NoiseModel
 from .noise import estimate_noise as estimate_noise
+from .io.finding import find_images as find_images
+from .io.image_file import ImageFile as ImageFile
+from .io.reading import read_grey as read_grey
+from .io.reading import read_image as read_image
+from .io.writing import write_image as write_image
+from .start import begin as begin
+from .start import data_term as data_term

@@ -1,0 +1,111 @@
+"""Reading an image file of any supported format."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from srr_core.arrays import Array
+from srr_core.errors import SrrError
+from srr_core.io.image_file import ImageFile, Unread
+from srr_core.io.limits import MOST_PIXELS, check_memory
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def read_image(path: str | os.PathLike[str]) -> ImageFile:
+    """Read a PNG, JPEG or TIFF with its metadata.
+
+    Pixels keep their type and values. Pictures are turned upright, palettes become colours, and
+    alpha is straight. Of a TIFF with several separate images, the first is read.
+    """
+    with naming(Path(path)):
+        return load(open_images(Path(path))[0])
+
+
+def read_grey(picture: Array | str | os.PathLike[str]) -> Array:
+    """Return one grey plane as floats in its own units, from a file or an array.
+
+    Colour becomes luma (BT.601), and alpha is ignored. A stack is refused.
+    """
+    if isinstance(picture, str | os.PathLike):
+        image = read_image(picture)
+        pixels, color, name = image.pixels, image.color, os.fspath(picture)
+    else:
+        pixels, name = np.asarray(picture), "the array"
+        color = pixels.ndim == 3 and pixels.shape[-1] in (3, 4)
+    grey = luma(pixels) if color else pixels
+    if grey.ndim < 2 or grey.size != grey.shape[-2] * grey.shape[-1]:
+        raise SrrError(f"{name} has the shape {pixels.shape}; give a single plane, grey or colour")
+    return np.asarray(grey, np.result_type(grey, np.float32)).reshape(grey.shape[-2:])
+
+
+def luma(pixels: Array) -> Array:
+    """Return the brightness of pixels whose last axis is grey and alpha, RGB or RGBA."""
+    return pixels[..., 0] if pixels.shape[-1] == 2 else pixels[..., :3] @ _LUMA
+
+
+def open_images(path: Path) -> list[ImageFile]:
+    """Return each image in a file with its pixels still unread. The content decides the format."""
+    with _decoding():
+        with path.open("rb") as file:
+            start = file.read(8)
+        if start[:2] in (b"II", b"MM"):
+            from srr_core.io.tiff_reader import open_tiff as opener
+        elif start == b"\x89PNG\r\n\x1a\n":
+            from srr_core.io.pictures import open_png as opener
+        elif start[:3] == b"\xff\xd8\xff":
+            from srr_core.io.pictures import open_jpeg as opener
+        else:
+            raise SrrError("not a PNG, JPEG or TIFF; save it as one" if start else "it is empty")
+        images = opener(path)
+    for image in images:
+        rows, cols = image.plane_shape
+        if not 0 < rows * cols <= MOST_PIXELS:
+            raise SrrError(
+                f"its header promises {cols} × {rows} pixels, and a plane may have from 1 to "
+                f"{MOST_PIXELS:,}; crop it, or split it into tiles"
+            )
+    return images
+
+
+def load(image: ImageFile) -> ImageFile:
+    """Decode the pixels of an image from `open_images`."""
+    if not isinstance(image.pixels, Unread):
+        return image
+    check_memory(2 * image.size * image.pixels.dtype.itemsize, "reading it")
+    with _decoding():
+        pixels = image.pixels.read().reshape(image.pixels.shape)
+    if pixels.dtype.kind not in "ui":
+        return replace(image, pixels=pixels, saturation=None)
+    # A depth in the metadata may be older than the pixels, as after summing or converting them.
+    top, stated = np.iinfo(pixels.dtype).max, image.saturation
+    saturation = stated if stated and pixels.max() <= stated <= top else top
+    return replace(image, pixels=pixels, saturation=saturation)
+
+
+@contextlib.contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """Put a file's name in front of any error that concerns it."""
+    try:
+        yield
+    except SrrError as error:
+        raise SrrError(f"{path}: {error}") from error
+
+
+@contextlib.contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except SrrError:
+        raise
+    except Exception as error:  # Each codec reports damage with exceptions of its own.
+        if isinstance(error, OSError) and error.strerror:
+            raise SrrError(error.strerror.lower()) from error
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise SrrError(f"it is damaged ({cause}); copy or save it again") from error

@@ -1,0 +1,224 @@
+"""Reading TIFF, ImageJ hyperstacks and OME-TIFF. The file's tags decide what is colour."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
+
+from srr_core.arrays import Array
+from srr_core.errors import SrrError
+from srr_core.io import ome
+from srr_core.io.image_file import MICROMETRES, ImageFile, Unread
+from srr_core.io.pictures import as_rgb
+
+RECIPE_TAG, STAMP_TAG = 65381, 65382
+"""In the range that TIFF leaves free for private use."""
+
+UNITS = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm"}
+
+_COARSEST_CALIBRATION = 10.0  # µm. A plain TIFF's 72 or 2400 dpi is a print size, not a measure.
+_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)  # Its decoder turns YCbCr into RGB.
+_ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_AS_STORED = (
+    PHOTOMETRIC.MINISBLACK,
+    PHOTOMETRIC.MINISWHITE,
+    PHOTOMETRIC.RGB,
+    PHOTOMETRIC.PALETTE,
+    PHOTOMETRIC.SEPARATED,
+)
+
+
+def open_tiff(path: Path) -> list[ImageFile]:
+    """Read the header and metadata of each image in a TIFF, thumbnails and pyramids aside."""
+    # One part of a multi-file set stands for itself, or a batch would solve the set once a part.
+    flags = {"_multifile": False, "is_mmstack": False}
+    with tifffile.TiffFile(path, **flags) as tiff:  # type: ignore[arg-type]
+        _check_whole(tiff)
+        documents = ome.images_of(tiff.ome_metadata) if tiff.ome_metadata else []
+        whole = len(documents) == len(tiff.series) and all(
+            series.kind == "ome" and None not in series.pages for series in tiff.series
+        )
+    if not whole:
+        flags["is_ome"] = False
+
+    def read(index: int) -> Array:
+        with tifffile.TiffFile(path, **flags) as tiff:  # type: ignore[arg-type]
+            return tiff.series[index].asarray()
+
+    images = []
+    with tifffile.TiffFile(path, **flags) as tiff:  # type: ignore[arg-type]
+        for index, series in enumerate(tiff.series):
+            if index and series.keyframe.is_reduced:
+                continue
+            stored = Unread(series.shape, series.dtype, lambda index=index: read(index))  # type: ignore[misc]
+            image = _with_tags(_laid_out(stored, series, path), series.keyframe)
+            if whole:
+                image = _with_ome(image, documents[index])
+            elif tiff.imagej_metadata:
+                image = _with_imagej(image, tiff.imagej_metadata)
+            elif documents:
+                size = ome.describe(documents[0])["pixel_size"]
+                notice = "This is part of a larger OME-TIFF, so its planes were read as a stack."
+                image = replace(image, pixel_size=size, resolution=None, notices=(notice,))
+            images.append(image)
+    return images
+
+
+def _check_whole(tiff: tifffile.TiffFile) -> None:
+    """Refuse a file that was cut short, of which tifffile would return the first planes."""
+    pages, file = len(tiff.pages), tiff.filehandle
+    file.seek(tiff.pages.next_page_offset or 0)
+    following = file.read(tiff.tiff.offsetsize)
+    promised = (tiff.imagej_metadata or {}).get("images", 1)
+    if (
+        not pages
+        or int.from_bytes(following, "little" if tiff.byteorder == "<" else "big") >= file.size
+        or (promised > pages and not tiff.is_ome and tiff.series[0].kind != "imagej")
+    ):
+        raise EOFError("it ends early")
+
+
+def _laid_out(stored: Unread, series: tifffile.TiffPageSeries, path: Path) -> ImageFile:
+    """Put the image's axes last, and after them colour, as grey or RGB with straight alpha."""
+    page, axes = series.keyframe, series.axes
+    model, extras = page.photometric, page.extrasamples
+    if model == PHOTOMETRIC.YCBCR and page.compression in _JPEG:
+        model = PHOTOMETRIC.RGB
+    if model not in _AS_STORED:
+        return _converted(series, path)
+    if stored.dtype.kind not in "buif":
+        raise SrrError(f"its pixels are {stored.dtype}; save their magnitude as float32")
+    if axes.count("Y") != 1 or axes.count("X") != 1:
+        raise SrrError(f"its axes are {axes}, which name no image; save it with Y and X axes")
+    samples = stored.shape[axes.index("S")] if "S" in axes else 1
+    colors = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.MINISBLACK: 1}.get(model, -1)
+    alpha = samples == colors + 1 and (extras[0] in _ALPHA if extras else colors == 3)
+    color = "S" in axes and (alpha or samples == colors == 3)
+    last = [axes.index(axis) for axis in ("YXS" if color else "YX")]
+    order = [index for index in range(len(axes)) if index not in last] + last
+    image = ImageFile(stored, axes, native={"axes": axes})
+    image = _then(image, lambda pixels: pixels.transpose(order), [stored.shape[i] for i in order])
+    image = replace(image, axes="".join(axes[index] for index in order))
+    if alpha and extras == (EXTRASAMPLE.ASSOCALPHA,):
+        image = _then(image, _straightened)
+    bits = page.bitspersample if isinstance(page.bitspersample, int) else 0
+    if stored.dtype.kind == "u" and 0 < bits < 8 * stored.dtype.itemsize:
+        image = _inheriting(replace(image, saturation=2**bits - 1), bits=bits)
+    if model == PHOTOMETRIC.PALETTE and page.colormap is not None:
+        return _with_palette(image, page.colormap, page.is_imagej)
+    return image if color else _inheriting(image, photometric=model, extrasamples=extras)
+
+
+def _converted(series: tifffile.TiffPageSeries, path: Path) -> ImageFile:
+    model = getattr(series.keyframe.photometric, "name", "unknown")
+    if model not in ("YCBCR", "CIELAB") or series.axes != "YXS" or series.dtype != np.uint8:
+        raise SrrError(f"its colour model ({model}) is not supported; save it as grey or RGB")
+
+    def read() -> Array:
+        with Image.open(path) as picture:
+            return as_rgb(picture)
+
+    pixels = Unread((*series.shape[:2], 3), series.dtype, read)
+    return ImageFile(pixels, "YXS", notices=(f"{model} was converted to RGB.",))
+
+
+def _with_palette(image: ImageFile, colormap: Array, imagej: bool) -> ImageFile:
+    """Keep a look-up table that merely displays intensities, and expand any other palette."""
+    table = (colormap >> 8 if colormap.max() > 255 else colormap).astype(np.uint8).T
+    steps = np.diff(table.astype(int), axis=0)
+    changes = np.flatnonzero(steps.any(axis=1))
+    if changes.size and changes[-1] >= 127:
+        monotone = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).all()
+        smooth = np.quantile(np.abs(steps[: changes[-1]]).max(axis=1), 0.9) <= 16
+        if smooth and (monotone or imagej):
+            return _inheriting(image, photometric=PHOTOMETRIC.PALETTE, colormap=colormap)
+    shape = (*image.pixels.shape, 3)
+    pixels = Unread(shape, table.dtype, lambda: table.take(image.pixels.read(), axis=0))
+    return ImageFile(pixels, image.axes + "S")
+
+
+def _straightened(pixels: Array) -> Array:
+    top = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    opacity = pixels[..., -1:] / np.float32(top)
+    colors = pixels[..., :-1] / np.where(opacity > 0, opacity, 1)
+    pixels[..., :-1] = colors if top == 1 else np.rint(colors).clip(max=top)
+    return pixels
+
+
+def _with_tags(image: ImageFile, page: tifffile.TiffPage) -> ImageFile:
+    tags = page.tags
+    fractions = [tags.valueof(name, (0, 0)) for name in ("YResolution", "XResolution")]
+    down, across = (n / d if d else 0.0 for n, d in fractions)
+    unit = UNITS.get(page.resolutionunit)  # type: ignore[call-overload]
+    recipe, stamp = (tags.valueof(code) for code in (RECIPE_TAG, STAMP_TAG))
+    image = replace(
+        image,
+        icc_profile=None if image.notices else page.iccprofile,
+        recipe=recipe.decode() if isinstance(recipe, bytes) else None,
+        stamp=stamp.decode() if isinstance(stamp, bytes) else None,
+        resolution=(down, across) if down > 0 < across else None,
+        resolution_unit=unit,
+    )
+    size = _pixel_size(image, unit, unit)
+    if size and max(size) <= _COARSEST_CALIBRATION:
+        image = replace(image, pixel_size=size)
+    # Some viewers obey this tag and ImageJ and napari do not. Passing it on, with the pixels as
+    # they are stored, makes the result lie over its input in all of them.
+    return _inheriting(image, orientation=int(tags.valueof("Orientation", 1)))
+
+
+def _with_imagej(image: ImageFile, metadata: dict[str, Any]) -> ImageFile:
+    unit = metadata.get("unit", image.resolution_unit)
+    size = _pixel_size(image, metadata.get("yunit", unit), unit) if "unit" in metadata else None
+    labels = metadata.get("Labels", [])
+    leading = image.pixels.shape[: image.axes.index("Y")]
+    named = image.axes.endswith("CYX") and len(labels) == math.prod(leading)
+    names = tuple(labels[: leading[-1]]) if named else ()
+    # Bio-Formats records the camera's depth here when it imports a file.
+    bits = re.search(r"^ ?BitsPerPixel = (\d\d?)$", str(metadata.get("Info", "")), re.MULTILINE)
+    origin = metadata.get("yorigin", 0), metadata.get("xorigin", 0)
+    # Selections would lie in the wrong place on a resampled image.
+    dropped = {"ROI", "Overlays", "overlays", "xorigin", "yorigin", "hyperstack"}
+    image = replace(
+        image,
+        pixel_size=size or image.pixel_size,
+        channel_names=names,
+        saturation=2 ** int(bits[1]) - 1 if bits and "cf" not in metadata else None,
+        origin=origin if any(origin) else None,
+    )
+    return _inheriting(image, imagej={k: v for k, v in metadata.items() if k not in dropped})
+
+
+def _with_ome(image: ImageFile, document: Any) -> ImageFile:
+    known = {key: value for key, value in ome.describe(document).items() if value}
+    return _inheriting(replace(image, **known), ome=ome.text(document))
+
+
+def _pixel_size(image: ImageFile, *units: str | None) -> tuple[float, float] | None:
+    # ImageJ writes µ as the six characters \u00B5.
+    names = (str(unit).lower().replace(r"\u00b5", "µ").replace(r"\u00c5", "å") for unit in units)
+    down, across = (MICROMETRES.get(name) for name in names)
+    if down and across and image.resolution:
+        return down / image.resolution[0], across / image.resolution[1]
+    return None
+
+
+def _then(
+    image: ImageFile, change: Callable[[Array], Array], shape: list[int] | None = None
+) -> ImageFile:
+    unread = image.pixels
+    changed = Unread(tuple(shape or unread.shape), unread.dtype, lambda: change(unread.read()))
+    return replace(image, pixels=changed)
+
+
+def _inheriting(image: ImageFile, **native: Any) -> ImageFile:
+    return replace(image, native={**image.native, **native})

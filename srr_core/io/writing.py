@@ -1,0 +1,98 @@
+"""Writing files whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from srr_core.arrays import Array
+from srr_core.errors import SrrError
+from srr_core.io.image_file import ImageFile
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+_BLOCK = 1 << 20
+
+
+def write_image(
+    path: str | os.PathLike[str], image: ImageFile | Array, *, overwrite: bool = False
+) -> None:
+    """Write a PNG or a TIFF, as the name says, with the pixels in the type that they have.
+
+    A bare array is one grey plane, or a stack of them; say `ImageFile(array, "YXS")` for colour.
+    """
+    path = Path(path)
+    if not isinstance(image, ImageFile):
+        image = ImageFile(image, "Q" * (image.ndim - 2) + "YX")
+    check_format(path, image)
+    with replacing(path, overwrite=overwrite) as file:
+        if path.suffix.lower() == ".png":
+            from srr_core.io.pictures import write_png
+
+            write_png(file, image)
+        else:
+            from srr_core.io.tiff_writer import write_tiff
+
+            write_tiff(file, image, as_ome=path.stem.lower().endswith(".ome"))
+
+
+def check_format(path: Path, image: ImageFile) -> None:
+    """Refuse a name whose format would lose part of `image`. Its pixels may be unread."""
+    if path.suffix.lower() == ".png":
+        from srr_core.io.pictures import check_png
+
+        check_png(image)
+    elif path.suffix.lower() not in TIFF_SUFFIXES:
+        raise SrrError(f"cannot write {path.name}; end the name in .png or .tif")
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    """Refuse to replace a file unless that was asked for."""
+    if path.is_dir():
+        raise SrrError(f"{path} is a folder; name a file")
+    if not overwrite and path.exists():
+        raise SrrError(f"{path} exists; choose another name, or replace it with --overwrite")
+
+
+@contextlib.contextmanager
+def replacing(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
+    """Open a hidden file that takes the name `path` only once it is complete."""
+    check_free(path, overwrite)
+    partial = path.with_name(f".srr-{secrets.token_hex(6)}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            check_free(path, overwrite)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise SrrError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def cast(values: Array, dtype: np.dtype[Any], top: float | None = None) -> tuple[Array, float]:
+    """Return `values` as `dtype`, and the share of them that were clipped.
+
+    Integers are rounded and saturate, at `top` if it is given. NaN becomes 0.
+    """
+    if dtype.kind == "f" or values.dtype == dtype:
+        return values.astype(dtype, copy=False), 0.0
+    least, most = np.iinfo(dtype).min, top or np.iinfo(dtype).max
+    # The largest 64-bit integers round up to a float that they cannot hold.
+    most = np.nextafter(float(most), 0) if dtype.itemsize == 8 else most
+    source, result, clipped = values.reshape(-1), np.empty(values.size, dtype), 0
+    for start in range(0, values.size, _BLOCK):
+        block = np.rint(source[start : start + _BLOCK], dtype="f8" if dtype.itemsize > 2 else "f4")
+        block[np.isnan(block)] = 0
+        clipped += np.count_nonzero(block < least) + np.count_nonzero(block > most)
+        result[start : start + _BLOCK] = block.clip(least, most, out=block)
+    return result.reshape(values.shape), clipped / values.size
