@@ -46,3 +46,5 @@ from .io.reading import read_image as read_image
 from .io.writing import write_image as write_image
 from .start import begin as begin
 from .start import data_term as data_term
+from .defects import lone_pixels as lone_pixels
+from .lessons import train as train

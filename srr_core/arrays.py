@@ -21,4 +21,5 @@ Points: TypeAlias = Annotated[Array | Path, "points"]
 
 def as_image(values: Any) -> Image:
     """Return `values` as a writable, contiguous float32 array, copying only if need be."""
-    return np.require(values, np.float32, "CWE")
+    image = np.asarray(values, np.float32, order="C")
+    return image if image.flags.writeable else image.copy()

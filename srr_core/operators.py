@@ -6,6 +6,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -162,9 +163,13 @@ def keys(distance: Array) -> Array:
 
 def enlarge(image: Array, grid: Grid) -> Image:
     """Interpolate an image of `grid.shape` onto the output grid, bicubically and in phase."""
-    down, across = grid.scale
     wider = grid.grown(4, 4)
-    profiles = (lambda d: keys(d / down), lambda d: keys(d / across))
-    sampler = Sampler(wider, profiles, (2 * down, 2 * across), normalise=False)
-    fine = sampler.adjoint(np.pad(as_image(image), 4, "symmetric"))
+    fine = _interpolator(wider).adjoint(np.pad(as_image(image), 4, "symmetric"))
     return as_image(fine[wider.fine_slices(grid)])
+
+
+@lru_cache(8)
+def _interpolator(grid: Grid) -> Sampler:
+    down, across = grid.scale
+    profiles = (lambda d: keys(d / down), lambda d: keys(d / across))
+    return Sampler(grid, profiles, (2 * down, 2 * across), normalise=False)

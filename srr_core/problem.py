@@ -21,11 +21,19 @@ class DataTerm:
     """What was measured in one region: `sum(weight * (observed - H x) ** 2)`.
 
     `observed` is finite everywhere. `weight` is one over the noise variance, and 0 for pixels that
-    are masked, NaN, or see past the edge of the region.
+    are masked, NaN, or see past the edge of the region. `noise` is the standard deviation, which
+    is known for those pixels too.
     """
 
-    def __init__(self, grid: Grid, operator: Operator, observed: Array, weight: Array) -> None:
-        self.grid, self.operator = grid, operator
+    def __init__(
+        self,
+        grid: Grid,
+        operator: Operator,
+        observed: Array,
+        weight: Array,
+        noise: float | Image = 1.0,
+    ) -> None:
+        self.grid, self.operator, self.noise = grid, operator, noise
         self.observed, self.weight = as_image(observed), as_image(weight)
         self.normal = operator.normal(self.weight)
 

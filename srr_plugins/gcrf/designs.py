@@ -1,0 +1,25 @@
+"""The two kinds of regressor, as far as running them goes. `networks` has their insides."""
+
+from dataclasses import dataclass
+
+from srr_core import IDENTITY, Filter
+from srr_plugins.priors.derivatives import FIRST, SECOND
+
+
+@dataclass(frozen=True)
+class Design:
+    """Which terms a regressor weighs, and how much solving follows each of its rounds."""
+
+    filters: tuple[Filter, ...]
+    rounds: int
+    steps: int
+    reach: int
+    """How far the regressor itself looks, in output pixels, as far as it matters."""
+    targets: bool
+    """Whether it also proposes the image whose responses the terms aim at, rather than zero."""
+
+
+DESIGNS = {
+    "cascade": Design((IDENTITY, *FIRST[:2]), rounds=4, steps=12, reach=20, targets=True),
+    "linear": Design(FIRST + SECOND, rounds=2, steps=12, reach=8, targets=False),
+}

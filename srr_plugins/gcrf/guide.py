@@ -1,0 +1,87 @@
+"""What a regressor is told about a tile besides its estimate, in training and at run time alike.
+
+Everything here is local, and relative to the noise or to the local contrast. So a result depends
+neither on the tiling nor on the image's units.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from srr_core import IDENTITY, Array, Context, Degradation, Filter, Grid, Image, Term, as_image, enlarge
+
+STRIDE = 4
+"""A regressor sees images whose sides, and whose place on the output grid, are multiples of this."""
+
+CONTRAST, PULL, DATA_WEIGHT, RATIO = range(4)
+"""The guide's first channels. From RATIO on, they have no units."""
+
+GUIDE_CHANNELS = 9
+CAMERA_NUMBERS = 18
+
+_BELL = np.exp(-(np.arange(-4, 5) ** 2) / 8)
+_SMOOTH = Filter.separable(_BELL / _BELL.sum(), _BELL / _BELL.sum())
+_DIRECTIONS = np.array([(1, 0), (0, 1), (0.707, 0.707), (0.707, -0.707)])
+_FREQUENCIES = np.concatenate([f * _DIRECTIONS for f in (0.12, 0.28, 0.5, 0.8)])  # per input pixel
+
+
+def describe_camera(degradation: Degradation, grid: Grid) -> Image:
+    """Return the scale, and how much of 16 spatial frequencies the degradation lets through."""
+    down, across = (math.ceil(r / s) for r, s in zip(degradation.reach(grid.scale), grid.scale, strict=True))
+    around = Grid(range(1), range(1), grid.scale, grid.align).grown(2 * down, 2 * across)
+    point = np.zeros(around.shape, np.float32)
+    point[2 * down, 2 * across] = 1
+    psf = degradation.operator(around).adjoint(point)
+    rows, cols = (
+        np.exp(2j * np.pi * np.outer(_FREQUENCIES[:, axis], np.arange(side) / grid.scale[axis]))
+        for axis, side in enumerate(psf.shape)
+    )
+    transfer = np.abs(((rows @ psf) * cols).sum(1))
+    return as_image([*np.log(grid.scale) - 0.8, *(np.sqrt(transfer + 1e-3) * 2 - 1.2)])
+
+
+def local_contrast(context: Context) -> Image:
+    """Return the root of the local mean square of the observation's slopes, noise added."""
+    padded = np.pad(context.data.observed, 5, "symmetric")
+    slopes = np.diff(padded, axis=0)[:, 1:] ** 2, np.diff(padded, axis=1)[1:] ** 2
+    energy = slopes[0][1:, :-1] + slopes[0][:-1, :-1] + slopes[1][:-1, 1:] + slopes[1][:-1, :-1]
+    variance = _SMOOTH(energy)[4:-4, 4:-4] / 4 + context.data.noise**2
+    return as_image(np.exp(enlarge(np.log(variance) / 2, context.grid)))
+
+
+def opening_terms(context: Context, contrast: Image) -> list[Term]:
+    """Return the terms of the first round, which sharpens the interpolation as noise allows."""
+    weight = (0.02 / context.noise**2 + 4 / contrast**2) / context.grid.area
+    return [Term(IDENTITY, as_image(weight), context.estimate)]
+
+
+def margins(grid: Grid) -> list[tuple[int, int]]:
+    """Return the padding that puts a tile's edges on multiples of STRIDE."""
+    return [(span.start % STRIDE, -span.stop % STRIDE) for span in grid.fine]
+
+
+def guide_maps(context: Context, contrast: Image) -> Image:
+    """Return GUIDE_CHANNELS maps for the padded tile, with one value for each 2 x 2 block."""
+    grid, padding = context.grid, margins(context.grid)
+
+    def halved(image: Array) -> Array:
+        padded = np.pad(image, padding, "edge")
+        rows = padded[::2] + padded[1::2]
+        return np.asarray((rows[:, ::2] + rows[:, 1::2]) / 4)
+
+    contrast = halved(contrast)
+    variance = (halved(context.noise) if isinstance(context.noise, np.ndarray) else context.noise) ** 2
+    guide = np.empty((GUIDE_CHANNELS, *contrast.shape), np.float32)
+    guide[CONTRAST] = contrast
+    guide[PULL] = 2 * grid.area * variance / np.sqrt(variance + (contrast / 20) ** 2)
+    guide[DATA_WEIGHT] = 1 / (grid.area * variance)
+    guide[RATIO] = np.log(np.maximum(variance / contrast**2, 1e-6)) / 4 + 1
+    # Which pixels were measured, and where in its input pixel each block lies.
+    guide[4] = halved(context.data.operator.adjoint(context.data.weight)) / guide[DATA_WEIGHT] - 1
+    for axis, span in enumerate(grid.fine):
+        places = np.arange(span.start - padding[axis][0], span.stop + padding[axis][1], 2) + 0.5
+        angle = np.expand_dims(2 * np.pi * (places - grid.offset[axis]) / grid.scale[axis], 1 - axis)
+        guide[5 + 2 * axis], guide[6 + 2 * axis] = np.cos(angle), np.sin(angle)
+    return guide

@@ -1,0 +1,63 @@
+"""A trained regressor, ready to run in ONNX Runtime."""
+
+from __future__ import annotations
+
+import threading
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from srr_core import Array, SrrError
+from srr_plugins.gcrf.designs import DESIGNS
+from srr_plugins.modelfile import load_model, locate
+
+_GPU_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "CoreMLExecutionProvider")
+_OPENING = threading.Lock()
+
+
+class Model:
+    """The graphs of one model file. Many threads may run them at once."""
+
+    def __init__(self, path: Path, device: str) -> None:
+        import onnxruntime
+
+        header, graphs = load_model(path, "gcrf", "graphs/")
+        providers = ["CPUExecutionProvider"]
+        if device == "gpu":
+            found = [name for name in _GPU_PROVIDERS if name in onnxruntime.get_available_providers()]
+            if not found:
+                raise SrrError(
+                    "This ONNX Runtime has no GPU provider. Install onnxruntime-gpu in place of "
+                    "onnxruntime, or set the prior's device to 'cpu'."
+                )
+            providers = found[:1] + providers
+        options = onnxruntime.SessionOptions()
+        # Tiles are what runs in parallel, so each graph keeps to its caller's thread.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 3
+        try:
+            self.design = DESIGNS[header["design"]]
+            self.graphs: dict[str, Any] = {
+                name: onnxruntime.InferenceSession(graph.tobytes(), options, providers)
+                for name, graph in graphs.items()
+            }
+            self.graphs[str(self.design.rounds - 1)]
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise SrrError(f"{path.name} is damaged: its networks do not load.") from error
+
+    def run(self, graph: str, **inputs: Array) -> list[Array]:
+        """Run one graph on those of `inputs` that it reads."""
+        session = self.graphs[graph]
+        return list(session.run(None, {i.name: inputs[i.name] for i in session.get_inputs()}))
+
+
+def open_model(model: str | Path, device: str) -> Model:
+    """Return a model, which each process loads once for as long as its file stays the same."""
+    path = locate(model, "gcrf")
+    with _OPENING:
+        return _cached(path, path.stat().st_mtime_ns, device)
+
+
+@lru_cache(4)
+def _cached(path: Path, modified: int, device: str) -> Model:
+    return Model(path, device)

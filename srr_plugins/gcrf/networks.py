@@ -1,0 +1,186 @@
+"""The regressors, written once in PyTorch and exported to ONNX round by round.
+
+A round maps (estimate, pull, guide, memory) to (start, weights, memory). The first round's memory
+is the description of the camera.
+"""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from srr_plugins.gcrf.designs import DESIGNS
+from srr_plugins.gcrf.guide import CAMERA_NUMBERS, CONTRAST, DATA_WEIGHT, GUIDE_CHANNELS, PULL, RATIO
+
+_WIDTH = 32
+_PLAIN = GUIDE_CHANNELS - RATIO
+_LEAST_IDENTITY = 0.004  # of the data's weight; it keeps every solve well posed
+
+
+def _channel(guide: Tensor, index: int) -> Tensor:
+    return guide[:, index : index + 1]
+
+
+class Conv(nn.Module):
+    """A convolution whose kernel is stored as a matrix, which is what Muon optimises."""
+
+    def __init__(self, inputs: int, outputs: int, side: int = 3, gain: float = 1.0) -> None:
+        super().__init__()
+        self.side = side
+        fan = side * side * inputs
+        self.matrix = nn.Parameter(torch.randn(outputs, fan) * gain / math.sqrt(fan))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, image: Tensor) -> Tensor:
+        """Convolve, keeping the size, or halving it if the kernel is 2 x 2."""
+        kernel = self.matrix.view(len(self.bias), self.side, self.side, -1).permute(0, 3, 1, 2)
+        return functional.conv2d(image, kernel, self.bias, 2 - self.side % 2, (self.side - 1) // 2)
+
+
+class Block(nn.Module):
+    """Two convolutions around a rectifier, added to their input."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = Conv(width, width, gain=1.4), Conv(width, width, gain=0.3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Return the refined features."""
+        return features + self.second.forward(self.first.forward(features).relu())
+
+
+class Stem(nn.Module):
+    """Turns the camera's description and the guide into the first memory."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.camera = nn.Sequential(
+            nn.Conv2d(CAMERA_NUMBERS, 64, 1), nn.SiLU(), nn.Conv2d(64, _WIDTH, 1)
+        )
+        self.maps = nn.Conv2d(_PLAIN, _WIDTH, 1, bias=False)
+
+    def forward(self, guide: Tensor, camera: Tensor) -> Tensor:
+        """Return features at half the output's resolution."""
+        features: Tensor = self.maps(_last(guide[:, RATIO:])) + self.camera(camera)
+        return features
+
+
+class CascadeRound(nn.Module):
+    """A two-level network that proposes a better image, and how firmly to hold to it."""
+
+    def __init__(self, first: bool) -> None:
+        super().__init__()
+        self.stem = Stem() if first else None
+        self.look = nn.Parameter(torch.randn(_WIDTH, 4, 3, 3) / 8)
+        self.listen = Conv(4, _WIDTH, gain=0.3)
+        self.enter = Conv(_WIDTH, _WIDTH, gain=1.2)
+        self.down, self.coarse = Conv(_WIDTH, 2 * _WIDTH, 2), Block(2 * _WIDTH)
+        self.up, self.fine = Conv(2 * _WIDTH, _WIDTH, 1, gain=0.3), Block(_WIDTH)
+        self.head = Conv(_WIDTH, 16, gain=0.02)
+
+    def forward(
+        self, estimate: Tensor, pull: Tensor, guide: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the target image, the weights of its terms, and the next memory."""
+        contrast = _channel(guide, CONTRAST)
+        # Kernels that sum to zero are blind to the offset. They need float32, the rest does not.
+        look = self.look - self.look.mean((1, 2, 3), keepdim=True)
+        padded = functional.pad(estimate, (2, 2, 2, 2), "replicate")
+        seen = functional.conv2d(_last(functional.pixel_unshuffle(padded, 2)), look) * (1 / contrast)
+        with _fast(self.training):
+            heard = self.listen.forward(_last(functional.pixel_unshuffle(pull, 2) * _channel(guide, PULL)))
+            known = self.stem.forward(guide, memory) if self.stem else memory
+            features = heard + known + seen.to(heard.dtype)
+            hidden = self.enter.forward(features).relu()
+            coarse = self.up.forward(self.coarse.forward(self.down.forward(hidden)))
+            features = self.fine.forward(features + functional.interpolate(coarse, scale_factor=2))
+            out = self.head.forward(features)
+        out = out.float().contiguous()
+        share = torch.sigmoid(out[:, 4:] * 4 + (4 * _channel(guide, RATIO) - 6))
+        floor = torch.tensor([_LEAST_IDENTITY] * 4 + [0.0] * 8).view(12, 1, 1)
+        most = torch.tensor([12.0] * 4 + [3.0] * 8).view(12, 1, 1)
+        weights = (floor + most * share) * _channel(guide, DATA_WEIGHT)
+        target = estimate + functional.pixel_shuffle(out[:, :4] * contrast, 2)
+        return target, functional.pixel_shuffle(weights, 2), features
+
+
+def _last(features: Tensor) -> Tensor:
+    """Store the channels last, the layout in which a CPU trains fastest."""
+    return features.contiguous(memory_format=torch.channels_last)
+
+
+def _fast(training: bool) -> torch.autocast:
+    """Train in bfloat16 where the processor has it, which doubles the speed."""
+    native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16, enabled=training and native)
+
+
+class Doubt(nn.Module):
+    """Reads the last round's memory for each pixel's standard deviation."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.maps = Conv(_WIDTH, 16, gain=0.5), nn.Conv2d(_PLAIN, 16, 1)
+        self.block, self.last = Block(16), Conv(16, 4, 1, gain=0.1)
+
+    def forward(self, guide: Tensor, memory: Tensor) -> Tensor:
+        """Return the standard deviation on the output grid."""
+        with _fast(self.training):
+            hidden = self.first.forward(memory) + self.maps(_last(guide[:, RATIO:]))
+            out = self.last.forward(self.block.forward(hidden).relu())
+        spread = (out.float() - 1).clamp(-8, 4).exp() * _channel(guide, CONTRAST)
+        return functional.pixel_shuffle(spread, 2)
+
+
+class LinearRound(nn.Module):
+    """The thesis's (4.24): weights are the exponential of a mix of edge and bar responses."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bank = _edges_and_bars()
+        terms = len(DESIGNS["linear"].filters)
+        self.mix = nn.Conv2d(len(self.bank), terms, 1, bias=False)
+        self.camera, self.ratio = nn.Conv2d(CAMERA_NUMBERS, terms, 1), nn.Conv2d(1, terms, 1, bias=False)
+        for layer, value in ((self.mix, -0.1), (self.camera, 0.0), (self.ratio, 2.5)):
+            nn.init.constant_(layer.weight, value)
+
+    def forward(
+        self, estimate: Tensor, pull: Tensor, guide: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the estimate as it is, the weights, and the camera's description again."""
+        padded = functional.pad(estimate, (5, 5, 5, 5), "replicate")
+        fine = functional.interpolate(guide[:, : RATIO + 1], scale_factor=2)
+        responses = functional.conv2d(padded, self.bank).abs()
+        exponent = self.mix(responses) * (4 / _channel(fine, CONTRAST))
+        exponent = exponent + self.ratio(_channel(fine, RATIO) - 1) + self.camera(memory)
+        weights = (exponent.clamp(max=3).exp() + 1e-4) * _channel(fine, DATA_WEIGHT)
+        return estimate, weights, memory
+
+
+def _edges_and_bars() -> Tensor:
+    """Return first and second derivatives of elongated Gaussians: 4 orientations, 2 widths."""
+    rows, cols = torch.meshgrid(*[torch.arange(-5.0, 6)] * 2, indexing="ij")
+    bank = []
+    for width, length in ((0.7, 1.4), (1.5, 2.4)):
+        for angle in torch.arange(4) * math.pi / 4:
+            across = (cols * angle.cos() + rows * angle.sin()) / width
+            along = (rows * angle.cos() - cols * angle.sin()) / length
+            bell = torch.exp(-(across**2 + along**2) / 2)
+            for shape in (across, across**2):
+                kernel = bell * (shape - (bell * shape).sum() / bell.sum())
+                bank.append(kernel / kernel.abs().sum())
+    return torch.stack(bank)[:, None]
+
+
+class Regressor(nn.Module):
+    """All rounds of one design."""
+
+    def __init__(self, design: str) -> None:
+        super().__init__()
+        self.design, cascade = design, design == "cascade"
+        count = DESIGNS[design].rounds
+        self.rounds = nn.ModuleList(CascadeRound(k == 0) if cascade else LinearRound() for k in range(count))
+        self.doubt = Doubt() if cascade else None

@@ -1,0 +1,1 @@
+"""What trainable priors share. These modules need PyTorch, from the extra `train`."""
