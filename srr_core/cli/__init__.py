@@ -1,0 +1,63 @@
+"""The `srr` command. It gathers arguments and shows results; the work is done by public calls.
+
+Nothing heavy is imported until a command runs, so that `srr --help` answers at once.
+"""
+
+from __future__ import annotations
+
+import io
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from srr_core.cli import train
+from srr_core.errors import SrrError
+
+app = typer.Typer(
+    help="Single-frame super-resolution that keeps to the measurement.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (train.train,):
+    app.command()(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"napari-srr {version('napari-srr')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    # Codecs log harmless oddities of ordinary files. Real damage arrives as an error.
+    for codec in ("imagecodecs", "tifffile", "PIL"):
+        logging.getLogger(codec).setLevel(logging.CRITICAL)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command. Return 0, or 1 if it failed, 2 if misspelt, 130 if interrupted."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # Any file name, on any console.
+    given = sys.argv[1:] if arguments is None else arguments
+    try:
+        return int(app(given or ["--help"], prog_name="srr", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        message, status = error.format_message(), error.exit_code
+    except (SrrError, OSError) as error:
+        message, status = str(error), 1
+    except MemoryError:
+        message, status = "out of memory; crop the image, or lower --scale or --workers", 1
+    print(f"error: {' '.join(message.splitlines())}", file=sys.stderr)
+    return status

@@ -1,0 +1,90 @@
+"""`srr train`."""
+
+import contextlib
+import signal
+import threading
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import srr_core
+from srr_core.cli.terminal import progress_bar, say, warn
+
+
+def train(
+    name: Annotated[str, Argument(help="The prior to train, such as gcrf or face.")],
+    folders: Annotated[list[str], Argument(help="Folders, files or patterns of sharp images.")],
+    output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
+    minutes: Annotated[float, Option(help="The time budget, over all stretches.")] = 10,
+    scale: Annotated[float | None, Option(help="Learn this one scale, not all.")] = None,
+    degradation: Annotated[str | None, Option(help="Learn this one degradation, not all.")] = None,
+    noise: Annotated[float | None, Option(help="Learn this noise, in the images' units.")] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Start from nothing, not from a model.")] = False,
+    seed: Annotated[int, Option(help="Seeds the random choices.")] = 0,
+    shrink: Annotated[int, Option(help="Shrink noisy or soft originals by this factor.")] = 1,
+    settings: Annotated[list[str] | None, Option("--set", metavar="KIND.KEY=VALUE")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished model.")] = False,
+) -> None:
+    """Learn a prior's model from sharp images.
+
+    Ctrl-C saves the model so far, and the same command goes on from there.
+    """
+    specs: dict[str, Any] = {"prior": {"name": name}}
+    if degradation:
+        specs["degradation"] = {"name": degradation}
+    for setting in settings or ():
+        path, _, value = setting.partition("=")
+        kind, _, key = path.partition(".")
+        if kind not in ("prior", "degradation") or not key or not value:
+            raise srr_core.SrrError(
+                f"--set {setting}: say prior.KEY=VALUE or degradation.KEY=VALUE"
+            )
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            value = tomllib.loads(f"value = {value}")["value"]
+        specs.setdefault(kind, {"name": "camera"})[key] = value
+    steps = srr_core.train(
+        specs["prior"],
+        folders,
+        output,
+        minutes=minutes,
+        scale=scale,
+        degradation=specs.get("degradation"),
+        noise=noise,
+        fresh=fresh,
+        seed=seed,
+        shrink=shrink,
+        overwrite=overwrite,
+    )
+    with _stop_request() as stop, contextlib.closing(steps), progress_bar() as show:
+        for step in steps:
+            show(step.done, "" if step.loss is None else f"loss {step.loss:.4g}")
+            if step.figures:
+                figures = "; ".join(f"{name}: {value:.2f}" for name, value in step.figures.items())
+                say(f"{step.done:4.0%}  {figures}")
+            if stop.is_set() and step.done < 1:
+                steps.close()
+                warn("Stopped. The same command goes on from here.")
+                raise typer.Exit(130)
+    say(f"Wrote {output}")
+
+
+@contextlib.contextmanager
+def _stop_request() -> Iterator[threading.Event]:
+    """Turn a first Ctrl-C or `kill` into a flag, so that no step is cut in half."""
+    stop = threading.Event()
+
+    def request(*_: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    before = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,113 @@
+"""From folders of sharp images to a trained model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import srr_core
+from srr_core.arrays import Array, as_image
+from srr_core.errors import SrrError
+from srr_core.io.finding import find_images
+from srr_core.io.reading import load, luma, naming, open_images, read_grey
+from srr_core.io.writing import check_free
+from srr_core.training import Example, Lesson, Trainable, TrainingStep
+
+_Source = str | os.PathLike[str] | Array | Example
+
+
+def train(
+    prior: Any,
+    images: _Source | Iterable[_Source],
+    output: str | os.PathLike[str],
+    *,
+    minutes: float = Lesson.minutes,
+    scale: float | None = None,
+    degradation: Any = None,
+    noise: float | None = None,
+    fresh: bool = False,
+    seed: int = 0,
+    shrink: int = 1,
+    overwrite: bool = False,
+) -> Generator[TrainingStep, None, None]:
+    """Learn a model for `prior`, and yield each step. Nothing happens until you iterate.
+
+    Closing the iterator stops and loses nothing; the same call goes on from there.
+
+    Parameters
+    ----------
+    prior, degradation
+        A name, a mapping with "name", or an instance.
+    images
+        Files, folders, patterns, arrays or `Example`s. Each grey plane or channel is one example,
+        and colour counts as its luma.
+    output
+        The model file.
+    minutes, scale, noise, fresh, seed
+        As in `Lesson`.
+    shrink
+        Average squares of this many pixels a side first, for originals that are noisy or soft.
+    overwrite
+        Whether to replace a finished model at `output`.
+    """
+    registry, output = srr_core.registry(), Path(output)
+    pupil = registry.create("prior", prior)
+    if not isinstance(pupil, Trainable):
+        able = [n for n, cls in registry.classes("prior").items() if issubclass(cls, Trainable)]
+        raise SrrError(f"the prior {pupil.name} does not learn; choose from {', '.join(able)}")
+    for holds, rule in [
+        (0 < minutes < np.inf, "minutes must be above 0"),
+        (scale is None or 1 <= scale <= 8, "scale must be from 1 to 8"),
+        (noise is None or 0 <= noise < np.inf, "noise must be 0 or more"),
+        (seed >= 0, "seed must be 0 or more"),
+        (shrink >= 1, "shrink must be 1 or more"),
+    ]:
+        if not holds:
+            raise SrrError(rule)
+    check_free(output, overwrite or Path(f"{output}.checkpoint").exists())
+    camera = None if degradation is None else registry.create("degradation", degradation)
+    examples = [_shrunk(example, shrink) for example in _examples(images)]
+    output.parent.mkdir(parents=True, exist_ok=True)
+    yield from pupil.train(Lesson(examples, output, minutes, scale, camera, noise, fresh, seed))
+
+
+def _examples(sources: _Source | Iterable[_Source]) -> Iterator[Example]:
+    alone = isinstance(sources, str | os.PathLike | np.ndarray | Example)
+    places = []
+    for number, source in enumerate([sources] if alone else sources, 1):  # type: ignore[arg-type]
+        if isinstance(source, str | os.PathLike):
+            places.append(source)
+        elif isinstance(source, Example):
+            yield source
+        else:
+            yield Example(f"image {number}", read_grey(source))
+    for path in find_images(places):
+        with naming(path):
+            images = [load(image) for image in open_images(path)]
+        planes = [
+            plane
+            for image in images
+            for plane in (luma(image.pixels) if image.color else image.pixels).reshape(
+                -1, *image.plane_shape
+            )
+        ]
+        for number, plane in enumerate(planes, 1):
+            name = path.name if len(planes) == 1 else f"{path.name}, plane {number}"
+            yield Example(name, as_image(plane), path)
+
+
+def _shrunk(example: Example, factor: int) -> Example:
+    if factor == 1:
+        return example
+    rows, cols = (side // factor for side in example.image.shape)
+    if not rows * cols:
+        raise SrrError(f"{example.name} is too small to shrink by {factor}; leave it out")
+    blocks = example.image[: rows * factor, : cols * factor].reshape(rows, factor, cols, factor)
+    points = None if example.points is None else (example.points + 0.5) / factor - 0.5
+    # Annotations beside the file no longer fit, so the example forgets where it came from.
+    return replace(example, image=as_image(blocks.mean((1, 3))), points=points, path=None)
