@@ -24,6 +24,8 @@ _BANDS = np.array(
         _ORDER >= 10,
     ]
 )
+# The high band hears the middle of a block more than its rim, so the mean must too.
+_HEARD = (_TRANSFORM[_BANDS[2]] ** 2).mean(0)
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,10 @@ class Blocks:
         level, unit = float(ends.min()), float(np.ptp(ends))
         if unit == 0:
             return None
-        step = int(np.clip(np.sqrt(sum(p.size for p in patches) / _ENOUGH), 4, _SIDE))
+        step = int(np.clip(np.sqrt(sum(p.size for p in patches) / _ENOUGH), 2, _SIDE))
         cuts = [_cut(as_image((p - level) / unit), step) for p in patches]
         pixels, valid = (np.concatenate(part) for part in zip(*cuts, strict=True))
-        mean = pixels.mean(1)
+        mean = pixels @ _HEARD
         energy = ((pixels - mean[:, None]) @ _TRANSFORM.T) ** 2
         bands = (as_image(_BANDS / _BANDS.sum(1, keepdims=True)) @ energy.T).astype(float)
         varies = energy.mean(1) > 1e-13

@@ -16,8 +16,11 @@ from srr_core.blocks import Blocks, local_mean
 _WINDOW = np.array([1, 3, 4, 3, 1]) / 4
 _OWN_SAY = 0.25
 
-_MOST_LEAK = 0.6  # of the middle band's texture into the high band; at 1, texture is noise
-_ROUNDS = 8
+_MOST_LEAK = 0.5  # at 1, texture could not be told from noise
+_FAINT_LEAK = 1.2  # the faint texture that passes for noise is finer than the texture measured
+_OUTLIER = 2.5  # times its expected energy, at which a block counts half
+_ROUNDS = 6
+_TINY = 1e-30
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,8 @@ def estimate_noise(patches: Sequence[Array]) -> NoiseModel:
     white, _ = _fit(blocks, np.ones((1, len(light))))
     line, error = _fit(blocks, np.stack([np.ones_like(light), light]))
     # A ramp rather than a threshold, so that rounding cannot flip the model.
-    shot = float(np.clip((line[1] / error[1] - 3) / 3, 0, 1))
-    variance, slope = (1 - shot) * white[0] + shot * line[0], shot * line[1]
+    shot = float(np.clip((line[1] / error[1] - 2.5) / 2, 0, 1))
+    variance, slope = _credibility(blocks) * ((1 - shot) * np.append(white, 0) + shot * line)
     return NoiseModel(
         gain=float(slope * blocks.unit),
         read=float(np.sqrt(variance) * blocks.unit),
@@ -84,24 +87,41 @@ def estimate_noise(patches: Sequence[Array]) -> NoiseModel:
 
 
 def _fit(blocks: Blocks, basis: Array) -> tuple[Array, Array]:
-    """Return the coefficients of `variance = coefficients @ basis`, and their standard errors."""
-    low, middle, high = blocks.bands
-    variance = np.full_like(high, np.median(high))
-    leak = 0.3
+    """Return the coefficients of `variance = coefficients @ basis`, and their standard errors.
+
+    The high band holds the noise, plus a share (the leak) of the middle band's texture. The low
+    band weighs the blocks and is the instrument that finds the leak. Its noise is independent of
+    theirs, so favouring calm blocks does not favour those whose noise happens to be weak.
+    """
+    low, _, high = blocks.bands
+    variance, least = np.full_like(high, np.median(high)), np.quantile(high, 0.01)
+    leak = _MOST_LEAK / 2
     for _ in range(_ROUNDS):
-        texture = np.maximum(low / variance - 1, 0)
-        expected = variance * (1 + 0.5 * max(leak, 0.05) * texture)
-        weight = blocks.weight / expected**2 / (1 + (high / expected / 4) ** 4)
-        weighted = basis * weight
-        inverse = np.linalg.pinv(weighted @ basis.T)
-        fits = blocks.bands @ weighted.T @ inverse
+        ratio = low / variance
+        textured = 1 + 0.25 * max(leak, 0.05) * np.maximum(ratio - 1, 0)
+        # A block that is calmer than the supposed noise is strong evidence against it.
+        expected = variance * textured * np.clip(1.2 * ratio, 0.03, 1)
+        weight = blocks.weight / expected**2 / (1 + (high / expected / _OUTLIER) ** 8)
+        projection = np.linalg.pinv((basis * weight) @ basis.T) @ (basis * weight)
+        fits = blocks.bands @ projection.T
         rest = blocks.bands - fits @ basis
-        cross = rest[1:] @ (weight * rest[0])
-        leak = float(np.clip(cross[1] / max(cross[0], 1e-30), 0, _MOST_LEAK))
+        leak = _leak(weight * rest[0], rest[1], rest[2], leak, blocks.overlap)
         coefficients = np.maximum((fits[2] - leak * fits[1]) / (1 - leak), 0)
-        variance = np.maximum(
-            coefficients @ basis, 0.1 * np.maximum(fits[2] @ basis, np.quantile(high, 0.01))
-        )
+        variance = np.maximum(coefficients @ basis, 0.1 * np.maximum(fits[2] @ basis, least))
     miss = (rest[2] - leak * rest[1]) / (1 - leak)
-    error = np.sqrt((((inverse @ weighted) * miss) ** 2).sum(1) * blocks.overlap)
-    return coefficients, error + 1e-30
+    return coefficients, np.sqrt(blocks.overlap * ((projection * miss) ** 2).sum(1)) + _TINY
+
+
+def _leak(instrument: Array, middle: Array, high: Array, guess: float, overlap: float) -> float:
+    """Regress the high band on the middle one, shrinking to 0 where the evidence is weak."""
+    error = np.sqrt(overlap * np.sum((instrument * (high - guess * middle)) ** 2))
+    rise, run = _FAINT_LEAK * (instrument @ high), max(instrument @ middle, 0)
+    return float(np.clip((rise - error / 2) / (run + 3 * error + _TINY), 0, _MOST_LEAK))
+
+
+def _credibility(blocks: Blocks) -> float:
+    """Return about 0 for a drawing, whose blocks are constant or hold edges, and else about 1."""
+    low, _, high = blocks.bands
+    noisy = np.sum(1 / (1 + (low / high / 3) ** 4))
+    doubt = min(blocks.flat, 0.05 * blocks.flat + 4 * blocks.overlap)
+    return float(1 / (1 + (doubt / (noisy + _TINY)) ** 4))
