@@ -48,3 +48,6 @@ from .start import begin as begin
 from .start import data_term as data_term
 from .defects import lone_pixels as lone_pixels
 from .lessons import train as train
+from .compare import Scores as Scores
+from .compare import score as score
+from .compare import side_by_side as side_by_side

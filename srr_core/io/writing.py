@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
-import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -63,9 +63,11 @@ def check_free(path: Path, overwrite: bool) -> None:
 def replacing(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
     """Open a hidden file that takes the name `path` only once it is complete."""
     check_free(path, overwrite)
-    partial = path.with_name(f".srr-{secrets.token_hex(6)}.partial")
+    # The name is always the same, so that the next attempt clears what a killed one left.
+    partial = path.with_name(f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        partial.unlink(missing_ok=True)
         try:
             with partial.open("xb") as file:
                 yield file
