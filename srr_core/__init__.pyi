@@ -51,3 +51,12 @@ from .lessons import train as train
 from .compare import Scores as Scores
 from .compare import score as score
 from .compare import side_by_side as side_by_side
+from .fields import Parameter as Parameter
+from .fields import parameters as parameters
+from .plugins import Registry as Registry
+from .plugins import Spec as Spec
+from .plugins import default_prior as default_prior
+from .plugins import registry as registry
+from .stack import part_context as part_context
+from .stack import part_terms as part_terms
+from .beads import measure_psf as measure_psf

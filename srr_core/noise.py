@@ -14,7 +14,7 @@ from srr_core.blocks import Blocks, local_mean
 # A pixel that set its own weight would count for less when its noise is positive, and the result
 # would darken. One that had no say would lower only its neighbours' weights, and it would brighten.
 _WINDOW = np.array([1, 3, 4, 3, 1]) / 4
-_OWN_SAY = 0.25
+_OWN_SAY = 0.125
 
 _MOST_LEAK = 0.5  # at 1, texture could not be told from noise
 _FAINT_LEAK = 1.2  # the faint texture that passes for noise is finer than the texture measured
@@ -122,6 +122,6 @@ def _leak(instrument: Array, middle: Array, high: Array, guess: float, overlap: 
 def _credibility(blocks: Blocks) -> float:
     """Return about 0 for a drawing, whose blocks are constant or hold edges, and else about 1."""
     low, _, high = blocks.bands
-    noisy = np.sum(1 / (1 + (low / high / 3) ** 4))
+    noisy = np.sum(1 / (1 + (low / high / 2) ** 8))
     doubt = min(blocks.flat, 0.05 * blocks.flat + 4 * blocks.overlap)
     return float(1 / (1 + (doubt / (noisy + _TINY)) ** 4))

@@ -4,6 +4,8 @@ from srr_core import Component, hookimpl
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.degradations.kernel import Kernel
+from srr_plugins.degradations.microscope import Microscope
+from srr_plugins.gcrf.prior import Gcrf
 from srr_plugins.solvers.chebyshev import Chebyshev
 
 
@@ -13,6 +15,8 @@ def srr_components() -> list[type[Component]]:
     return [
         Camera,
         Kernel,
+        Microscope,
         Bicubic,
+        Gcrf,
         Chebyshev,
     ]

@@ -1,12 +1,25 @@
 """An ordinary camera: Gaussian optics, then a square sensor pixel."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy.special import ndtr
 
-from srr_core import Align, Array, Degradation, Grid, Operator, Sampler, parameter
+from srr_core import (
+    Align,
+    Array,
+    Degradation,
+    Grid,
+    Operator,
+    Sample,
+    Sampler,
+    lone_pixels,
+    parameter,
+)
+from srr_plugins.degradations.sharpness import estimate_blur
 
 _TAIL = 3.5  # standard deviations of the optics that are kept
 
@@ -24,6 +37,17 @@ class Camera(Degradation):
         most=16,
     )
     align: Align = parameter("center", doc="Whether input and output share centres or corners.")
+
+    def prepare(self, sample: Sample) -> Camera:
+        """Estimate the blur if it is open, from the sharpest structures and on the low side."""
+        if self.blur is not None:
+            return self
+        # A hot pixel never passed through the optics, so it must not vouch for their sharpness.
+        patches = [
+            patch - lone_pixels(patch, sd, 0)
+            for patch, sd in zip(sample.patches, sample.noise, strict=True)
+        ]
+        return replace(self, blur=estimate_blur(patches, sample.noise))
 
     def operator(self, grid: Grid) -> Operator:
         """Return the sampler. With the blur still open, the optics are perfect."""

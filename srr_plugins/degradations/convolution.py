@@ -9,6 +9,9 @@ from scipy import fft
 
 from srr_core import Array, Filter, Grid, Image, Operator, Sampler, as_image, keys
 
+MOST_SIDE = 1025
+"""The most output pixels that a PSF may span."""
+
 _MOST_DIRECT_TAPS = 160  # past this, the FFT is faster
 
 
@@ -33,6 +36,15 @@ def psf_reach(psf: Array) -> tuple[float, float]:
     return (psf.shape[0] - 1) / 2 + 2, (psf.shape[1] - 1) / 2 + 2
 
 
+def trimmed(psf: Array, loss: float = 1e-6) -> Array:
+    """Return `psf` with sum 1, less opposite rims that hold under `loss` of its light per axis."""
+    for _ in range(2):
+        line = np.abs(psf).sum(1)
+        rim = int(np.sum(np.cumsum(line + line[::-1]) < loss * line.sum()))
+        psf = psf[rim : len(psf) - rim].T
+    return np.asarray(psf / psf.sum())
+
+
 def _between(line: Array, distance: Array) -> Array:
     """Interpolate a line of taps, centred on its middle, at any distances."""
     place = distance + (len(line) - 1) / 2
@@ -46,7 +58,9 @@ class Convolution(Operator):
 
     def __init__(self, psf: Array, sampler: Operator, shape: tuple[int, int]) -> None:
         self._psf, self._sampler, self._shape = psf, sampler, shape
-        self._filter = Filter(psf[::-1, ::-1]) if np.count_nonzero(psf) <= _MOST_DIRECT_TAPS else None
+        self._filter = (
+            Filter(psf[::-1, ::-1]) if np.count_nonzero(psf) <= _MOST_DIRECT_TAPS else None
+        )
         if self._filter is None:
             sides = np.maximum(shape, psf.shape)
             self._size = [fft.next_fast_len(int(side), real=True) for side in sides]

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from srr_core import Align, Array, Degradation, Grid, Operator, Picture, SrrError, parameter
-from srr_plugins.degradations.convolution import psf_operator, psf_reach
+import srr_core
+from srr_core import Align, Array, Degradation, Grid, Operator, Picture, Sample, SrrError, parameter
+from srr_plugins.degradations.convolution import MOST_SIDE, psf_operator, psf_reach, trimmed
 
-_MOST_SIDE = 1025
-_MOST_NEGATIVE = 0.5  # of the positive light; more is a background taken off too eagerly
+_MOST_NEGATIVE = 0.5  # of the positive light; noise about a background of 0 stays well below it
+_LOBES = 3  # of the Lanczos kernel that redraws a PSF on the output grid
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,50 @@ class Kernel(Degradation):
     grid: Literal["output", "input"] | None = parameter(
         None,
         doc="Whose pixels the PSF is drawn in: a measured one has the input's. "
-        "Leave it open only for a file that states its pixel size.",
+        "Leave it open for a file that states its pixel size.",
     )
     align: Align = parameter("center", doc="Whether input and output share centres or corners.")
+    spacing: tuple[float, float] | None = parameter(
+        None,
+        doc="The PSF's pixel size in input pixels, down and across, if it is on neither grid. "
+        "Left open, it comes from the pixel sizes of the PSF's file and of the image.",
+        least=1e-3,
+        most=100,
+    )
+
+    def prepare(self, sample: Sample) -> Kernel:
+        """Check the PSF, and find its spacing if neither that nor the grid is given."""
+        ready = self
+        if self.grid is None and self.spacing is None and self._source[1] is not None:
+            if sample.pixel_size is None:
+                raise SrrError(
+                    "The PSF's file states its pixel size, but the image's is unknown. "
+                    'Give the image\'s pixel size, or set the kernel\'s grid to "input" or "output".'
+                )
+            down, across = np.divide(self._source[1], sample.pixel_size)
+            ready = replace(self, spacing=(float(down), float(across)))
+        ready._fine(sample.scale)
+        return ready
+
+    def notices(self, sample: Sample) -> Sequence[str]:
+        """Say if the PSF is off its middle, or if its file disagrees with the chosen grid."""
+        psf, said = self._fine(sample.scale), []
+        centroid = [(np.arange(n) - (n - 1) / 2) @ psf.sum(1 - i) for i, n in enumerate(psf.shape)]
+        shift = math.hypot(*np.divide(centroid, sample.scale))
+        if shift > 1.5:
+            said.append(
+                f"The PSF's light is centred {shift:.1f} input pixels from its middle, "
+                "so the result is shifted by as much."
+            )
+        stated = self._source[1]
+        if self.grid and stated and sample.pixel_size:
+            used = np.multiply(sample.pixel_size, self._zoom(sample.scale)) / sample.scale
+            if not np.allclose(used, stated, rtol=0.05, atol=0):
+                said.append(
+                    f"The PSF's file states pixels of {stated[1]:.3g} µm, but grid "
+                    f'"{self.grid}" makes them {used[1]:.3g} µm. Leave it open to follow the file.'
+                )
+        return said
 
     def operator(self, grid: Grid) -> Operator:
         """Return convolution with the PSF, then sampling."""
@@ -39,14 +84,75 @@ class Kernel(Degradation):
         """Return half the PSF's size on the output grid."""
         return psf_reach(self._fine(scale))
 
+    @cached_property
+    def _source(self) -> tuple[Array, tuple[float, float] | None]:
+        """The checked PSF, and the pixel size that its file states."""
+        if isinstance(self.psf, str | os.PathLike):
+            return _checked(srr_core.read_grey(self.psf)), srr_core.read_image(self.psf).pixel_size
+        return _checked(self.psf), None
+
+    @cached_property
+    def _redrawn(self) -> dict[tuple[float, float], Array]:
+        return {}
+
+    def _zoom(self, scale: tuple[float, float]) -> Array:
+        """Return the PSF's pixel size in output pixels."""
+        if self.grid is None and self.spacing is None:
+            raise SrrError(
+                'Say whose pixels the PSF is drawn in: set the kernel\'s grid to "input" '
+                '(as for a measured PSF) or "output".'
+            )
+        if self.grid and self.spacing:
+            raise SrrError("Give the kernel a grid or a spacing, not both.")
+        return np.ones(2) if self.grid == "output" else np.multiply(self.spacing or 1, scale)
+
     def _fine(self, scale: tuple[float, float]) -> Array:
-        if self.grid is None:
-            raise SrrError('Say whose pixels the PSF is drawn in: set grid to "input" or "output".')
-        psf = np.asarray(self.psf, float)
-        if self.grid == "input":
-            down, across = (_resampler(n, s) for n, s in zip(psf.shape, scale, strict=True))
-            psf = down @ psf @ across.T
-        return np.asarray(psf / psf.sum())
+        """Return the PSF on the output grid, with sum 1."""
+        if scale not in self._redrawn:
+            psf, zoom = self._source[0], self._zoom(scale)
+            side = max(zoom * psf.shape)
+            if side > MOST_SIDE:
+                raise SrrError(
+                    f"The PSF spans {side:.0f} output pixels, and the limit is {MOST_SIDE}. "
+                    "Crop it about its middle, or check its pixel size."
+                )
+            down, across = map(_resampler, psf.shape, zoom)
+            self._redrawn[scale] = down @ psf @ across.T
+        return self._redrawn[scale]
+
+
+def _checked(values: Array) -> Array:
+    """Return a PSF with sum 1 and no empty rim, or say what is wrong with it."""
+    psf = np.asarray(values)
+    if psf.dtype.kind not in "biuf" or psf.ndim != 2 or not psf.size:
+        raise SrrError(
+            f"The PSF must be one plane of real numbers, not {psf.dtype} of shape {psf.shape}. "
+            "Of a stack, give the plane in focus."
+        )
+    psf = psf.astype(float)
+    if not np.isfinite(psf).all():
+        raise SrrError(
+            "The PSF holds NaN or infinity. Replace those pixels, by 0 if they are dark."
+        )
+    if -psf[psf < 0].sum() >= _MOST_NEGATIVE * psf[psf > 0].sum():
+        raise SrrError(
+            "The PSF holds no light, or too many negative values. "
+            "Crop it closer, or subtract less background."
+        )
+    if min(psf.shape) >= 7:
+        rim = np.concatenate([psf[0], psf[-1], psf[:, 0], psf[:, -1]])
+        dark, level, bright = np.percentile(rim, (25, 50, 75))
+        if bright < 1.3 * dark and psf.max() > 2 * level > 0.5 * psf.mean():
+            raise SrrError(
+                f"The PSF lies on a background of about {level:.3g}, which would count as blur. "
+                "Subtract it, or measure the PSF with `srr psf`."
+            )
+        middle = psf[len(psf) // 2, psf.shape[1] // 2]
+        if psf[0, 0] == psf.max() and min(psf[-1, 0], psf[0, -1]) > 100 * abs(middle):
+            raise SrrError(
+                "The PSF is split over its corners. Centre it, as numpy's fftshift does."
+            )
+    return trimmed(psf)
 
 
 def _resampler(size: int, zoom: float) -> Array:
@@ -55,7 +161,7 @@ def _resampler(size: int, zoom: float) -> Array:
         return np.eye(size)
     width = max(zoom, 1)
     old = (np.arange(size) - (size - 1) / 2) * zoom
-    radius = math.floor(old[-1] + 3 * width)
+    radius = math.floor(old[-1] + _LOBES * width)
     distance = (np.arange(-radius, radius + 1)[:, None] - old) / width
-    taps = np.sinc(distance) * np.sinc(distance / 3) * (np.abs(distance) < 3)
+    taps = np.sinc(distance) * np.sinc(distance / _LOBES) * (np.abs(distance) < _LOBES)
     return np.asarray(taps / taps.sum(0))

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from scipy import ndimage
+from skimage import data
+
+from srr_core import NoiseModel, estimate_noise
+
+quick = settings(max_examples=25, deadline=None, derandomize=True)
+
+
+def halved(image):
+    return image[:512, :512].reshape(256, 2, 256, 2).mean((1, 3))
+
+
+PHOTO = ndimage.gaussian_filter(halved(data.camera()), 0.5)
+
+
+def noisy(truth, gain=0, read=0):
+    rng = np.random.default_rng(0)
+    light = gain * rng.poisson(truth / gain) if gain else truth
+    return light + rng.normal(0, read, truth.shape)
+
+
+@pytest.mark.parametrize("sd", [2, 5, 25])
+def test_white_noise_is_found_and_stays_white(sd):
+    model = estimate_noise([noisy(PHOTO, read=sd)])
+    assert model.gain == 0 and model.read == pytest.approx(sd, rel=0.05)
+
+
+@pytest.mark.parametrize(("gain", "read"), [(0.3, 1), (2, 4), (20, 0)])
+def test_shot_noise_is_found_over_an_offset(gain, read):
+    model, light = estimate_noise([noisy(PHOTO, gain, read) + 1000]), np.array([30, 100, 200])
+    np.testing.assert_allclose(model.sd(light + 1000), np.sqrt(read**2 + gain * light), rtol=0.07)
+
+
+def test_single_photons_on_zeros():
+    model = estimate_noise([noisy(PHOTO / 500, gain=1)])
+    assert model.sd(0.3) == pytest.approx(np.sqrt(0.3), rel=0.15)
+
+
+@pytest.mark.parametrize("texture", [data.grass, data.gravel, data.brick])
+def test_texture_is_not_noise(texture):
+    image = halved(texture())
+    diagonal = np.diff(np.diff(image, axis=0), axis=1) / 2
+    assert estimate_noise([image]).sd(image.mean()) < 0.4 * diagonal.std()
+
+
+def test_a_drawing_and_a_lone_pixel_have_no_noise():
+    lone = np.zeros((40, 40))
+    lone[17, 22] = 255
+    for image in (255.0 * data.horse(), lone):
+        assert estimate_noise([image]).sd(image.max()) < 0.5
+
+
+@pytest.mark.parametrize("spoil", ["padding", "hot pixels", "holes"])
+def test_spoiled_pixels_change_little(spoil):
+    image, chance = noisy(PHOTO, read=5), np.random.default_rng(1).random(PHOTO.shape)
+    spoiled = {
+        "padding": np.pad(image, 77),
+        "hot pixels": np.where(chance < 0.002, 5000, image),
+        "holes": np.where(chance < 0.2, np.nan, image),
+    }[spoil]
+    assert estimate_noise([spoiled]).sd(120) == pytest.approx(5, rel=0.1)
+
+
+def test_clipping_at_zero_leaves_the_noise_of_what_is_lit():
+    model = estimate_noise([np.maximum(noisy(PHOTO - 40, read=6), 0)])
+    assert model.sd(120) == pytest.approx(6, rel=0.15)
+
+
+@quick
+@given(st.floats(-9, 9), st.floats(-2000, 2000), st.sampled_from([0, 0.02, 2]))
+def test_units_and_rounding_do_not_matter(exponent, shift, gain):
+    image, factor, light = noisy(PHOTO[:128], gain, 3), 10**exponent, np.array([20, 200])
+    moved = estimate_noise([(factor * (image + shift)).astype(np.float32)])
+    expected = estimate_noise([image]).sd(light)
+    np.testing.assert_allclose(moved.sd(factor * (light + shift)) / factor, expected, rtol=1e-3)
+
+
+def test_a_small_hole_changes_almost_nothing():
+    image = noisy(PHOTO, 2, 3)
+    before = estimate_noise([image]).sd(100)
+    image[100:104, 100:104] = np.nan
+    assert estimate_noise([image]).sd(100) == pytest.approx(before, rel=2e-3)
+
+
+@settings(quick, max_examples=150)
+@given(
+    st.lists(
+        arrays.arrays(
+            float,
+            arrays.array_shapes(min_dims=2, max_dims=2, max_side=24),
+            elements=st.floats(-1e6, 1e6, width=32) | st.sampled_from([np.nan, np.inf, 0, 1]),
+        ),
+        max_size=3,
+    )
+)
+@pytest.mark.filterwarnings("error")
+def test_any_patches_give_a_finite_model_and_map(patches):
+    model = estimate_noise(patches)
+    assert model.gain >= 0 and model.read >= 0 and np.isfinite(model.sd(1))
+    assert all(np.isfinite(model.map(patch)).all() for patch in patches)
+
+
+def test_the_map_follows_the_light_and_barely_biases_a_weighted_mean():
+    image = noisy(np.full((300, 300), 10.0), 2, 2)
+    sd = NoiseModel(2, 2).map(image)
+    assert np.mean(sd**2) == pytest.approx(24, rel=0.01)
+    assert np.average(image, weights=sd**-2) == pytest.approx(image.mean(), rel=0.005)
+
+
+def test_the_map_reaches_two_pixels():
+    image, model = noisy(PHOTO, 2, 2), NoiseModel(2, 2)
+    np.testing.assert_array_equal(
+        model.map(image[50:90, 60:99])[2:-2, 2:-2], model.map(image)[52:88, 62:97]
+    )

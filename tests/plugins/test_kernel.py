@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from srr_core import Grid, ImageFile, Sample, SrrError, write_image
+from srr_plugins.degradations.kernel import Kernel
+
+
+def gaussian(sigma, side=21):
+    line = np.exp(-(((np.arange(side) - (side - 1) / 2) / sigma) ** 2) / 2)
+    return np.outer(line, line).astype(np.float32)
+
+
+def sample(pixel_size=None):
+    return Sample([], [], (2.0, 2.0), pixel_size=pixel_size)
+
+
+def width(kernel):
+    """The PSF's standard deviation in output pixels, from its response to a parabola."""
+    grid = Grid.of((81, 81), 2)
+    parabola = np.tile((np.arange(162) - 80.5) ** 2, (162, 1)).astype(np.float32)
+    return float(np.sqrt(kernel.operator(grid).forward(parabola)[40, 40]))
+
+
+@pytest.fixture
+def calibrated(tmp_path):
+    path = tmp_path / "psf µ.tif"
+    write_image(path, ImageFile(gaussian(6, 61), pixel_size=(0.025, 0.025)))
+    return path
+
+
+def test_the_grid_decides_the_width():
+    assert width(Kernel(gaussian(1.5), "output")) == pytest.approx(1.5, rel=0.02)
+    assert width(Kernel(gaussian(1.5), "input")) == pytest.approx(3, rel=0.03)
+
+
+def test_a_calibrated_file_gives_its_own_spacing(calibrated):
+    kernel = Kernel(calibrated).prepare(sample((0.1, 0.1)))
+    assert kernel.spacing == pytest.approx((0.25, 0.25))
+    assert width(kernel) == pytest.approx(3, rel=0.02)
+    assert not kernel.notices(sample((0.1, 0.1)))
+
+
+def test_a_calibrated_file_needs_a_calibrated_image_or_a_grid(calibrated):
+    with pytest.raises(SrrError, match="image's is unknown"):
+        Kernel(calibrated).prepare(sample())
+    (notice,) = Kernel(calibrated, "input").notices(sample((0.1, 0.1)))
+    assert "0.025 µm" in notice
+
+
+def test_noise_about_zero_is_kept_and_an_empty_rim_is_not():
+    noisy = gaussian(2) + np.random.default_rng(0).normal(0, 0.01, (21, 21))
+    assert Kernel(noisy, "output").prepare(sample()).reach((2, 2)) == (12, 12)
+    assert Kernel(np.pad(noisy, 600), "output").reach((2, 2)) == (12, 12)
+
+
+def test_an_off_centre_psf_is_reported():
+    (notice,) = Kernel(np.pad(gaussian(1), [(0, 16), (0, 0)]), "output").notices(sample())
+    assert "4.0 input pixels" in notice
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [
+        (Kernel(gaussian(1)), "whose pixels"),
+        (Kernel(gaussian(1), "input", spacing=(2, 2)), "not both"),
+        (Kernel(np.ones(5), "input"), "one plane"),
+        (Kernel(np.ones((5, 5, 5)), "input"), "one plane"),
+        (Kernel(np.ones((0, 5)), "input"), "one plane"),
+        (Kernel(np.ones((3, 3), complex), "input"), "real numbers"),
+        (Kernel(np.full((3, 3), np.nan), "input"), "NaN"),
+        (Kernel(np.zeros((3, 3)), "input"), "no light"),
+        (Kernel(gaussian(1) - 0.1, "input"), "negative"),
+        (Kernel(1000 * gaussian(1) + 100, "input"), "background of about 100"),
+        (Kernel(np.fft.ifftshift(gaussian(1)), "input"), "corners"),
+        (Kernel(np.ones((3, 600)), "input"), "limit is 1025"),
+    ],
+)
+def test_a_faulty_psf_is_refused_with_its_cause(kernel, cause):
+    with pytest.raises(SrrError, match=cause):
+        kernel.prepare(sample())
