@@ -60,3 +60,15 @@ from .plugins import registry as registry
 from .stack import part_context as part_context
 from .stack import part_terms as part_terms
 from .beads import measure_psf as measure_psf
+from .api import estimate as estimate
+from .api import plan as plan
+from .api import super_resolve as super_resolve
+from .api import Options as Options
+from .job import Job as Job
+from .job import Progress as Progress
+from .estimates import Estimate as Estimate
+from .recipe import Recipe as Recipe
+from .result import Result as Result
+from .result import Step as Step
+from .simulate import degrade as degrade
+from .pool import default_workers as default_workers

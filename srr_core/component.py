@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 
@@ -18,6 +20,10 @@ class Component:
 
     kind: ClassVar[str]
     """Which interface it implements."""
+
+    def shipped_files(self) -> Sequence[Path]:
+        """Return the package data that decides this component's results. Recipes hash it."""
+        return ()
 
 
 def parameter(

@@ -47,7 +47,7 @@ class Observation:
     unit: float
     read: Callable[[Grid], DataTerm]
     """Reads any rectangle, such as `grid`. Past the plane's edges the weight is 0."""
-    role: Literal["intensity", "chroma", "alpha"] = "intensity"
+    role: Literal["intensity", "chroma"] = "intensity"
     """Luma and each fluorescence channel count as "intensity"."""
 
 

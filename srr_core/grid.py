@@ -51,6 +51,15 @@ class Grid:
         return len(rows), len(cols)
 
     @property
+    def owned(self) -> tuple[range, range]:
+        """The part of `fine` that no earlier neighbour touches, so that tiles never overlap."""
+        rows, cols = (
+            range(_cover(range(span.start), scale).stop, fine.stop)
+            for span, scale, fine in zip((self.rows, self.cols), self.scale, self.fine, strict=True)
+        )
+        return rows, cols
+
+    @property
     def area(self) -> float:
         """Output pixels per input pixel."""
         return self.scale[0] * self.scale[1]
@@ -83,6 +92,14 @@ class Grid:
     def fine_slices(self, part: Grid) -> tuple[slice, slice]:
         """Return the index that cuts `part` out of an output image on this grid."""
         return _within(part.fine[0], self.fine[0]), _within(part.fine[1], self.fine[1])
+
+    def clipped(self, bounds: Grid) -> Grid:
+        """Return the part of this grid that lies within `bounds`."""
+        rows, cols = (
+            range(max(own.start, limit.start), min(own.stop, limit.stop))
+            for own, limit in ((self.rows, bounds.rows), (self.cols, bounds.cols))
+        )
+        return replace(self, rows=rows, cols=cols)
 
 
 def _within(part: range, whole: range) -> slice:

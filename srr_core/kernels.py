@@ -6,11 +6,13 @@ because the weight is zero wherever a stencil does not fit. Indices are unsigned
 loops, which spares Numba's test for negative ones.
 """
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 
 from srr_core.arrays import Array
 
@@ -19,10 +21,37 @@ _BLOCK = 2048  # pixels whose buffers fit the first-level cache together
 _u = np.uint64
 
 
+class _Compiling(event.Listener):
+    """Says, once, why the first run waits. Loading from the cache is not compiling."""
+
+    depth, said = 0, False
+
+    def on_start(self, _: event.Event) -> None:
+        self.depth += 1
+        if not self.said:
+            self.said = True
+            logging.getLogger("srr_core").warning(_WAITING)
+
+    def on_end(self, _: event.Event) -> None:
+        self.depth -= 1
+
+
+_WAITING = "Compiling for this computer. That takes some seconds, on first use only."
+_COMPILING = _Compiling()
+event.register("numba:compile", _COMPILING)
+
+
+def compiling_note() -> str:
+    """Return a sentence for the user while a loop is being compiled, and else nothing."""
+    return _WAITING if _COMPILING.depth else ""
+
+
 def compiled(function: _F) -> _F:
     """Compile a hot loop: cached on disk, vectorised, and free of the interpreter's lock."""
     flags = {"contract", "reassoc", "arcp", "nsz"}
-    return cast("_F", numba.njit(function, nogil=True, cache=True, fastmath=flags, error_model="numpy"))
+    return cast(
+        "_F", numba.njit(function, nogil=True, cache=True, fastmath=flags, error_model="numpy")
+    )
 
 
 def _inlined(function: _F) -> _F:
@@ -38,7 +67,11 @@ def mix(
     o, last = _u(to), len(values) - 1
     for k in range(0, last + 1, 3):
         k1, k2 = min(k + 1, last), min(k + 2, last)
-        a, b, c = _u(at + sign * offsets[k]), _u(at + sign * offsets[k1]), _u(at + sign * offsets[k2])
+        a, b, c = (
+            _u(at + sign * offsets[k]),
+            _u(at + sign * offsets[k1]),
+            _u(at + sign * offsets[k2]),
+        )
         p = values[k]
         q = values[k1] if k1 > k else np.float32(0)
         r = values[k2] if k2 > k1 else np.float32(0)
@@ -78,15 +111,45 @@ def add_terms(
             response[:skip] = 0
             response[skip + fit : end - base] = 0
             if c > b:
-                mix(between, 0, image, first + low2, fit + high2 - low2, offsets[a:b], values[a:b], 1, False)
+                mix(
+                    between,
+                    0,
+                    image,
+                    first + low2,
+                    fit + high2 - low2,
+                    offsets[a:b],
+                    values[a:b],
+                    1,
+                    False,
+                )
                 mix(response, skip, between, -low2, fit, offsets[b:c], values[b:c], 1, False)
             else:
                 mix(response, skip, image, first, fit, offsets[a:b], values[a:b], 1, False)
             for i in range(_u(fit)):
                 response[_u(skip) + i] *= weights[term, _u(first) + i]
             if c > b:
-                mix(between, 0, response, high2, count + high - low, offsets[b:c], values[b:c], -1, False)
-            mix(out, start, between if c > b else response, high, count, offsets[a:b], values[a:b], -1, True)
+                mix(
+                    between,
+                    0,
+                    response,
+                    high2,
+                    count + high - low,
+                    offsets[b:c],
+                    values[b:c],
+                    -1,
+                    False,
+                )
+            mix(
+                out,
+                start,
+                between if c > b else response,
+                high,
+                count,
+                offsets[a:b],
+                values[a:b],
+                -1,
+                True,
+            )
 
 
 # A sampler's taps along a row differ from column to column when the scale is not whole. Each input

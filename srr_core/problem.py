@@ -114,5 +114,7 @@ class Problem:
             raise ValueError(f"expected images of shape {self._weights.shape[1:]}, not {out.shape}")
         if self.terms:
             weights = self._weights.reshape(len(self.terms), -1)
-            kernels.add_terms(out.ravel(), image.ravel(), weights, self._offsets, values, self._bounds)
+            kernels.add_terms(
+                out.ravel(), image.ravel(), weights, self._offsets, values, self._bounds
+            )
         return out

@@ -7,7 +7,9 @@ from srr_core.interfaces import Prior, Solver
 from srr_core.problem import Problem
 
 
-def reconstruct(context: Context, prior: Prior, solver: Solver, schedule: Schedule) -> Iterator[None]:
+def reconstruct(
+    context: Context, prior: Prior, solver: Solver, schedule: Schedule
+) -> Iterator[None]:
     """Improve `context.estimate`, pausing after each solver step so that the caller can stop."""
     for context.round in range(schedule.rounds):
         problem = Problem(context.data, prior.terms(context), schedule.steps)

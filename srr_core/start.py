@@ -23,7 +23,9 @@ def data_term(
     elif missing.any():
         from scipy import ndimage
 
-        nearest = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
+        nearest = ndimage.distance_transform_edt(
+            missing, return_distances=False, return_indices=True
+        )
         values = values[tuple(nearest)]
     weight = (counts & ~missing) / np.square(noise, dtype=np.float32)
     return DataTerm(grid, degradation.operator(grid), values, weight, noise)

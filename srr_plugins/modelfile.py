@@ -31,7 +31,9 @@ def locate(model: str | Path, kind: str) -> Path:
     return Path(model)
 
 
-def save_model(path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+def save_model(
+    path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Array]
+) -> None:
     """Write a model, so that `path` is at all times either the old file or the whole new one."""
     text = json.dumps({"format": FORMAT, "kind": kind, **header})
     partial = path.with_name(f".{path.name}.partial")
@@ -50,8 +52,18 @@ def load_model(path: Path, kind: str, prefix: str = "") -> tuple[dict[str, Any],
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
             header = json.loads(file["header"].tobytes())
             version, found = int(header["format"]), header["kind"]
-            arrays = {name.removeprefix(prefix): file[name] for name in file if name.startswith(prefix)}
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            arrays = {
+                name.removeprefix(prefix): file[name] for name in file if name.startswith(prefix)
+            }
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise SrrError(f"{path.name} is damaged, or is not a model file ({error}).") from error
     if version > FORMAT:
         raise SrrError(

@@ -73,7 +73,9 @@ def _odd_psf(rng: np.random.Generator, scale: float) -> Array:
     distance = np.hypot(rows, cols) + 1e-6
     if kind == 0:
         along = (rows + 1j * cols) * np.exp(2j * np.pi * rng.random())
-        return np.asarray(np.exp(-(along.real**2 + along.imag**2 * rng.uniform(1, 6)) / (2 * size**2)))
+        return np.asarray(
+            np.exp(-(along.real**2 + along.imag**2 * rng.uniform(1, 6)) / (2 * size**2))
+        )
     if kind == 1:
         return np.asarray(np.clip(1.8 * size + 0.5 - distance, 0, 1))
     if kind == 2:
@@ -82,4 +84,6 @@ def _odd_psf(rng: np.random.Generator, scale: float) -> Array:
     path = np.cumsum(np.exp(1j * headings)) * radius / 16
     path -= path.mean() * rng.uniform(0.3, 1)
     gaps = np.abs((rows + 1j * cols)[..., None] - path)
-    return np.asarray(np.exp(-((gaps / max(0.4, 0.3 * scale)) ** 2) / 2) @ np.linspace(1, rng.random(), 24))
+    return np.asarray(
+        np.exp(-((gaps / max(0.4, 0.3 * scale)) ** 2) / 2) @ np.linspace(1, rng.random(), 24)
+    )

@@ -8,7 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from srr_core import Align, Array, Context, Degradation, Grid, Image, Lesson, Prepared, Problem, as_image, begin, data_term
+from srr_core import (
+    Align,
+    Array,
+    Context,
+    Degradation,
+    Grid,
+    Image,
+    Lesson,
+    Prepared,
+    Problem,
+    as_image,
+    begin,
+    data_term,
+)
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.convolution import Convolution
 from srr_plugins.gcrf import guide
@@ -37,7 +50,12 @@ class Exercise:
 
 
 def exercise(
-    album: Album, lesson: Lesson, rng: np.random.Generator, side: int, steps: int, drawn: bool = True
+    album: Album,
+    lesson: Lesson,
+    rng: np.random.Generator,
+    side: int,
+    steps: int,
+    drawn: bool = True,
 ) -> Exercise:
     """Make an exercise of `side` output pixels. With `drawn`, some are spots or line art."""
     scale = (lesson.scale, lesson.scale) if lesson.scale else random_scale(rng)
@@ -58,16 +76,22 @@ def exercise(
         pattern = puncta(rng, side)
         peak = log_uniform(rng, 2.5, 12) if rng.random() < 0.7 else log_uniform(rng, 12, 5000)
         pattern *= peak * noise / max(float(operator.forward(pattern).max()), 0.05)
-        truth = pattern + truth * (0 if rng.random() < 0.6 else log_uniform(rng, 0.005, 0.1) * noise)
+        truth = pattern + truth * (
+            0 if rng.random() < 0.6 else log_uniform(rng, 0.005, 0.1) * noise
+        )
         par = 0.8 * math.hypot(noise, float(pattern.std()))
     elif kind < 0.11:
         truth, par = drawing(rng, side), 2 * par
 
     blurred = operator.forward(truth)
     spread = _noise_map(rng, blurred) if rng.random() < 0.15 else 1.0
-    grain = rng.standard_normal(grid.shape, np.float32) * (rng.random() * 0.7 * (rng.random() < 0.5) if clean else 1)
+    grain = rng.standard_normal(grid.shape, np.float32) * (
+        rng.random() * 0.7 * (rng.random() < 0.5) if clean else 1
+    )
     level = float(blurred.mean())
-    values = (blurred - level) / noise + spread * grain * (rng.lognormal(0, 0.12) if rng.random() < 0.2 else 1)
+    values = (blurred - level) / noise + spread * grain * (
+        rng.lognormal(0, 0.12) if rng.random() < 0.2 else 1
+    )
     counts, inside = _pixels(rng, grid, told, isinstance(operator, Convolution))
     values[~counts] = np.nan
 
@@ -103,7 +127,9 @@ def _noise_map(rng: np.random.Generator, blurred: Image) -> Image:
     return as_image(np.sqrt(variance / variance.mean()))
 
 
-def _pixels(rng: np.random.Generator, grid: Grid, told: Degradation, walled: bool) -> tuple[Array, Array]:
+def _pixels(
+    rng: np.random.Generator, grid: Grid, told: Degradation, walled: bool
+) -> tuple[Array, Array]:
     """Return which input pixels count, and which lie close enough to those to be scored.
 
     Like a tile at an image's border, a patch may have a rim without data. It has one all round

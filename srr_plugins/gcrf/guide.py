@@ -10,7 +10,18 @@ import math
 
 import numpy as np
 
-from srr_core import IDENTITY, Array, Context, Degradation, Filter, Grid, Image, Term, as_image, enlarge
+from srr_core import (
+    IDENTITY,
+    Array,
+    Context,
+    Degradation,
+    Filter,
+    Grid,
+    Image,
+    Term,
+    as_image,
+    enlarge,
+)
 
 STRIDE = 4
 """A regressor sees images whose sides, and whose place on the output grid, are multiples of this."""
@@ -29,7 +40,9 @@ _FREQUENCIES = np.concatenate([f * _DIRECTIONS for f in (0.12, 0.28, 0.5, 0.8)])
 
 def describe_camera(degradation: Degradation, grid: Grid) -> Image:
     """Return the scale, and how much of 16 spatial frequencies the degradation lets through."""
-    down, across = (math.ceil(r / s) for r, s in zip(degradation.reach(grid.scale), grid.scale, strict=True))
+    down, across = (
+        math.ceil(r / s) for r, s in zip(degradation.reach(grid.scale), grid.scale, strict=True)
+    )
     around = Grid(range(1), range(1), grid.scale, grid.align).grown(2 * down, 2 * across)
     point = np.zeros(around.shape, np.float32)
     point[2 * down, 2 * across] = 1
@@ -72,7 +85,9 @@ def guide_maps(context: Context, contrast: Image) -> Image:
         return np.asarray((rows[:, ::2] + rows[:, 1::2]) / 4)
 
     contrast = halved(contrast)
-    variance = (halved(context.noise) if isinstance(context.noise, np.ndarray) else context.noise) ** 2
+    variance = (
+        halved(context.noise) if isinstance(context.noise, np.ndarray) else context.noise
+    ) ** 2
     guide = np.empty((GUIDE_CHANNELS, *contrast.shape), np.float32)
     guide[CONTRAST] = contrast
     guide[PULL] = 2 * grid.area * variance / np.sqrt(variance + (contrast / 20) ** 2)
@@ -82,6 +97,8 @@ def guide_maps(context: Context, contrast: Image) -> Image:
     guide[4] = halved(context.data.operator.adjoint(context.data.weight)) / guide[DATA_WEIGHT] - 1
     for axis, span in enumerate(grid.fine):
         places = np.arange(span.start - padding[axis][0], span.stop + padding[axis][1], 2) + 0.5
-        angle = np.expand_dims(2 * np.pi * (places - grid.offset[axis]) / grid.scale[axis], 1 - axis)
+        angle = np.expand_dims(
+            2 * np.pi * (places - grid.offset[axis]) / grid.scale[axis], 1 - axis
+        )
         guide[5 + 2 * axis], guide[6 + 2 * axis] = np.cos(angle), np.sin(angle)
     return guide

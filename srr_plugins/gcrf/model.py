@@ -24,7 +24,9 @@ class Model:
         header, graphs = load_model(path, "gcrf", "graphs/")
         providers = ["CPUExecutionProvider"]
         if device == "gpu":
-            found = [name for name in _GPU_PROVIDERS if name in onnxruntime.get_available_providers()]
+            found = [
+                name for name in _GPU_PROVIDERS if name in onnxruntime.get_available_providers()
+            ]
             if not found:
                 raise SrrError(
                     "This ONNX Runtime has no GPU provider. Install onnxruntime-gpu in place of "

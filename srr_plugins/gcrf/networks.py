@@ -13,7 +13,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from srr_plugins.gcrf.designs import DESIGNS
-from srr_plugins.gcrf.guide import CAMERA_NUMBERS, CONTRAST, DATA_WEIGHT, GUIDE_CHANNELS, PULL, RATIO
+from srr_plugins.gcrf.guide import (
+    CAMERA_NUMBERS,
+    CONTRAST,
+    DATA_WEIGHT,
+    GUIDE_CHANNELS,
+    PULL,
+    RATIO,
+)
 
 _WIDTH = 32
 _PLAIN = GUIDE_CHANNELS - RATIO
@@ -89,9 +96,13 @@ class CascadeRound(nn.Module):
         # Kernels that sum to zero are blind to the offset. They need float32, the rest does not.
         look = self.look - self.look.mean((1, 2, 3), keepdim=True)
         padded = functional.pad(estimate, (2, 2, 2, 2), "replicate")
-        seen = functional.conv2d(_last(functional.pixel_unshuffle(padded, 2)), look) * (1 / contrast)
+        seen = functional.conv2d(_last(functional.pixel_unshuffle(padded, 2)), look) * (
+            1 / contrast
+        )
         with _fast(self.training):
-            heard = self.listen.forward(_last(functional.pixel_unshuffle(pull, 2) * _channel(guide, PULL)))
+            heard = self.listen.forward(
+                _last(functional.pixel_unshuffle(pull, 2) * _channel(guide, PULL))
+            )
             known = self.stem.forward(guide, memory) if self.stem else memory
             features = heard + known + seen.to(heard.dtype)
             hidden = self.enter.forward(features).relu()
@@ -143,7 +154,10 @@ class LinearRound(nn.Module):
         self.bank = _edges_and_bars()
         terms = len(DESIGNS["linear"].filters)
         self.mix = nn.Conv2d(len(self.bank), terms, 1, bias=False)
-        self.camera, self.ratio = nn.Conv2d(CAMERA_NUMBERS, terms, 1), nn.Conv2d(1, terms, 1, bias=False)
+        self.camera, self.ratio = (
+            nn.Conv2d(CAMERA_NUMBERS, terms, 1),
+            nn.Conv2d(1, terms, 1, bias=False),
+        )
         for layer, value in ((self.mix, -0.1), (self.camera, 0.0), (self.ratio, 2.5)):
             nn.init.constant_(layer.weight, value)
 
@@ -182,5 +196,7 @@ class Regressor(nn.Module):
         super().__init__()
         self.design, cascade = design, design == "cascade"
         count = DESIGNS[design].rounds
-        self.rounds = nn.ModuleList(CascadeRound(k == 0) if cascade else LinearRound() for k in range(count))
+        self.rounds = nn.ModuleList(
+            CascadeRound(k == 0) if cascade else LinearRound() for k in range(count)
+        )
         self.doubt = Doubt() if cascade else None

@@ -11,11 +11,23 @@ from typing import Literal
 import numpy as np
 
 from srr_core import (
-    Array, Context, Image, Lesson, Observation, Prepared, Prior, Schedule, SrrError, Term,
-    TrainingStep, as_image, parameter,
+    Array,
+    Context,
+    Image,
+    Lesson,
+    Observation,
+    Prepared,
+    Prior,
+    Schedule,
+    SrrError,
+    Term,
+    TrainingStep,
+    as_image,
+    parameter,
 )  # fmt: skip
 from srr_plugins.gcrf import guide
 from srr_plugins.gcrf.model import Model, open_model
+from srr_plugins.modelfile import locate
 
 
 @dataclass(frozen=True)
@@ -78,6 +90,10 @@ class Gcrf(Prior):
         from srr_plugins.gcrf.training import train
 
         return train(self.model, lesson)
+
+    def shipped_files(self) -> Sequence[Path]:
+        """Return the model, if it is one of ours."""
+        return [locate(self.model, "gcrf")] if isinstance(self.model, str) else []
 
     @property
     def _model(self) -> Model:

@@ -28,7 +28,10 @@ class Album:
         self._images: list[tuple[Array, float]] = []
         chances = []
         for image in images:
-            unit = float(np.ptp(np.percentile(image[::2, ::2], (0.05, 99.95))) or np.ptp(image)) / RANGE
+            unit = (
+                float(np.ptp(np.percentile(image[::2, ::2], (0.05, 99.95))) or np.ptp(image))
+                / RANGE
+            )
             picture = Pillow.fromarray(as_image((image - image.min()) / unit))
             for factor, chance in ((1, 0.55), (0.7, 0.25), (0.45, 0.2)) if zoom else ((1, 1),):
                 size = [max(1, round(side * factor)) for side in picture.size]
@@ -50,7 +53,9 @@ class Album:
             matrix = (a, b, side - (a + b) * side / 2, -b, a, side - (a - b) * side / 2)
             picture = Pillow.fromarray(as_image(crop))
             crop = np.asarray(
-                picture.transform((side, side), Pillow.Transform.AFFINE, matrix, Pillow.Resampling.BICUBIC)
+                picture.transform(
+                    (side, side), Pillow.Transform.AFFINE, matrix, Pillow.Resampling.BICUBIC
+                )
             )
         crop = np.rot90(crop, int(rng.integers(4)))
         return as_image(crop.T if rng.random() < 0.5 else crop), unit
@@ -61,7 +66,9 @@ def _crop(image: Array, rng: np.random.Generator, side: int) -> Array:
     if min(image.shape) >= side:
         return image[top : top + side, left : left + side]
     span = np.arange(side)
-    return image[np.ix_(mirrored(top + span, image.shape[0]), mirrored(left + span, image.shape[1]))]
+    return image[
+        np.ix_(mirrored(top + span, image.shape[0]), mirrored(left + span, image.shape[1]))
+    ]
 
 
 def drawing(rng: np.random.Generator, side: int) -> Image:
@@ -79,12 +86,16 @@ def drawing(rng: np.random.Generator, side: int) -> Image:
             pen.ellipse((left, top, right, bottom), None if two_tone else tone, tone, width)
         elif kind == 1:
             letters = "".join(rng.choice(list(string.ascii_letters + string.digits), 10))
-            pen.text((left, top), letters, tone, ImageFont.load_default(int(rng.integers(9, 30)) * fine))
+            pen.text(
+                (left, top), letters, tone, ImageFont.load_default(int(rng.integers(9, 30)) * fine)
+            )
         else:
             ends, gap = rng.uniform(0, size, 4), width * rng.uniform(1.6, 4)
             across = np.array([ends[3] - ends[1], ends[0] - ends[2]])
             for k in range(1 if kind == 2 else rng.integers(3, 12)):
-                pen.line((ends + np.tile(across, 2) * k * gap / np.hypot(*across)).tolist(), tone, width)
+                pen.line(
+                    (ends + np.tile(across, 2) * k * gap / np.hypot(*across)).tolist(), tone, width
+                )
     patch = np.asarray(picture.reduce(fine), np.float32)
     return as_image(np.rot90(patch if rng.random() < 0.5 else 255 - patch, int(rng.integers(4))))
 

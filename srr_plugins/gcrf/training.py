@@ -23,7 +23,7 @@ from srr_plugins.learning.solve import pull, solve, stacked
 from srr_plugins.modelfile import SHIPPED, load_model, locate, save_model
 
 _NAMES = {"cascade": "default", "linear": "linear"}
-_RATES = {"cascade": (3e-3, 4e-4), "linear": (3e-2, 1e-2)}  # from nothing, and in fine-tuning
+_RATES = {"cascade": (2e-3, 3e-4), "linear": (3e-2, 1e-2)}  # from nothing, and in fine-tuning
 _SIDE, _BATCH = 72, 6  # 72 output pixels hold whole input pixels at the scales 2, 3, 4, 6 and 8
 
 
@@ -48,7 +48,11 @@ def train(model: str | Path, lesson: Lesson) -> Iterator[TrainingStep]:
     fit = Fit(network, lesson, _RATES[network.design][not lesson.fresh])
 
     def save(network: Regressor) -> None:
-        header = {"design": network.design, "steps": fit.steps, "minutes": round(fit.seconds / 60, 1)}
+        header = {
+            "design": network.design,
+            "steps": fit.steps,
+            "minutes": round(fit.seconds / 60, 1),
+        }
         weights = {f"weights/{name}": value for name, value in weights_of(network).items()}
         save_model(lesson.output, "gcrf", header, weights | _graphs(network))
 
@@ -71,7 +75,9 @@ def _split(lesson: Lesson) -> tuple[list[Array], list[Array]]:
     images = [example.image for example in lesson.examples if np.ptp(example.image) > 0]
     for example in lesson.examples:
         if min(example.image.shape) < 32 or not np.isfinite(example.image).all():
-            raise SrrError(f"{example.name} has NaN in it, or is smaller than 32 x 32. Leave it out.")
+            raise SrrError(
+                f"{example.name} has NaN in it, or is smaller than 32 x 32. Leave it out."
+            )
     if not images:
         raise SrrError("There is nothing to learn from: give at least one image that is not blank.")
     if len(images) < 6:
@@ -107,7 +113,9 @@ def _loss(network: Regressor, batch: Sequence[Exercise]) -> Tensor:
     if network.doubt is not None:
         # The pinball loss makes 1.96 standard deviations the 95th percentile of the error.
         miss = error.detach().abs() - 1.96 * network.doubt(guide, memory.detach())
-        pinball = scored * torch.maximum(0.95 * miss, -0.05 * miss) / (guide[:, :1].mean((2, 3), True))
+        pinball = (
+            scored * torch.maximum(0.95 * miss, -0.05 * miss) / (guide[:, :1].mean((2, 3), True))
+        )
         loss = loss + pinball.mean()
     return loss.mean()
 
@@ -119,7 +127,10 @@ def _score(network: Regressor, exam: Sequence[Exercise]) -> float:
         for first in range(0, len(exam), 8):
             batch = exam[first : first + 8]
             errors = _reconstruct(network.eval(), batch)[0][:, 0].numpy()
-            scores += [np.mean(e.scored * (e.noise * x) ** 2) + 1 for e, x in zip(batch, errors, strict=True)]
+            scores += [
+                np.mean(e.scored * (e.noise * x) ** 2) + 1
+                for e, x in zip(batch, errors, strict=True)
+            ]
     return float(np.mean(10 * np.log10(RANGE**2 / np.array(scores))))
 
 
@@ -133,7 +144,9 @@ def _graphs(network: Regressor) -> dict[str, Array]:
         graphs[f"graphs/{index}"] = _export(regress, inputs | {"memory": memory}, outputs)
         memory = regress(*inputs.values(), memory)[2].detach()
     if network.doubt is not None:
-        graphs["graphs/doubt"] = _export(network.doubt, {"guide": guide, "memory": memory}, ["doubt"])
+        graphs["graphs/doubt"] = _export(
+            network.doubt, {"guide": guide, "memory": memory}, ["doubt"]
+        )
     return graphs
 
 

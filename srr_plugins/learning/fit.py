@@ -47,7 +47,7 @@ class Fit(Generic[_N]):
             torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0, fused=True)
         ]
         if matrices := [p for name, p in named if name.endswith("matrix")]:
-            muon = torch.optim.Muon(matrices, weight_decay=0.02, adjust_lr_fn="match_rms_adamw")
+            muon = torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw")
             self._optimisers.append(muon)
         self.steps, self.seconds = 0, 0.0
         if self._checkpoint.exists():
@@ -89,10 +89,14 @@ class Fit(Generic[_N]):
         value.backward()
         if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True).isfinite():
             for optimiser in self._optimisers:
-                optimiser.param_groups[0]["lr"] = self._rate * left * min(1, self.steps / _WARM_STEPS)
+                optimiser.param_groups[0]["lr"] = (
+                    self._rate * left * min(1, self.steps / _WARM_STEPS)
+                )
                 optimiser.step()
             with torch.no_grad():
-                for mean, latest in zip(self.average.parameters(), self.network.parameters(), strict=True):
+                for mean, latest in zip(
+                    self.average.parameters(), self.network.parameters(), strict=True
+                ):
                     mean.lerp_(latest, max(1 / 500, min(1, 20 / self.steps)))
         return float(value.detach())
 

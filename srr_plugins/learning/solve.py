@@ -61,7 +61,9 @@ class _Solve(torch.autograd.Function):
         ctx.problems, ctx.solutions = [], []
         ctx.shared = towards is not None and towards.shape[1] == 1
         aims = None if towards is None else _numpy(towards)
-        for index, (first, maps) in enumerate(zip(_numpy(start)[:, 0], _numpy(weights), strict=True)):
+        for index, (first, maps) in enumerate(
+            zip(_numpy(start)[:, 0], _numpy(weights), strict=True)
+        ):
             terms = [
                 Term(f, maps[k], None if aims is None else f(aims[index, 0 if ctx.shared else k]))
                 for k, f in enumerate(filters)
@@ -76,18 +78,29 @@ class _Solve(torch.autograd.Function):
         # A is symmetric, so u = inv(A) dL/dx is one more solve. Then dL/dw = -(G u)(G x - r) and
         # dL/dr = w G u. What the fixed steps leave unsolved still depends on the start.
         starts, weights, towards = [], [], []
-        for problem, x, gradient in zip(ctx.problems, ctx.solutions, _numpy(outer[0])[:, 0], strict=True):
+        for problem, x, gradient in zip(
+            ctx.problems, ctx.solutions, _numpy(outer[0])[:, 0], strict=True
+        ):
             u = _inverse(problem, gradient.copy())
             starts.append(gradient - problem.apply(u))
             pairs = [(term, term.filter(u)) for term in problem.terms]
             weights.append(
-                np.stack([gu * ((0 if t.target is None else t.target) - t.filter(x)) for t, gu in pairs])
+                np.stack(
+                    [gu * ((0 if t.target is None else t.target) - t.filter(x)) for t, gu in pairs]
+                )
             )
             if ctx.needs_input_grad[5] and ctx.shared:
                 towards.append(gradient - starts[-1] - problem.data.normal(u))
             elif ctx.needs_input_grad[5]:
                 towards.append(np.stack([t.filter.adjoint(t.weight * gu) for t, gu in pairs]))
-        return None, None, None, stacked(starts), stacked(weights), stacked(towards) if towards else None
+        return (
+            None,
+            None,
+            None,
+            stacked(starts),
+            stacked(weights),
+            stacked(towards) if towards else None,
+        )
 
 
 class _Pull(torch.autograd.Function):

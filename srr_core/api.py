@@ -1,0 +1,191 @@
+"""The public calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from srr_core.choices import check, pair
+from srr_core.context import Sample
+from srr_core.errors import SrrError
+from srr_core.estimates import estimate_channel
+from srr_core.job import Job, Progress
+from srr_core.planes import Pixels, Planes
+from srr_core.plugins import Spec
+from srr_core.pool import default_workers
+from srr_core.recipe import Recipe
+from srr_core.result import Result
+from srr_core.sampling import channel_axis_of, frames, sample
+
+_MOST_SHARED_PIXELS = 2**19
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `super_resolve`, which documents them."""
+
+    degradation: Spec
+    noise: Any
+    prior: Spec
+    solver: Spec
+    reference: Any
+    color: bool | None
+    mask: Any
+    pixel_size: float | Sequence[float] | None
+    uncertainty: bool | None
+    nonnegative: bool | None
+    remove_hot_pixels: bool | None
+    channel_axis: int | None
+    saturation: float | None
+    optics: Sequence[Mapping[str, Any]] | None
+    recipe: Recipe | None
+    tile: int | str | None
+    workers: int | None
+
+
+def super_resolve(
+    image: Any, scale: Any = None, *, progress: Progress | None = None, **options: Unpack[Options]
+) -> Result:
+    """Return the finer image that best explains `image`. All but the scale has a safe default.
+
+    Parameters
+    ----------
+    image : array
+        Its last two axes, colour aside, are the picture. Other axes are solved plane by plane.
+    scale : float or (float, float)
+        From 1, which only deblurs and denoises, to 8. Each axis gets `ceil(n * scale)` pixels.
+    progress : callable, optional
+        Called with each `Step`. It cancels by raising.
+    **options
+        degradation, prior, solver : a name, {"name": ..., parameter: ...} or an instance
+            By default "camera", "gcrf" and "auto". Priors in a list are added.
+        noise : "auto", float, array or {"gain": ..., "read": ..., "offset": ...}
+            Standard deviations are in the image's units.
+        reference : array, file, folder, list or DataSource
+            A sharp picture of the same thing, which lends detail where it agrees with `image`.
+        color : bool
+            Whether the last axis is RGB, RGBA or grey and alpha. Needed if it is 3 or 4 long.
+        mask : array
+            True where a pixel is valid. NaN is never valid.
+        pixel_size : float or (float, float)
+            Of the input, in micrometres.
+        uncertainty, nonnegative, remove_hot_pixels : bool
+            Whether to give error bars, to allow no negative values, and to drop lone bright pixels.
+        channel_axis : int
+            The leading axis whose planes each get their own noise and blur. By default, an axis
+            of up to 6 planes whose noise clearly differs.
+        saturation : float
+            The value at which pixels clip. By default, the largest of an integer type.
+        optics : list of mappings
+            For each channel, any of "numerical_aperture", "wavelength" (nm) and "mode".
+        recipe : Recipe
+            Choices, which other arguments override, and perhaps estimates to reuse.
+        tile : "auto", int or None
+            A tile's side in input pixels, or None for one piece.
+        workers : int
+            Threads. By default, one for each core.
+
+    Examples
+    --------
+    >>> super_resolve(np.arange(12.0).reshape(3, 4), 2.5).image.shape
+    (8, 10)
+    """
+    return plan(image, scale, **options).run(progress)
+
+
+def plan(image: Any, scale: Any = None, **options: Unpack[Options]) -> Job:
+    """Check the arguments of `super_resolve` and make its estimates, but solve nothing yet."""
+    recipe, notices = _recipe(scale, options)
+    tile = options.get("tile", "auto")
+    tile = tile if tile == "auto" else check(tile, "tile", "int", least=1, optional=True)
+    workers = check(options.get("workers"), "workers", "int", least=1, optional=True)
+    planes = _planes(image, recipe, options)
+    axis = channel_axis_of(planes, _axis(options), len(recipe.estimates))
+    if not recipe.estimates:
+        samples = [sample(planes, indices) for indices in frames(planes, axis)]
+        recipe, told = _estimated(recipe, planes, samples, options)
+        notices += told
+    return Job(planes, recipe, axis, notices, tile, workers or default_workers())
+
+
+def estimate(images: Iterable[Any], scale: Any = None, **options: Unpack[Options]) -> Recipe:
+    """Return a recipe whose noise and blur are estimated from all `images` together.
+
+    Results made with it stay comparable. The images are read one at a time, and must have the
+    same channels. The options are those of `super_resolve`.
+    """
+    recipe = _recipe(scale, options)[0].without_estimates()
+    planes, axis, stride = None, None, 1
+    kept: list[list[list[Pixels]]] = []
+    for number, image in enumerate(images):
+        planes = _planes(image, recipe, options)
+        axis = axis if number else channel_axis_of(planes, _axis(options), 0)
+        if number % stride == 0:
+            kept.append([sample(planes, indices) for indices in frames(planes, axis)])
+        if len(kept) > 16:
+            kept, stride = kept[::2], 2 * stride
+    if planes is None or len({len(channels) for channels in kept}) > 1:
+        raise SrrError("a shared estimate needs one or more images, all with the same channels")
+    samples = [_thinned([p for part in parts for p in part]) for parts in zip(*kept, strict=True)]
+    return _estimated(recipe, planes, samples, options)[0]
+
+
+def _thinned(patches: list[Pixels]) -> list[Pixels]:
+    count = max(len(patches) * _MOST_SHARED_PIXELS // sum(p.bands[0].size for p in patches), 4)
+    chosen = np.unique(np.linspace(0, len(patches) - 1, count).round().astype(int))
+    return [patches[k] for k in chosen]
+
+
+def _recipe(scale: Any, options: Options) -> tuple[Recipe, list[str]]:
+    """Return the checked choices, and a notice if they were saved by other versions."""
+    if unknown := [key for key in options if key not in Options.__annotations__]:
+        raise TypeError(
+            f"unknown argument {unknown[0]!r}; choose from {', '.join(Options.__annotations__)}"
+        )
+    saved = options.get("recipe") or Recipe()
+    given = {key: value for key, value in options.items() if key in Recipe.__dataclass_fields__}
+    recipe = saved.changed(scale=scale, **given).checked()
+    stale = [
+        name
+        for name, version in saved.versions.items()
+        if recipe.versions.get(name, version) != version
+    ]
+    told = (
+        f"The recipe was made with another version of {', '.join(stale)}, so the result may differ."
+    )
+    return recipe, [told] if stale else []
+
+
+def _axis(options: Options) -> int | None:
+    axis: int | None = check(options.get("channel_axis"), "channel_axis", "int", optional=True)
+    return axis
+
+
+def _planes(image: Any, recipe: Recipe, options: Options) -> Planes:
+    noise = recipe.noise if isinstance(recipe.noise, np.ndarray | Path) else None
+    saturation = check(options.get("saturation"), "saturation", "float", optional=True)
+    return Planes(image, options.get("color"), recipe.mask, noise, saturation)
+
+
+def _estimated(
+    recipe: Recipe, planes: Planes, samples: Sequence[Sequence[Pixels]], options: Options
+) -> tuple[Recipe, list[str]]:
+    size, optics = options.get("pixel_size"), options.get("optics") or ()
+    pixel_size = None if size is None else pair(size, "pixel_size", least=1e-9)
+    estimates, notices = [], []
+    for channel, pixels in enumerate(samples):
+        facts = Sample(
+            (),
+            (),
+            recipe.scale,
+            channel,
+            pixel_size,
+            optics[channel] if channel < len(optics) else {},
+        )
+        found, told = estimate_channel(planes, pixels, recipe.noise, recipe.degradation, facts)
+        estimates += found
+        notices += told
+    return replace(recipe, estimates=tuple(estimates)), notices

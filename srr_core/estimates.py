@@ -1,0 +1,155 @@
+"""What is estimated once for each channel, and then holds for all its frames and tiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from srr_core.arrays import Array, Image, as_image
+from srr_core.choices import check, checked_noise
+from srr_core.context import Sample
+from srr_core.fields import parameters
+from srr_core.interfaces import Degradation
+from srr_core.noise import NoiseModel, estimate_noise
+from srr_core.planes import Pixels, Planes
+from srr_core.plugins import registry
+
+_CLEAN = 5e-4  # of the range: the noise that is assumed where there is none
+_PRECISION = 1e-6  # of the range: what float32 can still resolve
+_QUANTILE_PIXELS = 30_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One channel's estimates, in the image's own units."""
+
+    noise: NoiseModel
+    """Its `read` includes the floor. With a noise map it is only that floor."""
+    level: float
+    """A typical intensity."""
+    unit: float
+    """The noise at that intensity."""
+    contrast: float
+    """The root mean square difference between neighbouring pixels, less the noise."""
+    degradation: Mapping[str, Any] = field(default_factory=dict)
+    """The degradation's fields that were left open, such as the camera's blur."""
+
+    @classmethod
+    def of(
+        cls, noise: Any, level: Any, unit: Any, contrast: Any, degradation: Any = ()
+    ) -> Estimate:
+        """Return the estimate that a recipe's table holds."""
+        return cls(
+            NoiseModel(**checked_noise(noise)),
+            check(level, "level", "float"),
+            check(unit, "unit", "float", least=1e-300),
+            check(contrast, "contrast", "float", least=0),
+            dict(degradation),
+        )
+
+    def completed(self, degradation: Degradation) -> Degradation:
+        """Return `degradation` with the estimated fields filled in."""
+        _, given = registry().unpack("degradation", degradation)
+        return registry().create(
+            "degradation", _remade(degradation, given | dict(self.degradation))
+        )
+
+    def spread(self, luma: Array, given: Array | None) -> float | Image:
+        """Return the noise in its own units, for pixels of this brightness or with this map."""
+        if given is not None:
+            known = np.where(np.isfinite(given), given, self.unit)
+            return as_image(np.maximum(known, self.noise.read) / self.unit)
+        if not self.noise.gain:
+            return self.noise.read / self.unit
+        gain, read, offset = self.noise.gain, self.noise.read, self.noise.offset
+        return NoiseModel(gain / self.unit, read / self.unit).map((luma - offset) / self.unit)
+
+
+def _remade(degradation: Any, fields: Mapping[str, Any]) -> Any:
+    known = {parameter.name for parameter in parameters(type(degradation))}
+    return (
+        replace(degradation, **fields)
+        if set(fields) <= known
+        else {"name": degradation.name, **fields}
+    )
+
+
+def estimate_channel(
+    planes: Planes, pixels: Sequence[Pixels], noise: Any, degradation: Degradation, facts: Sample
+) -> tuple[list[Estimate], Sequence[str]]:
+    """Return the estimates for a channel's components, and the degradation's notices.
+
+    `facts` lacks only its patches. Chroma takes the blur of the luma.
+    """
+    patches = [planes.components(np.where(p.saturated, np.nan, p.bands)) for p in pixels]
+    level, span, floor = _extent([planes.components(p.bands)[0] for p in pixels])
+    rounding = 1 / math.sqrt(12) if planes.dtype.kind in "ui" else 0
+    estimates = []
+    for component, row in enumerate(planes.to_components):
+        own, share = [patch[component] for patch in patches], float(np.linalg.norm(row))
+        maps = [None if p.noise is None else p.noise * share for p in pixels]
+        model = _noise(noise, own, share, component > 0)
+        silent = model.sd(level + span) <= floor and maps[0] is None
+        least = max(_CLEAN * span if silent else 0, rounding * share, floor)
+        model = replace(model, read=max(model.read, least))
+        unit = max(_extent([m for m in maps if m is not None])[0], float(model.sd(level)))
+        estimate = Estimate(model, 0.0 if component else level, unit, 0.0)
+        spreads = [
+            as_image(np.broadcast_to(estimate.spread(patch[0], given), patch[0].shape))
+            for patch, given in zip(patches, maps, strict=True)
+        ]
+        scaled = [as_image((patch - estimate.level) / unit) for patch in own]
+        if not component:
+            sample = replace(facts, patches=scaled, noise=spreads)
+            prepared = degradation.prepare(sample)
+            before, after = (
+                registry().unpack("degradation", d)[1] for d in (degradation, prepared)
+            )
+            filled = {key: value for key, value in after.items() if value is not before[key]}
+        estimates.append(
+            replace(estimate, contrast=_contrast(scaled, spreads) * unit, degradation=filled)
+        )
+    return estimates, prepared.notices(sample)
+
+
+def _noise(noise: Any, patches: Sequence[Array], share: float, chroma: bool) -> NoiseModel:
+    """Return a component's noise, of which the user's is for each band."""
+    if isinstance(noise, str):
+        model = estimate_noise(patches)
+        # Shot noise follows the luma, so its slope against the chroma means nothing.
+        return NoiseModel(read=float(model.sd(_extent(patches)[0]))) if chroma else model
+    if isinstance(noise, float):
+        return NoiseModel(read=noise * share)
+    if isinstance(noise, Mapping):
+        given = NoiseModel(**noise)
+        return NoiseModel(given.gain * share**2, given.read * share, given.offset)
+    return NoiseModel()
+
+
+def _extent(patches: Sequence[Array]) -> tuple[float, float, float]:
+    """Return the median, the range less outliers, and the least noise that float32 can serve."""
+    values = np.concatenate([np.empty(0), *(patch.ravel() for patch in patches)])
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return 0.0, 0.0, 1e-30
+    step = values.size // _QUANTILE_PIXELS | 1
+    low, median, high = np.quantile(values[::step], (0.001, 0.5, 0.999)).tolist()
+    whole = float(np.ptp(values))
+    return median, high - low or whole, _PRECISION * (whole or abs(median)) or 1e-30
+
+
+def _contrast(patches: Sequence[Image], spreads: Sequence[Image]) -> float:
+    total = count = 0.0
+    for patch, spread in zip(patches, spreads, strict=True):
+        for steps, sd in ((np.diff(patch, axis=0), spread[1:]), (np.diff(patch), spread[:, 1:])):
+            excess = steps * steps - 2 * sd * sd
+            known = np.isfinite(excess)
+            total, count = (
+                total + float(excess.sum(where=known, dtype=float)),
+                count + int(known.sum()),
+            )
+    return math.sqrt(max(total, 0) / max(count, 1))

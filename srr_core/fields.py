@@ -1,0 +1,156 @@
+"""A component's fields, described for forms and recipes, and checked when they are set."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+import os
+import types
+import typing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from srr_core.component import Component
+from srr_core.errors import SrrError
+
+COMPONENT_KINDS = ("degradation", "prior", "solver", "source")
+_SIMPLE = {bool: "bool", int: "int", float: "float", str: "str", Path: "path"}
+_WANTED = {"bool": "true or false", "int": "a whole number", "float": "a number", "str": "text"}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One field of a component."""
+
+    name: str
+    type: str
+    """One of "bool", "int", "float", "str", "choice", "path", "model" (a name or a file),
+    "picture" and "points", or the kind of component that it holds."""
+    default: Any = None
+    required: bool = False
+    doc: str = ""
+    least: float | None = None
+    most: float | None = None
+    choices: tuple[Any, ...] = ()
+    optional: bool = False
+    """Whether None is allowed."""
+    count: int | None = 1
+    """1 for a single value, else the length of its tuple, with None for any length."""
+
+    def checked(self, value: Any, create: typing.Callable[[str, Any], Component]) -> Any:
+        """Return `value` as the field's own type. `create` makes a component from a spec."""
+        if value is None and self.optional:
+            return None
+        if self.count == 1:
+            return self._one(value, create)
+        numeric = isinstance(value, np.ndarray) and self.type in _WANTED
+        values = list(value) if numeric or isinstance(value, list | tuple) else [value]
+        if self.count not in (None, len(values)):
+            raise SrrError(f"{self.name} takes {self.count} values, not {len(values)}")
+        return tuple(self._one(item, create) for item in values)
+
+    def _one(self, value: Any, create: typing.Callable[[str, Any], Component]) -> Any:
+        if isinstance(value, Missing):
+            raise SrrError(value.reason)
+        if self.type in COMPONENT_KINDS:
+            return create(self.type, value)
+        if self.type == "choice":
+            if isinstance(value, np.ndarray) or value not in self.choices:
+                raise self._refusal(value, "one of " + ", ".join(map(str, self.choices)))
+            return value
+        if self.type in ("int", "float"):
+            return self._number(value)
+        if self.type in ("bool", "str"):
+            if not isinstance(value, str if self.type == "str" else bool | np.bool_):
+                raise self._refusal(value, _WANTED[self.type])
+            return str(value) if self.type == "str" else bool(value)
+        if isinstance(value, str | os.PathLike):
+            named = self.type == "model" and isinstance(value, str) and not Path(value).is_file()
+            return value if named else Path(value)
+        if self.type in ("path", "model"):
+            raise self._refusal(value, "a file name")
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            raise self._refusal(value, "an array whose rows are of one length") from None
+        if array.dtype.kind not in "buif" or not array.ndim:
+            raise self._refusal(value, "an array of numbers or a file name")
+        return array
+
+    def _number(self, value: Any) -> float:
+        real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        if not real or not math.isfinite(value) or (self.type == "int" and value != int(value)):
+            raise self._refusal(value, _WANTED[self.type])
+        if (self.least is not None and value < self.least) or (
+            self.most is not None and value > self.most
+        ):
+            limits = (("at least", self.least), ("at most", self.most))
+            raise self._refusal(
+                value, " and ".join(f"{s} {n:g}" for s, n in limits if n is not None)
+            )
+        return int(value) if self.type == "int" else float(value)
+
+    def _refusal(self, value: Any, wanted: str) -> SrrError:
+        shown = " ".join(repr(value).split())
+        return SrrError(f"{self.name} must be {wanted}, not {shown[:40]}")
+
+
+@dataclass(frozen=True)
+class Missing:
+    """Stands in a recipe for a file or an array that is not at hand. Using it is an error."""
+
+    reason: str
+    record: dict[str, Any]
+    """What the recipe said of it."""
+
+
+@cache
+def parameters(cls: type[Component]) -> tuple[Parameter, ...]:
+    """Describe the fields of a component's class."""
+    if not dataclasses.is_dataclass(cls):
+        raise SrrError(f"{cls.__name__} is not a dataclass")
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return tuple(
+        _describe(field, hints[field.name]) for field in dataclasses.fields(cls) if field.init
+    )
+
+
+def _describe(field: dataclasses.Field[Any], hint: Any) -> Parameter:
+    members = _members(hint)
+    optional = type(None) in members
+    members = [member for member in members if member is not type(None)]
+    length: int | None = 1
+    if typing.get_origin(members[0]) is tuple:
+        items = typing.get_args(members[0])
+        length, members = None if items[-1] is Ellipsis else len(items), _members(items[0])
+    first, choices = members[0], ()
+    if set(members) == {str, Path}:
+        kind = "model"
+    elif typing.get_origin(first) is Annotated:
+        kind = first.__metadata__[0]
+    elif typing.get_origin(first) is Literal:
+        kind, choices = "choice", typing.get_args(first)
+    elif len(members) == 1 and isinstance(first, type) and issubclass(first, Component):
+        kind = first.kind
+    elif len(members) == 1 and first in _SIMPLE:
+        kind = _SIMPLE[first]
+    else:
+        raise SrrError(f"the field {field.name} has the type {hint}, which recipes cannot hold")
+    factory = field.default_factory
+    default = field.default if factory is dataclasses.MISSING else factory()
+    required = default is dataclasses.MISSING
+    told = {key: field.metadata[key] for key in ("doc", "least", "most") if key in field.metadata}
+    return Parameter(
+        field.name, kind, None if required else default, required,
+        choices=choices, optional=optional, count=length, **told,
+    )  # fmt: skip
+
+
+def _members(hint: Any) -> list[Any]:
+    union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+    return list(typing.get_args(hint)) if union else [hint]

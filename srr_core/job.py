@@ -1,0 +1,199 @@
+"""A run whose estimates are made: planes -> tiles -> a stitched result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import psutil
+
+from srr_core.context import Extra
+from srr_core.errors import SrrError
+from srr_core.grid import Grid
+from srr_core.kernels import compiling_note
+from srr_core.planes import Index, Planes
+from srr_core.pool import Task, work
+from srr_core.reading import Channel
+from srr_core.recipe import Recipe
+from srr_core.result import Result, Step, gathered
+from srr_core.stack import NonNegative
+from srr_core.tiles import Method, Plane, owned_slices
+
+Progress: TypeAlias = Callable[[Step], object]
+
+_STEPS = 1000
+_MOST_MISFIT = 1.3
+_FAINT_MISFIT = 0.05  # of the contrast: what does not matter, however little noise there is
+
+
+class Job:
+    """What `plan` returns. It can be run whole, or a region at a time."""
+
+    def __init__(
+        self, planes: Planes, recipe: Recipe, channel_axis: int | None, notices: Sequence[str],
+        tile: int | str | None, workers: int,
+    ) -> None:  # fmt: skip
+        self.planes, self.recipe, self.notices = planes, recipe, list(notices)
+        self.tile, self.workers, self._channel_axis = tile, workers, channel_axis
+        self.grid = Grid.of(planes.shape, recipe.scale, recipe.degradation.align)
+        size = len(planes.to_components)
+        self._channels = [
+            Channel(self.grid, estimates[0].completed(recipe.degradation), estimates)
+            for estimates in (
+                recipe.estimates[k : k + size] for k in range(0, len(recipe.estimates), size)
+            )
+        ]
+        prior = recipe.full_prior()
+        self._method = Method(
+            NonNegative((prior,)) if recipe.nonnegative and not planes.rgb else prior,
+            recipe.solver, recipe.uncertainty, recipe.nonnegative, recipe.remove_hot_pixels,
+        )  # fmt: skip
+        self._latest: Plane | None = None
+
+    def plane(self, index: Index) -> Plane:
+        """Return one plane, prepared. The latest is kept, so that a preview prepares only once."""
+        plane = self._latest
+        if plane is None or plane.index != index:
+            channel = self._channels[0 if self._channel_axis is None else index[self._channel_axis]]
+            self._latest = plane = Plane(self.planes, index, channel, self._method)
+        return plane
+
+    def run(self, progress: Progress | None = None) -> Result:
+        """Solve everything. `progress` is called on this thread, and cancels by raising."""
+        return _finish(self.steps(), progress)
+
+    def region(
+        self, index: Index, rows: range, cols: range, progress: Progress | None = None
+    ) -> Result:
+        """Solve some input rows and columns of one plane. It equals that part of the full run."""
+        return _finish(self.steps(index, rows, cols), progress)
+
+    def steps(
+        self, index: Index | None = None, rows: range | None = None, cols: range | None = None
+    ) -> Generator[Step, None, Result]:
+        """Do as `run` or `region`, as a generator that yields progress. Closing it cancels."""
+        region = replace(
+            self.grid, rows=rows or self.grid.rows, cols=cols or self.grid.cols
+        ).clipped(self.grid)
+        if 0 in region.shape:
+            raise SrrError("the region lies outside the image")
+        canvas = _Canvas(self, region, self.planes.leading if index is None else ())
+        indices: Iterable[Index] = (
+            np.ndindex(self.planes.leading) if index is None else [tuple(index)]
+        )
+        with closing(work(map(canvas.prepare, indices), self.workers)) as working:
+            yield Step(0, _STEPS)
+            for _ in working:
+                yield Step(min(int(canvas.done * _STEPS), _STEPS - 1), _STEPS, compiling_note())
+        yield Step(_STEPS, _STEPS)
+        return canvas.result()
+
+
+def _finish(steps: Generator[Step, None, Result], progress: Progress | None) -> Result:
+    with closing(steps):
+        while True:
+            try:
+                step = next(steps)
+            except StopIteration as end:
+                result: Result = end.value
+                return result
+            if progress:
+                progress(step)
+
+
+class _Canvas:
+    """The arrays of one run, into which its tasks write. No two write the same pixel."""
+
+    def __init__(self, job: Job, region: Grid, leading: tuple[int, ...]) -> None:
+        self._job, self._region, self._leading = job, region, leading
+        coarse = (*leading, *region.shape, *job.planes.samples)
+        fine = (*leading, *map(len, region.owned), *job.planes.samples)
+        needed = 4 * (math.prod(fine) * (1 + job.recipe.uncertainty) + math.prod(coarse))
+        if needed > (free := psutil.virtual_memory().available):
+            raise SrrError(
+                f"the result needs {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB are free; "
+                "crop the image or lower the scale"
+            )
+        self._image, self._residual = np.empty(fine, np.float32), np.empty(coarse, np.float32)
+        self._uncertainty = np.empty(fine, np.float32) if job.recipe.uncertainty else None
+        self._pixels = math.prod(leading) * math.prod(region.shape)
+        self._extras: dict[Index, dict[str, Extra]] = {}
+        self._notices: dict[Index, Sequence[str]] = {}
+        self._squares: list[tuple[float, float, int]] = []
+        self.done = 0.0
+
+    def prepare(self, index: Index) -> Task:
+        """Do a plane's whole-image step, and return its tiles."""
+        yield
+        plane, place = self._job.plane(index), index[: len(self._leading)]
+        prepared = plane.prepared[0]
+        self._notices[place] = prepared.notices
+        self._extras[place] = {name: self._shown(e, plane) for name, e in prepared.extras.items()}
+        return [
+            self._solve(plane, place, tile) for tile in plane.tiles(self._region, self._job.tile)
+        ]
+
+    def _shown(self, extra: Extra, plane: Plane) -> Extra:
+        """Return an extra on the region's own grid, and in the user's units."""
+        data: Any = extra.data
+        if extra.kind == "points":
+            data = np.reshape(data, (-1, 2)) - [span.start for span in self._region.owned]
+        elif extra.kind != "table":
+            data = data[owned_slices(self._job.grid, self._region)]
+        if extra.kind == "intensity":
+            luma = plane.channel.estimates[0]
+            data = (data * np.float64(luma.unit) + luma.level).astype(np.float32)
+        return Extra(extra.kind, data)
+
+    def _solve(self, plane: Plane, place: Index, tile: Grid) -> Task:
+        share, counted = math.prod(tile.shape) / self._pixels, 0.0
+        solving = plane.solve(tile)
+        try:
+            while True:
+                done = next(solving)
+                self.done, counted = self.done + (done - counted) * share, done
+                yield
+        except StopIteration as end:
+            piece = end.value
+        self.done += (1 - counted) * share
+        fine = (*place, *owned_slices(self._region, tile, self._region.owned))
+        self._image[fine] = piece.image
+        self._residual[*place, *self._region.slices(tile)] = piece.residual
+        if piece.uncertainty is None:
+            self._uncertainty = None
+        elif (uncertainty := self._uncertainty) is not None:
+            uncertainty[fine] = piece.uncertainty
+        luma, known = plane.channel.estimates[0], np.isfinite(piece.residual)
+        square = float(np.square(piece.residual).sum(where=known, dtype=float))
+        allowed = max(_MOST_MISFIT, _FAINT_MISFIT * luma.contrast / luma.unit)
+        self._squares.append((square, square / allowed**2, int(known.sum())))
+        return None
+
+    def result(self) -> Result:
+        """Return the stitched result."""
+        job, region = self._job, self._region
+        square, excess, count = map(math.fsum, zip(*self._squares, strict=True))
+        misfit = math.sqrt(square / max(count, 1))
+        notices = [
+            *job.notices,
+            *(n for place in sorted(self._notices) for n in self._notices[place]),
+        ]
+        if job.recipe.uncertainty and self._uncertainty is None:
+            notices.append("This prior has no calibrated error bars, so the result has none.")
+        if excess > count:
+            notices.append(
+                f"The result does not explain the observation: what is left over is {misfit:.1f} "
+                "times the noise. The PSF may be wrong, or the noise higher than was assumed."
+            )
+        down, across = (
+            float(region.centres(axis)[0]) + region.fine[axis].start - region.owned[axis].start
+            for axis in (0, 1)
+        )
+        return Result(
+            self._image, self._residual, self._uncertainty, job.recipe, region.scale, (down, across),
+            misfit, gathered(self._extras, self._leading), list(dict.fromkeys(notices)),
+        )  # fmt: skip

@@ -1,0 +1,60 @@
+"""A pool of threads for tasks that can be stopped, and that may give rise to more tasks."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import TypeAlias
+
+import psutil
+
+Task: TypeAlias = Generator[None, None, "Iterable[Task] | None"]
+"""Work that yields wherever it may be dropped, and returns the tasks that follow from it."""
+
+_PATIENCE = 0.05  # seconds between reports
+
+
+def default_workers() -> int:
+    """Return how many cores this process may use."""
+    process = psutil.Process()
+    allowed = (
+        len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    )
+    return int(min(allowed or 1, psutil.cpu_count(logical=False) or allowed or 1))
+
+
+def work(tasks: Iterator[Task], workers: int) -> Generator[None, None, None]:
+    """Run all tasks, yielding now and then on the caller's thread. Closing stops them.
+
+    Tasks that follow from others go first, and few wait at a time, so memory stays bounded.
+    """
+    stopped = threading.Event()
+
+    def run(task: Task) -> Iterable[Task]:
+        try:
+            while not stopped.is_set():
+                next(task)
+        except StopIteration as end:
+            return end.value or ()
+        return ()
+
+    pool = ThreadPoolExecutor(workers, "srr")
+    following: deque[Task] = deque()
+    running: set[Future[Iterable[Task]]] = set()
+    try:
+        while True:
+            while len(running) <= workers and (
+                task := following.popleft() if following else next(tasks, None)
+            ):
+                running.add(pool.submit(run, task))
+            if not running:
+                return
+            finished, running = wait(running, _PATIENCE, FIRST_COMPLETED)
+            for future in finished:
+                following.extend(future.result())
+            yield
+    finally:
+        stopped.set()
+        pool.shutdown(wait=False, cancel_futures=True)

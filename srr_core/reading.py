@@ -1,0 +1,138 @@
+"""From a rectangle of a plane to the data terms that are solved, one for each component."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from srr_core.arrays import Array, as_image
+from srr_core.context import Observation
+from srr_core.defects import lone_pixels
+from srr_core.estimates import Estimate
+from srr_core.grid import Grid
+from srr_core.interfaces import Degradation
+from srr_core.planes import Index, Pixels, Planes
+from srr_core.problem import DataTerm
+from srr_core.start import data_term
+
+_MOST_SIGNAL = 1e7  # noise units; past this, float32's own rounding is the noise
+
+
+@dataclass(frozen=True)
+class Channel:
+    """What all the frames of one channel share."""
+
+    grid: Grid
+    degradation: Degradation
+    estimates: Sequence[Estimate]
+    """One for each component: grey, or luma and two of chroma."""
+
+    @cached_property
+    def rim(self) -> tuple[int, int]:
+        """How many input pixels along a region's edge see past it.
+
+        They get no weight, and a plane is padded by as many. So the scene beyond a border is
+        solved for like any other, rather than taken to be a mirror image, which would ring.
+        """
+        slack = 0.5 if self.grid.align == "center" else 0
+        down, across = (
+            math.ceil(round(reach / scale - slack, 6))
+            for reach, scale in zip(
+                self.degradation.reach(self.grid.scale), self.grid.scale, strict=True
+            )
+        )
+        return down, across
+
+    @cached_property
+    def sharpest(self) -> float:
+        """The least share of a point's peak that the PSF puts in a neighbouring input pixel."""
+        down, across = (2 * rim + 2 for rim in self.rim)
+        grid = Grid.of((2 * down + 1, 2 * across + 1), self.grid.scale, self.grid.align)
+        point = np.zeros(grid.fine_shape, np.float32)
+        point[round(grid.centres(0)[down]), round(grid.centres(1)[across])] = 1
+        seen = np.pad(self.degradation.operator(grid).forward(point), 1)
+        row, col = np.unravel_index(seen.argmax(), seen.shape)
+        beside = (
+            max(seen[row - 1, col], seen[row + 1, col]),
+            max(seen[row, col - 1], seen[row, col + 1]),
+        )
+        return float(max(min(beside), 0) / max(seen[row, col], 1e-30))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One rectangle, ready to be solved. Its arrays cover all of it, past the plane's edges too."""
+
+    terms: Sequence[DataTerm]
+    units: Sequence[float]
+    """What 1 in each data term is in the image's units."""
+    valid: Array
+    lone: Array
+    """For each band, what was taken off lone bright pixels so that they do not ring."""
+    alpha: Array | None
+
+
+def read(
+    planes: Planes, index: Index, channel: Channel, grid: Grid, rim: tuple[int, int]
+) -> Reading:
+    """Read `grid`, giving no weight to `rim` pixels along its edges nor to what lies outside."""
+    inside = grid.clipped(channel.grid)
+    pixels = planes.read(index, inside.rows, inside.cols)
+    cut = grid.slices(inside)
+    padding = [(part.start, side - part.stop) for part, side in zip(cut, grid.shape, strict=True)]
+
+    def padded(image: Array) -> Array:
+        return np.pad(image, [(0, 0)] * (image.ndim - 2) + padding, "edge")
+
+    counts = np.zeros(grid.shape, bool)
+    counts[cut] = True
+    counts &= np.pad(
+        np.ones(np.subtract(grid.shape, 2 * np.array(rim)), bool), np.transpose([rim, rim])
+    )
+    shares = np.linalg.norm(planes.to_components, axis=1)
+    lone = _lone(pixels, planes, channel, shares[0])
+    components = planes.components(pixels.bands - lone)
+    terms, units = [], []
+    for values, estimate, share in zip(components, channel.estimates, shares, strict=True):
+        spread = estimate.spread(
+            components[0], None if pixels.noise is None else pixels.noise * share
+        )
+        values = values - estimate.level
+        unit = max(
+            estimate.unit, float(np.fmax.reduce(np.abs(values), None, initial=0)) / _MOST_SIGNAL
+        )
+        noise = padded(spread) if isinstance(spread, np.ndarray) else spread
+        terms.append(
+            data_term(grid, channel.degradation, padded(as_image(values / unit)), noise, counts)
+        )
+        units.append(unit)
+    alpha = None if pixels.alpha is None else padded(pixels.alpha)
+    return Reading(terms, units, padded(np.isfinite(components[0])), padded(lone), alpha)
+
+
+def _lone(pixels: Pixels, planes: Planes, channel: Channel, share: float) -> Array:
+    luma = channel.estimates[0]
+    given = None if pixels.noise is None else pixels.noise * share
+    spread = luma.spread(planes.components(pixels.bands)[0], given) / share
+    scaled = ((pixels.bands - luma.level) / luma.unit).clip(-1e30, 1e30)
+    return np.stack([lone_pixels(band, spread, channel.sharpest) for band in scaled]) * np.float64(
+        luma.unit
+    )
+
+
+def observation(planes: Planes, index: Index, channel: Channel, component: int) -> Observation:
+    """Return one component of a whole plane, as priors and data sources see it."""
+    estimate = channel.estimates[component]
+    return Observation(
+        channel.grid,
+        channel.degradation,
+        estimate.contrast / estimate.unit,
+        estimate.level,
+        estimate.unit,
+        lambda grid: read(planes, index, channel, grid, (0, 0)).terms[component],
+        "chroma" if component else "intensity",
+    )

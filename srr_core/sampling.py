@@ -1,0 +1,95 @@
+"""A bounded sample of an image, so that estimating costs the same however large it is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from srr_core.errors import SrrError
+from srr_core.planes import Index, Pixels, Planes
+
+_SIDE, _PATCHES, _MOST_FRAMES = 128, 16, 64
+_MOST_CHANNELS = 6
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+def sample(planes: Planes, indices: Sequence[Index], patches: int = _PATCHES) -> list[Pixels]:
+    """Return whole planes if they are small, and else patches spread over them all."""
+    height, width = planes.shape
+    budget = patches * _SIDE**2
+    if height * width * min(len(indices), 2) <= budget:
+        count = min(len(indices), budget // (height * width), _MOST_FRAMES)
+        frames = np.linspace(0, len(indices) - 1, count).round().astype(int)
+        return [planes.read(indices[k], range(height), range(width)) for k in frames]
+    down = min(height, max(_SIDE, _SIDE**2 // width))
+    across = min(width, _SIDE**2 // down)
+    found: list[Pixels] = []
+    # A lattice first. If much of the image is blank or masked, finer ones look for more.
+    for side in (1, 2, 4):
+        lattice = math.ceil(math.sqrt(patches)) * side
+        order = np.argsort(np.arange(lattice**2) * _GOLDEN % 1)
+        for turn, cell in enumerate(order):
+            top, left = (
+                round(k * room / max(lattice - 1, 1))
+                for k, room in zip(
+                    divmod(cell, lattice), (height - down, width - across), strict=True
+                )
+            )
+            index = indices[int((turn * _GOLDEN + 0.5) % 1 * len(indices))]
+            pixels = planes.read(index, range(top, top + down), range(left, left + across))
+            if np.fmax.reduce(pixels.bands, None) > np.fmin.reduce(pixels.bands, None):
+                found.append(pixels)
+            if len(found) == patches:
+                return found
+        if len(found) >= patches / 2:
+            break
+    return found or [pixels]
+
+
+def frames(planes: Planes, axis: int | None) -> list[list[Index]]:
+    """Return the planes of each channel."""
+    indices = list(np.ndindex(planes.leading))
+    if axis is None:
+        return [indices]
+    return [[index for index in indices if index[axis] == k] for k in range(planes.leading[axis])]
+
+
+def channel_axis_of(planes: Planes, given: int | None, estimates: int) -> int | None:
+    """Return the leading axis whose planes have estimates of their own.
+
+    With none given, it is the one that fits a recipe's `estimates`, or else a short one along
+    which the grain differs too much for frames of one series.
+    """
+    channels = estimates / len(planes.to_components)
+    if given is not None:
+        given += len(planes.image.shape) * (given < 0)
+        if not 0 <= given < len(planes.leading):
+            raise SrrError(
+                f"channel_axis must be one of the {len(planes.leading)} axes before the rows"
+            )
+    if estimates:
+        fitting = [a for a, n in enumerate(planes.leading) if n == channels and given in (a, None)]
+        if channels != 1 and not fitting:
+            raise SrrError(
+                f"the recipe's estimates are for {estimates} channels, which do not fit this image; "
+                "use the recipe without its estimates"
+            )
+        return None if channels == 1 else max(fitting, key=lambda axis: _disparity(planes, axis))
+    if given is not None:
+        return given
+    short = {
+        a: _disparity(planes, a) for a, n in enumerate(planes.leading) if 1 < n <= _MOST_CHANNELS
+    }
+    return max((axis for axis in short if short[axis] > 1.3), key=short.__getitem__, default=None)
+
+
+def _disparity(planes: Planes, axis: int) -> float:
+    """Return the ratio of the coarsest grain along `axis` to the finest."""
+    grains = []
+    for indices in frames(planes, axis):
+        steps = np.concatenate([np.diff(p.bands[0], 2).ravel() for p in sample(planes, indices, 4)])
+        steps = np.abs(steps[np.isfinite(steps)])
+        grains.append(float(np.sqrt(steps).mean()) ** 2 if steps.size else 0.0)
+    return max(grains) / max(min(grains), 1e-300)
