@@ -70,7 +70,7 @@ def measure_psf(
     if not good.any():
         counts = ", ".join(f"{fault.sum()} {name}" for name, fault in faults.items() if fault.any())
         raise SrrError(
-            f"No bead can be used ({counts}). Give a sparser, unsaturated field or a smaller radius."
+            f"No bead can be used ({counts}). Give a sparser or dimmer field, or a smaller radius."
         )
     total = np.sum([_centred(plane, peak, width, radius) for peak in peaks[good]], 0)
     distance = np.hypot(*np.indices(total.shape) - radius)
@@ -118,9 +118,7 @@ def _spots(plane: Image) -> tuple[Array, Array]:
             # The smoothing's own width comes off again.
             widths.append(math.sqrt(max(width**2 - 8 * math.log(2), 1)))
     if not peaks:
-        raise SrrError(
-            f"No beads were found. Give bright spots, at most {_WIDEST} pixels wide, on a dark ground."
-        )
+        raise SrrError(f"No beads were found. Give bright spots, at most {_WIDEST} pixels wide.")
     return np.array(peaks), np.array(widths)
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, ndimage
+from scipy import fft
 
 from srr_core.arrays import Array, Image, as_image
+from srr_core.terms import Filter
 
 _SIDE = 8
 _ENOUGH = 4096  # blocks; a smaller sample is cut into overlapping ones
@@ -95,11 +96,13 @@ def local_mean(plane: Image, window: Array, own: float = 1) -> Image:
 
     The result is NaN where the window holds none.
     """
+    radius, gather = len(window) // 2, Filter.separable(window, window)
+    padded = np.zeros(np.add(plane.shape, 2 * radius), np.float32)
+    inner, valid = np.s_[radius:-radius, radius:-radius], np.isfinite(plane)
 
-    def total(image: Image) -> Image:
-        rows = ndimage.correlate1d(image, window, 0, mode="constant")
-        return as_image(ndimage.correlate1d(rows, window, 1, mode="constant") - (1 - own) * image)
+    def total(values: Array) -> Image:
+        np.copyto(padded[inner], values, where=valid)
+        return gather(padded)[inner] - np.float32(1 - own) * padded[inner]
 
-    valid = np.isfinite(plane)
     with np.errstate(invalid="ignore"):
-        return as_image(total(as_image(np.where(valid, plane, 0))) / total(as_image(valid)))
+        return total(plane) / total(valid)

@@ -6,10 +6,11 @@ from srr_core.arrays import Array, Image, as_image
 from srr_core.kernels import compiled
 
 _LEAST_HEIGHT = 6  # noise standard deviations above the brightest neighbour
+_LEAST_PHOTONS = 20
 _LEAST_SHARE = 0.1  # even on a bare sensor, a pixel with dimmer neighbours than this stands alone
 
 
-def lone_pixels(plane: Array, sd: float | Array, sharpest: float) -> Image:
+def lone_pixels(plane: Array, sd: float | Array, sharpest: float, gain: float = 0) -> Image:
     """Return how far each lone bright pixel stands above its neighbours, and 0 elsewhere.
 
     A pixel is lone if it towers over the noise and over all the detail within 2 pixels, and its
@@ -24,30 +25,40 @@ def lone_pixels(plane: Array, sd: float | Array, sharpest: float) -> Image:
     sharpest
         The least share of a point's peak that the PSF puts in its brightest neighbour along each
         axis. It is about 0 for a bare sensor.
+    gain
+        The intensity of one photon, if known: a few of them in the dark are no defect.
     """
     padded = np.full(np.add(plane.shape, 4), np.nan, np.float32)
     np.copyto(padded[2:-2, 2:-2], plane, where=np.isfinite(plane))
     noise = as_image(np.broadcast_to(sd, plane.shape))
     excess = np.zeros(plane.shape, np.float32)
-    _find(padded, noise, max(float(sharpest), _LEAST_SHARE), excess)
+    _find(padded, noise, max(float(sharpest), _LEAST_SHARE), float(gain), excess)
     return excess
 
 
 @compiled
-def _find(padded: Array, noise: Array, share: float, excess: Array) -> None:
+def _find(padded: Array, noise: Array, share: float, gain: float, excess: Array) -> None:
+    width = excess.shape[1]
+    rises = np.empty(width, np.bool_)
     for row in range(excess.shape[0]):
-        above, here, below = padded[row + 1, 2:], padded[row + 2], padded[row + 3, 2:]
-        for col in range(excess.shape[1]):
+        above, below, sd = padded[row + 1, 2:], padded[row + 3, 2:], noise[row]
+        left, here, right = padded[row + 2, 1:], padded[row + 2, 2:], padded[row + 2, 3:]
+        for col in range(width):
             # A comparison with NaN is false, so a missing neighbour never objects.
-            bar = here[col + 2] - _LEAST_HEIGHT * noise[row, col]
-            near = (above[col] >= bar) | (below[col] >= bar)
-            if bar == bar and not (near | (here[col + 1] >= bar) | (here[col + 3] >= bar)):
-                window = padded[row : row + 5, col : col + 5]
-                excess[row, col] = _excess(window, noise[row, col], share)
+            bar = here[col] - np.float32(_LEAST_HEIGHT) * sd[col]
+            near = (
+                (above[col] >= bar) | (below[col] >= bar) | (left[col] >= bar) | (right[col] >= bar)
+            )
+            rises[col] = (bar == bar) & ~near
+        for col in range(width):
+            if rises[col]:
+                excess[row, col] = _excess(
+                    padded[row : row + 5, col : col + 5], sd[col], share, gain
+                )
 
 
 @compiled
-def _excess(window: Array, sd: float, share: float) -> float:
+def _excess(window: Array, sd: float, share: float, gain: float) -> float:
     """Judge the centre of a 5 x 5 window."""
     top, bottom, outer, inner, outers, inners = -np.inf, np.inf, 0.0, 0.0, 0, 0
     for row in range(5):
@@ -65,6 +76,8 @@ def _excess(window: Array, sd: float, share: float) -> float:
     peak, background = window[2, 2], outer / outers
     down, across = np.fmax(window[1, 2], window[3, 2]), np.fmax(window[2, 1], window[2, 3])
     halo = (down + across) / 2 - background
-    towers = peak - top > max(_LEAST_HEIGHT * sd, 2 * (top - bottom - 4 * sd))
+    towers = peak - top > max(
+        _LEAST_HEIGHT * sd, _LEAST_PHOTONS * gain, 2 * (top - bottom - 4 * sd)
+    )
     too_sharp = halo + 2 * sd < 0.6 * share * (peak - background)
     return float(peak - inner / inners) if towers and too_sharp else 0.0

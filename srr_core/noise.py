@@ -120,8 +120,8 @@ def _leak(instrument: Array, middle: Array, high: Array, guess: float, overlap: 
 
 
 def _credibility(blocks: Blocks) -> float:
-    """Return about 0 for a drawing, whose blocks are constant or hold edges, and else about 1."""
+    """Return 0 for a drawing, whose blocks are constant or hold edges, rising to 1 for the rest."""
     low, _, high = blocks.bands
     noisy = np.sum(1 / (1 + (low / high / 2) ** 8))
     doubt = min(blocks.flat, 0.05 * blocks.flat + 4 * blocks.overlap)
-    return float(1 / (1 + (doubt / (noisy + _TINY)) ** 4))
+    return float(np.clip(2 - doubt / (noisy + _TINY), 0, 1))

@@ -49,7 +49,7 @@ class Kernel(Degradation):
             if sample.pixel_size is None:
                 raise SrrError(
                     "The PSF's file states its pixel size, but the image's is unknown. "
-                    'Give the image\'s pixel size, or set the kernel\'s grid to "input" or "output".'
+                    'Give its pixel size, or set the kernel\'s grid to "input" or "output".'
                 )
             down, across = np.divide(self._source[1], sample.pixel_size)
             ready = replace(self, spacing=(float(down), float(across)))

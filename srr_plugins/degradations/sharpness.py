@@ -37,7 +37,7 @@ _TRANSPOSED = _ACROSS * _SIDE + _DOWN - 1
 def estimate_blur(
     patches: Sequence[Image], noise: Sequence[Image], layers: Mapping[str, Array] | None = None
 ) -> float:
-    """Return a low estimate of the optics' standard deviation, in pixels. With no detail it is 0."""
+    """Return a low estimate of the optics' standard deviation, in pixels; 0 with no detail."""
     features, weights = describe(patches, noise)
     if not weights.any():
         return 0.0

@@ -47,3 +47,9 @@ def test_a_tile_agrees_with_the_whole_two_pixels_in():
 @pytest.mark.parametrize("plane", [[[9.0]], [[0, 99, 0.0]], [[np.nan] * 5] * 5, [[np.inf] * 5] * 5])
 def test_too_few_neighbours_decide_nothing(plane):
     assert not lone_pixels(np.array(plane), 1, 0.3).any()
+
+
+def test_a_few_photons_in_the_dark_are_no_defect():
+    plane = 50.0 * np.random.default_rng(0).poisson(0.02, (64, 64))
+    plane[10, 10], plane[40, 40] = 400, 60000
+    assert np.argwhere(lone_pixels(plane, 17, 0.5, gain=50)).tolist() == [[40, 40]]
