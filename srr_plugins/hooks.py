@@ -6,7 +6,11 @@ from srr_plugins.degradations.camera import Camera
 from srr_plugins.degradations.kernel import Kernel
 from srr_plugins.degradations.microscope import Microscope
 from srr_plugins.gcrf.prior import Gcrf
+from srr_plugins.priors.robust import Lorentzian, Robust, Tikhonov, Welsch
+from srr_plugins.solvers.cg import ConjugateGradient
 from srr_plugins.solvers.chebyshev import Chebyshev
+from srr_plugins.solvers.fourier import Fourier
+from srr_plugins.solvers.gradient import GradientDescent
 
 
 @hookimpl
@@ -18,5 +22,12 @@ def srr_components() -> list[type[Component]]:
         Microscope,
         Bicubic,
         Gcrf,
+        Tikhonov,
+        Welsch,
+        Lorentzian,
+        Robust,
         Chebyshev,
+        ConjugateGradient,
+        GradientDescent,
+        Fourier,
     ]

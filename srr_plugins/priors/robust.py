@@ -1,0 +1,199 @@
+"""The smoothness priors of the thesis's chapter 3."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from srr_core import Context, Observation, Prepared, Prior, Schedule, Term, enlarge, parameter
+from srr_plugins.priors.derivatives import FIRST, SECOND
+from srr_plugins.priors.norms import fallen_to, weigh
+
+_STRENGTH = "The prior's weight against the data. Left open, it follows the noise and the image."
+_MAD_SIDE = 512  # input pixels, at the middle of the plane
+
+
+@dataclass(frozen=True)
+class Law:
+    """A default that is a power of the contrast over the noise, and of the scale."""
+
+    typical: float
+    """At a contrast of twice the noise, and a scale of 2."""
+    by_contrast: float
+    by_scale: float
+
+    def __call__(self, observation: Observation) -> float:
+        """Return the value for this observation."""
+        contrast = min(math.hypot(observation.contrast, 0.3), 1000)
+        scale = math.sqrt(observation.grid.area)
+        return float(
+            self.typical * (contrast / 2) ** self.by_contrast * (scale / 2) ** self.by_scale
+        )
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A prior's defaults, as fitted by `benchmarks/tune_robust.py`."""
+
+    strength: Law
+    half: Law
+    """The response, in units of the noise, at which the weight has fallen to a half."""
+    second: float
+    """The weight of second derivatives, against first ones."""
+    diagonal: float
+    """The weight of diagonal filters, against upright ones."""
+    opening: float
+    """How much larger `c` is in the first round. The energy is not convex, so it starts smooth."""
+
+    def shares(self) -> list[float]:
+        """Return the relative weight of each filter."""
+        return [
+            order * slant for order in (1, self.second) for slant in (1, 1, *[self.diagonal] * 2)
+        ]
+
+
+TUNINGS = {
+    "tikhonov": Tuning(Law(0.02, -1.6, 0), Law(1, 0, 0), 0.33, 0.7, 1),
+    "welsch": Tuning(Law(0.2, -1.3, 0), Law(0.7, 0.5, -0.7), 0.33, 0.8, 2),
+    "lorentzian": Tuning(Law(0.29, -1.3, 0), Law(0.5, 0.5, -0.7), 0.33, 0.8, 2),
+    "l1": Tuning(Law(0.3, -1.3, 0), Law(0.2, 0.5, -0.7), 0.33, 0.8, 2),
+}
+# The other norms take the defaults of the one whose tail is most like theirs.
+_KIN = {"huber": "l1", "geman-mcclure": "lorentzian"} | dict.fromkeys(
+    ("hampel", "andrews", "tukey"), "welsch"
+)
+_STEPS = Law(5, 0.3, 0.5)
+
+
+def _schedule(observation: Observation, rounds: int, effort: float) -> Schedule:
+    steps = round(effort * min(max(_STEPS(observation), 5), 24))
+    scale = observation.grid.scale
+    reach = 3 * max(scale) + 2 * max(observation.degradation.reach(scale)) + steps
+    return Schedule(rounds, steps, reach)
+
+
+@dataclass(frozen=True)
+class Tikhonov(Prior):
+    """Quadratic smoothness. It blurs edges, but is strictly linear for a given noise and strength."""
+
+    name = "tikhonov"
+
+    strength: float | None = parameter(None, doc=_STRENGTH, least=1e-6, most=1000)
+
+    def prepare(self, observation: Observation) -> Prepared:
+        """Settle the strength."""
+        return Prepared(
+            values={"strength": self.strength or TUNINGS[self.name].strength(observation)}
+        )
+
+    def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
+        """Return one round, long enough to converge."""
+        return _schedule(observation, rounds=1, effort=3)
+
+    def terms(self, context: Context) -> Sequence[Term]:
+        """Return the derivatives, with constant weights."""
+        strength = context.prepared.values["strength"] / context.noise**2
+        pairs = zip(FIRST + SECOND, TUNINGS[self.name].shares(), strict=True)
+        return [Term(derivative, strength * share) for derivative, share in pairs]
+
+
+@dataclass(frozen=True)
+class _MEstimator(Prior):
+    """A robust norm of the derivatives, minimised by reweighting."""
+
+    strength: float | None = parameter(None, doc=_STRENGTH, least=1e-6, most=1000)
+    c: float | None = parameter(
+        None,
+        doc="The slope, in units of the noise, past which an edge is spared. "
+        "Left open, it follows the rule.",
+        least=1e-3,
+        most=1e6,
+    )
+    rule: Literal["auto", "mad"] = parameter(
+        "auto",
+        doc="How an open c is chosen: from the noise and the contrast, or by the thesis's "
+        "median absolute deviation of the gradient.",
+    )
+    rounds: int = parameter(5, doc="How often the weights are renewed.", least=1, most=100)
+
+    @property
+    def _norm(self) -> str:
+        return self.name
+
+    @property
+    def _tuning(self) -> Tuning:
+        return TUNINGS[_KIN.get(self._norm, self._norm)]
+
+    def prepare(self, observation: Observation) -> Prepared:
+        """Settle the strength and `c`."""
+        c = self.c
+        if c is None and self.rule == "mad":
+            c = _deviation(observation)
+        c = c or self._tuning.half(observation) / fallen_to(self._norm, 0.5)
+        return Prepared(
+            values={"strength": self.strength or self._tuning.strength(observation), "c": c}
+        )
+
+    def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
+        """Return more steps for cleaner images and larger scales, which converge more slowly."""
+        return _schedule(observation, self.rounds, effort=1)
+
+    def terms(self, context: Context) -> Sequence[Term]:
+        """Return the derivatives, each weighted by the norm at the current estimate."""
+        values, noise, terms = context.prepared.values, context.noise, []
+        early = 1 - context.round / (self.rounds - 1) if self.rounds > 1 else 0
+        c = values["c"] * self._tuning.opening ** (early**2)
+        for derivative, share in zip(FIRST + SECOND, self._tuning.shares(), strict=True):
+            response, strength = derivative(context.estimate), values["strength"] * share
+            if isinstance(noise, np.ndarray):
+                weight = weigh(response / noise, self._norm, c, strength) / (noise * noise)
+            else:
+                weight = weigh(response, self._norm, c * noise, strength / noise**2)
+            terms.append(Term(derivative, weight))
+        return terms
+
+
+def _deviation(observation: Observation) -> float:
+    """Return 1.4826 times the median absolute deviation of the interpolated image's gradient."""
+    whole = observation.grid
+    rows, cols = (
+        span[max(len(span) - _MAD_SIDE, 0) // 2 :][:_MAD_SIDE] for span in (whole.rows, whole.cols)
+    )
+    data = observation.read(replace(whole, rows=rows, cols=cols))
+    fine = enlarge(np.where(data.weight > 0, data.observed, np.nan), data.grid)
+    slopes = np.concatenate([np.diff(fine, axis=axis).ravel() for axis in (0, 1)])
+    slopes = slopes[np.isfinite(slopes)]
+    return 1.4826 * float(np.median(np.abs(slopes - np.median(slopes)))) if slopes.size else 0
+
+
+@dataclass(frozen=True)
+class Welsch(_MEstimator):
+    """The thesis's prior: smooth, except across edges, which it leaves wholly alone."""
+
+    name = "welsch"
+
+
+@dataclass(frozen=True)
+class Lorentzian(_MEstimator):
+    """Smooth, and gentler across edges. The best of the priors that are not learned."""
+
+    name = "lorentzian"
+
+
+@dataclass(frozen=True)
+class Robust(_MEstimator):
+    """Smoothness under any other robust norm."""
+
+    name = "robust"
+
+    norm: Literal["l1", "huber", "hampel", "andrews", "geman-mcclure", "tukey"] = parameter(
+        "huber", doc="The norm. L1 is total variation, smoothed within c of zero."
+    )
+
+    @property
+    def _norm(self) -> str:
+        return self.norm
