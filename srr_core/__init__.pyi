@@ -72,3 +72,8 @@ from .result import Result as Result
 from .result import Step as Step
 from .simulate import degrade as degrade
 from .pool import default_workers as default_workers
+from .batch import BatchStep as BatchStep
+from .batch import Outcome as Outcome
+from .batch import run_files as run_files
+from .io.recipes import read_recipe as read_recipe
+from .io.recipes import write_recipe as write_recipe

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from srr_core.arrays import Array
 from srr_core.errors import SrrError
+from srr_core.io.image_file import ImageFile
 
 _SSIM_WINDOW = 11
 _PANEL = 1024
+_MOST_SURPLUS = 7  # Shrinking by up to 8 drops up to this many of the last rows and columns.
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,22 @@ def score(
     rmse = math.sqrt(squares / count)
     psnr = 20 * math.log10(peak / rmse) if rmse else math.inf
     return Scores(psnr, similarity / windows if windows else math.nan, rmse, peak)
+
+
+def common_part(image: ImageFile, other: ImageFile) -> ImageFile:
+    """Return `image` without the few last rows and columns that `other` lacks."""
+    rows, cols = map(min, image.plane_shape, other.plane_shape)
+    first = (..., slice(rows), slice(cols)) + (slice(None),) * image.color
+    surplus = np.subtract(image.plane_shape, other.plane_shape)
+    rest = [np.delete(x.pixels.shape, np.arange(2) + x.axes.index("Y")) for x in (image, other)]
+    if np.abs(surplus).max() > _MOST_SURPLUS or not np.array_equal(*rest):
+        raise SrrError(
+            f"its shape is {other.pixels.shape}, and the truth's is {image.pixels.shape}"
+        )
+    types = {x.pixels.dtype.name for x in (image, other)}
+    if types == {"uint8", "uint16"}:
+        raise SrrError("one image has 8 bits and the other 16; save both in the same units")
+    return replace(image, pixels=image.pixels[first])
 
 
 def side_by_side(panels: Mapping[str, Array], *, color: bool = False) -> Array:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import typer
 
-from srr_core.cli import train
+from srr_core.cli import plugins, run, tools, train
 from srr_core.errors import SrrError
 
 app = typer.Typer(
@@ -22,7 +22,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (train.train,):
+for _command in (
+    run.run,
+    tools.demo,
+    tools.gui,
+    tools.degrade,
+    tools.compare,
+    tools.psf,
+    train.train,
+    plugins.plugins,
+):
     app.command()(_command)
 
 

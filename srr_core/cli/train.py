@@ -3,15 +3,15 @@
 import contextlib
 import signal
 import threading
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import srr_core
+from srr_core.cli.options import Settings, with_settings
 from srr_core.cli.terminal import progress_bar, say, warn
 
 
@@ -26,33 +26,27 @@ def train(
     fresh: Annotated[bool, Option("--fresh", help="Start from nothing, not from a model.")] = False,
     seed: Annotated[int, Option(help="Seeds the random choices.")] = 0,
     shrink: Annotated[int, Option(help="Shrink noisy or soft originals by this factor.")] = 1,
-    settings: Annotated[list[str] | None, Option("--set", metavar="KIND.KEY=VALUE")] = None,
+    settings: Settings = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished model.")] = False,
 ) -> None:
     """Learn a prior's model from sharp images.
 
     Ctrl-C saves the model so far, and the same command goes on from there.
     """
-    specs: dict[str, Any] = {"prior": {"name": name}}
-    if degradation:
-        specs["degradation"] = {"name": degradation}
-    for setting in settings or ():
-        path, _, value = setting.partition("=")
-        kind, _, key = path.partition(".")
-        if kind not in ("prior", "degradation") or not key or not value:
-            raise srr_core.SrrError(
-                f"--set {setting}: say prior.KEY=VALUE or degradation.KEY=VALUE"
-            )
-        with contextlib.suppress(tomllib.TOMLDecodeError):
-            value = tomllib.loads(f"value = {value}")["value"]
-        specs.setdefault(kind, {"name": "camera"})[key] = value
+    recipe = with_settings(
+        srr_core.Recipe().changed(prior=name, degradation=degradation),
+        settings,
+        ("prior", "degradation"),
+    )
+    # Setting one of the camera's parameters asks for that camera, too.
+    chosen = degradation or recipe.degradation != srr_core.Recipe.degradation
     steps = srr_core.train(
-        specs["prior"],
+        recipe.prior,
         folders,
         output,
         minutes=minutes,
         scale=scale,
-        degradation=specs.get("degradation"),
+        degradation=recipe.degradation if chosen else None,
         noise=noise,
         fresh=fresh,
         seed=seed,

@@ -88,6 +88,11 @@ class ImageFile:
         """The number of values, over all planes and colours."""
         return math.prod(self.pixels.shape)
 
+    def packed_bits(self, dtype: np.dtype[Any]) -> int | None:
+        """Return the depth at which this is written as `dtype`, if that is less than the type's."""
+        bits: int | None = self.native.get("bits")
+        return bits if bits and dtype.kind == "u" and 0 < 8 * dtype.itemsize - bits < 8 else None
+
     def resampled(self, pixels: Array, scale: tuple[float, float]) -> ImageFile:
         """Return the same field of view in `pixels`, which are `scale` times as dense."""
 
@@ -114,6 +119,7 @@ class ImageFile:
         imagej = self.native.get("imagej", {})
         kept = {key: imagej[key] for key in imagej.keys() & _IMAGEJ_CALIBRATION}
         native = {"imagej": kept} if imagej else {}
+        native["orientation"] = self.native.get("orientation", 1)
         return replace(
             self, pixels=pixels, axes=axes, saturation=None, icc_profile=None, native=native
         )

@@ -162,4 +162,4 @@ def _upright(pixels: Array, orientation: int) -> Array:
         pixels = pixels[:, ::-1]
     if orientation in (3, 4, 7, 8):
         pixels = pixels[::-1]
-    return np.require(pixels, requirements="CW")
+    return np.require(pixels, requirements=["C", "W"])

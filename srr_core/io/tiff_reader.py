@@ -100,7 +100,7 @@ def _laid_out(stored: Unread, series: tifffile.TiffPageSeries, path: Path) -> Im
     if axes.count("Y") != 1 or axes.count("X") != 1:
         raise SrrError(f"its axes are {axes}, which name no image; save it with Y and X axes")
     samples = stored.shape[axes.index("S")] if "S" in axes else 1
-    colors = {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.MINISBLACK: 1}.get(model, -1)
+    colors = 3 if model == PHOTOMETRIC.RGB else 1 if model == PHOTOMETRIC.MINISBLACK else -1
     alpha = samples == colors + 1 and (extras[0] in _ALPHA if extras else colors == 3)
     color = "S" in axes and (alpha or samples == colors == 3)
     last = [axes.index(axis) for axis in ("YXS" if color else "YX")]
@@ -128,7 +128,9 @@ def _converted(series: tifffile.TiffPageSeries, path: Path) -> ImageFile:
             return as_rgb(picture)
 
     pixels = Unread((*series.shape[:2], 3), series.dtype, read)
-    return ImageFile(pixels, "YXS", notices=(f"{model} was converted to RGB.",))
+    return ImageFile(
+        pixels, "YXS", native={"axes": "YXS"}, notices=(f"{model} was converted to RGB.",)
+    )
 
 
 def _with_palette(image: ImageFile, colormap: Array, imagej: bool) -> ImageFile:
@@ -143,7 +145,7 @@ def _with_palette(image: ImageFile, colormap: Array, imagej: bool) -> ImageFile:
             return _inheriting(image, photometric=PHOTOMETRIC.PALETTE, colormap=colormap)
     shape = (*image.pixels.shape, 3)
     pixels = Unread(shape, table.dtype, lambda: table.take(image.pixels.read(), axis=0))
-    return ImageFile(pixels, image.axes + "S")
+    return ImageFile(pixels, image.axes + "S", native={"axes": image.axes + "S"})
 
 
 def _straightened(pixels: Array) -> Array:

@@ -42,12 +42,6 @@ def write_tiff(file: BinaryIO, image: ImageFile, *, as_ome: bool = False) -> Non
     )
 
 
-def packed_bits(image: ImageFile, dtype: np.dtype[Any]) -> int | None:
-    """Return the depth at which `image` is written as `dtype`, if that is less than the type's."""
-    bits: int | None = image.native.get("bits")
-    return bits if bits and dtype.kind == "u" and 0 < 8 * dtype.itemsize - bits < 8 else None
-
-
 def _layout(image: ImageFile, axes: str) -> dict[str, Any]:
     """Say how the samples are to be understood, so that tifffile never guesses from the shape."""
     pixels, native = image.pixels, image.native
@@ -63,7 +57,7 @@ def _layout(image: ImageFile, axes: str) -> dict[str, Any]:
     if "colormap" in native:
         fits = pixels.dtype.kind == "u" and native["colormap"].shape[1] == 256**pixels.itemsize
         options.update({"colormap": native["colormap"]} if fits else {"photometric": "minisblack"})
-    if bits := packed_bits(image, pixels.dtype):
+    if bits := image.packed_bits(pixels.dtype):
         options["bitspersample"] = bits
     return options
 

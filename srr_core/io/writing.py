@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,7 +17,9 @@ from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
 
 TIFF_SUFFIXES = (".tif", ".tiff")
+DTYPES = ("float32", "uint8", "uint16")
 _BLOCK = 1 << 20
+_CLIPPING_THAT_MATTERS = 1e-3
 
 
 def write_image(
@@ -41,6 +44,32 @@ def write_image(
             write_tiff(file, image, as_ome=path.stem.lower().endswith(".ome"))
 
 
+def write_text(path: Path, text: str, *, overwrite: bool = False) -> None:
+    """Write UTF-8 text, unless the file already holds just that."""
+    content = text.encode()
+    if not (path.is_file() and path.read_bytes() == content):
+        with replacing(path, overwrite=overwrite) as file:
+            file.write(content)
+
+
+class Guard:
+    """Knows the files that a command reads, by whatever name or link, and lets none be written."""
+
+    def __init__(self, inputs: Iterable[Path]) -> None:
+        self._inputs = {self._identity(path) for path in inputs if path.exists()}
+
+    def check(self, outputs: Iterable[Path]) -> None:
+        """Refuse any output that is an input."""
+        for path in outputs:
+            if path.exists() and self._identity(path) in self._inputs:
+                raise SrrError(f"{path} is an input, which is never overwritten; write elsewhere")
+
+    @staticmethod
+    def _identity(path: Path) -> object:
+        status = path.stat()  # Some network drives give every file the number 0.
+        return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+
+
 def check_format(path: Path, image: ImageFile) -> None:
     """Refuse a name whose format would lose part of `image`. Its pixels may be unread."""
     if path.suffix.lower() == ".png":
@@ -51,12 +80,12 @@ def check_format(path: Path, image: ImageFile) -> None:
         raise SrrError(f"cannot write {path.name}; end the name in .png or .tif")
 
 
-def check_free(path: Path, overwrite: bool) -> None:
+def check_free(path: Path, overwrite: bool, why: str = "") -> None:
     """Refuse to replace a file unless that was asked for."""
     if path.is_dir():
         raise SrrError(f"{path} is a folder; name a file")
     if not overwrite and path.exists():
-        raise SrrError(f"{path} exists; choose another name, or replace it with --overwrite")
+        raise SrrError(f"{path} exists{why}; choose another name, or replace it with --overwrite")
 
 
 @contextlib.contextmanager
@@ -81,6 +110,17 @@ def replacing(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
         raise SrrError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def converted(image: ImageFile, dtype: np.dtype[Any]) -> tuple[ImageFile, list[str]]:
+    """Return `image` in the type that it is to be written in, and notices of what that loses."""
+    bits, notices = image.packed_bits(dtype), []
+    pixels, clipped = cast(image.pixels, dtype, bits and 2**bits - 1)
+    if clipped >= _CLIPPING_THAT_MATTERS:
+        notices.append(f"{clipped:.1%} of the values were clipped; --dtype float32 keeps them.")
+    if dtype.kind != "f" and np.isnan(image.pixels.min()):
+        notices.append("Pixels with no data were written as 0; --dtype float32 keeps them NaN.")
+    return replace(image, pixels=pixels), notices
+
+
 def cast(values: Array, dtype: np.dtype[Any], top: float | None = None) -> tuple[Array, float]:
     """Return `values` as `dtype`, and the share of them that were clipped.
 
@@ -95,6 +135,6 @@ def cast(values: Array, dtype: np.dtype[Any], top: float | None = None) -> tuple
     for start in range(0, values.size, _BLOCK):
         block = np.rint(source[start : start + _BLOCK], dtype="f8" if dtype.itemsize > 2 else "f4")
         block[np.isnan(block)] = 0
-        clipped += np.count_nonzero(block < least) + np.count_nonzero(block > most)
+        clipped += int(np.count_nonzero(block < least) + np.count_nonzero(block > most))
         result[start : start + _BLOCK] = block.clip(least, most, out=block)
     return result.reshape(values.shape), clipped / values.size

@@ -1,0 +1,180 @@
+"""A batch before it runs: which images there are, where they go, and which are done."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from srr_core.batch_names import result_paths, split_name
+from srr_core.component import Component
+from srr_core.errors import SrrError
+from srr_core.estimates import Estimate
+from srr_core.fields import parameters
+from srr_core.io.finding import SUFFIXES, Places, find_images
+from srr_core.io.image_file import ImageFile
+from srr_core.io.reading import naming, open_images
+from srr_core.recipe import Recipe
+from srr_core.records import file_hash
+
+Sharing = Literal["auto", "shared", "separate"]
+_STAMP_FORMAT = "1"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides what a batch writes."""
+
+    recipe: Recipe
+    facts: Mapping[str, Any]
+    """Arguments of `super_resolve` that override what the files say, such as "pixel_size"."""
+    dtype: str | None
+    estimates: Sharing
+    labels: bool | None
+    residual: bool
+    extras: bool
+
+    def digest(self) -> str:
+        """Return text that differs whenever the settings or the files that they name do."""
+        rest = {key: value for key, value in vars(self).items() if key != "recipe"}
+        hashes = [file_hash(path) for path in files_of(self.recipe)]
+        text = f"{self.recipe.checked().to_toml()}{rest}{hashes}"
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+    def dtype_of(self, image: ImageFile) -> np.dtype[Any]:
+        """Return the type of an image's result."""
+        own = image.pixels.dtype
+        return np.dtype(self.dtype or ("float32" if own == np.float16 else own.name))
+
+    def group_of(self, image: ImageFile) -> Hashable | None:
+        """Return what the images that share their estimates with this one have in common."""
+        alone = self.estimates == "separate" or (self.estimates == "auto" and not image.pixel_size)
+        if alone or self.recipe.estimates:
+            return None
+        shape, axis = image.pixels.shape, image.channel_axis
+        channels = None if axis is None else (axis, shape[axis])
+        kind = (image.pixels.dtype.name, channels, image.color and shape[-1])
+        if self.estimates == "shared":
+            return kind
+        size = [f"{side:.3e}" for side in image.pixel_size or ()]
+        return (*kind, image.plane_shape, *size, repr(image.optics))
+
+
+@dataclass(frozen=True)
+class Item:
+    """One image of a batch. A TIFF may hold several."""
+
+    source: Path
+    number: int
+    """Which of the file's images, from 1."""
+    image: ImageFile
+    """With its pixels unread."""
+    output: Path
+
+    def stamp(self, digest: str) -> str:
+        """Return what its result says of the input and the settings that it was made from."""
+        return f"{_STAMP_FORMAT} {file_hash(self.source)} {self.number} {digest}"
+
+
+def items_of(
+    inputs: Places, output: str | os.PathLike[str], settings: Settings
+) -> tuple[list[Item], dict[Path, SrrError], bool]:
+    """Return the images, the files that cannot be opened, and whether `output` names a file."""
+    places = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    sources, target = find_images(places), Path(output).expanduser()
+    if not sources:
+        raise SrrError("give at least one file or folder")
+    lone = len(places) == 1 and Path(places[0]).expanduser().is_file()
+    as_file = not (target.is_dir() or os.fspath(output).endswith(("/", os.sep))) and (
+        target.suffix.lower() in SUFFIXES or target.is_file() or (lone and bool(target.suffix))
+    )
+    # A pattern such as **/* also finds the results of an earlier stretch.
+    inside = target.resolve()
+    sources = [s for s in sources if not s.resolve().is_relative_to(inside)] or sources
+    if as_file and len(sources) > 1:
+        raise SrrError(f"there are {len(sources)} inputs, so the output must be a folder")
+    found: list[tuple[Path, int, ImageFile]] = []
+    faults: dict[Path, SrrError] = {}
+    for source in sources:
+        try:
+            with naming(source):
+                images = enumerate(open_images(source), 1)
+            found += [(source, number, _calibrated(image, settings)) for number, image in images]
+        except SrrError as error:
+            faults[source] = error
+    if as_file:
+        paths = [_numbered(target, number) for _, number, _ in found]
+    else:
+        names = [_numbered(source, number) for source, number, _ in found]
+        tiff = [
+            "axes" in image.native or settings.dtype_of(image).kind != "u" for *_, image in found
+        ]
+        # A damaged file keeps its claim to a name, so that mending it renames no other result.
+        paths = result_paths([*names, *faults], tiff + [True] * len(faults), target)
+    return [Item(*item, path) for item, path in zip(found, paths, strict=False)], faults, as_file
+
+
+def finished(
+    items: Sequence[Item], settings: Settings, digest: str
+) -> tuple[dict[Path, Recipe], dict[Hashable, tuple[Estimate, ...]]]:
+    """Return the recipe of each result that is done, and the estimates that groups must keep."""
+    done: dict[Path, Recipe] = {}
+    shared: dict[Hashable, tuple[Estimate, ...]] = {}
+    for item in items:
+        with suppress(SrrError):  # A result that is absent or damaged is not done.
+            result = open_images(item.output)[0]
+            if result.stamp != item.stamp(digest):
+                continue
+            estimates = Recipe.from_toml(result.recipe).estimates if result.recipe else ()
+            group = settings.group_of(item.image)
+            if group is None or not estimates or shared.setdefault(group, estimates) == estimates:
+                done[item.output] = replace(settings.recipe, estimates=estimates)
+    return done, shared
+
+
+def files_of(recipe: Recipe) -> list[Path]:
+    """Return the files that a checked recipe reads, with the images in any folder that it names."""
+    paths = _paths(list(vars(recipe).values()))
+    return [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
+
+
+def made_from(result: Path, source: Path) -> bool:
+    """Return whether `result` is an image that was made from the very content of `source`."""
+    try:
+        return file_hash(source) in (open_images(result)[0].stamp or "").split()
+    except SrrError:
+        return False
+
+
+def _calibrated(image: ImageFile, settings: Settings) -> ImageFile:
+    size = settings.facts.get("pixel_size")
+    if size is None:
+        return image
+    old, density = image.pixel_size, image.resolution
+    if old and density:  # The file keeps its own unit, in which its other lengths are given.
+        density = density[0] * old[0] / size[0], density[1] * old[1] / size[1]
+        return replace(image, pixel_size=size, resolution=density)
+    imagej = {key: value for key, value in image.native.get("imagej", {}).items() if key != "unit"}
+    native = {**image.native, "imagej": imagej} if imagej else image.native
+    return replace(image, pixel_size=size, resolution=None, native=native)
+
+
+def _numbered(path: Path, number: int) -> Path:
+    stem, suffix = split_name(path)
+    return path if number == 1 else path.with_name(f"{stem}_image{number}{suffix}")
+
+
+def _paths(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, Component):
+        yield from _paths([getattr(value, field.name) for field in parameters(type(value))])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _paths(item)

@@ -1,0 +1,68 @@
+"""Where each result of a batch goes, so that no two collide."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from srr_core.io.writing import TIFF_SUFFIXES
+
+
+def split_name(path: Path) -> tuple[str, str]:
+    """Return a file's stem and suffix, counting ".ome.tif" as one suffix."""
+    length = len(path.suffix) + (4 if path.stem.lower().endswith(".ome") else 0)
+    return (path.name[:-length], path.name[-length:]) if length else (path.name, "")
+
+
+def beside(result: Path, ending: str) -> Path:
+    """Return the name of a file that goes with `result`, such as cells.residual.tif."""
+    return result.with_name(f"{split_name(result)[0]}.{ending}")
+
+
+def result_paths(sources: Sequence[Path], tiff: Sequence[bool], folder: Path) -> list[Path]:
+    """Name a result in `folder` for each source, as a TIFF where `tiff` says so and else a PNG.
+
+    Results keep their sources' stems. If sources in different folders share one, all results go
+    into subfolders like theirs. If sources in one folder do, the first to keep its format keeps
+    the stem, and the others add their old suffix (a_jpg.png) and if need be a number.
+    """
+    stems = [split_name(source)[0] for source in sources]
+    homes = [Path(os.path.abspath(source.parent)) for source in sources]  # noqa: PTH100
+    places = {(_folded(stem), home) for stem, home in zip(stems, homes, strict=True)}
+    folders = [folder] * len(sources)
+    if len(places) > len({stem for stem, _ in places}):
+        levels = zip(*(home.parts for home in homes), strict=False)
+        common = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+        folders = [folder.joinpath(*home.parts[max(common, 1) :]) for home in homes]
+    suffixes = [_suffix(source, as_tiff) for source, as_tiff in zip(sources, tiff, strict=True)]
+    wanted = [place / stem for place, stem in zip(folders, stems, strict=True)]
+    demand = Counter(_folded(base) for base in wanted)
+    taken: set[str] = set()
+    paths = []
+    for source, base, suffix in zip(sources, wanted, suffixes, strict=True):
+        first, converted = str(base), not source.name.lower().endswith(suffix.lower())
+        if _folded(base) in taken or (converted and demand[_folded(base)] > 1):
+            first += f"_{source.suffix[1:]}"
+        name, number = first, 1
+        # A made-up name also avoids every name that another source has a better claim to.
+        while _folded(name) in taken or (name != str(base) and _folded(name) in demand):
+            number += 1
+            name = f"{first}_{number}"
+        taken.add(_folded(name))
+        paths.append(Path(name + suffix))
+    return paths
+
+
+def _suffix(source: Path, tiff: bool) -> str:
+    if not tiff:
+        return ".png"
+    return split_name(source)[1] if source.suffix.lower() in TIFF_SUFFIXES else ".tif"
+
+
+def _folded(name: str | Path) -> str:
+    """Return `name` as the file systems of macOS and Windows compare it."""
+    return unicodedata.normalize("NFC", str(name)).casefold()

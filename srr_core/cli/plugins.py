@@ -1,0 +1,77 @@
+"""`srr plugins`."""
+
+import inspect
+import textwrap
+from typing import Annotated, Any
+
+from typer import Argument
+
+import srr_core
+from srr_core.cli.terminal import say, warn
+from srr_core.errors import SrrError
+
+_TYPES = {
+    "bool": "true or false",
+    "int": "whole number",
+    "float": "number",
+    "str": "text",
+    "path": "file or folder",
+    "model": "name or file",
+    "picture": "image file",
+    "points": "points file",
+}
+
+
+def plugins(
+    name: Annotated[
+        str | None, Argument(help="A component or a kind, to describe in full.", show_default=False)
+    ] = None,
+) -> None:
+    """List degradations, priors, solvers and sources."""
+    from srr_core.fields import COMPONENT_KINDS
+
+    registry = srr_core.registry()
+    every = [cls for kind in COMPONENT_KINDS for cls in registry.classes(kind).values()]
+    shown = [cls for cls in every if name in (None, cls.name, cls.kind, f"{cls.kind}s")]
+    for fault in registry.faults:
+        warn(f"warning: {fault}")
+    if not shown:
+        names = ", ".join(cls.name for cls in every)
+        raise SrrError(f"there is no component named {name!r}; choose from {names}")
+    for index, cls in enumerate(shown):
+        if not index or cls.kind != shown[index - 1].kind:
+            say("\n" * bool(index) + f"{cls.kind}s")
+        summary = (inspect.getdoc(cls) or "").partition("\n")[0]
+        owner = registry.origins[cls][0]
+        say(f"  {cls.name:<12} {summary}" + f" (from {owner})" * (owner != "napari-srr"))
+        fields = srr_core.parameters(cls)
+        if name is None and fields:
+            say(_wrapped(", ".join(f"{field.name}{_default(field)}" for field in fields), 15))
+        for field in fields if name else ():
+            say(f"    {field.name}{_default(field)}  ({_accepted(field)})")
+            if field.doc:
+                say(_wrapped(field.doc, 8))
+    if name is None:
+        say("\n`srr plugins NAME` describes the parameters; `--set prior.KEY=VALUE` sets one.")
+
+
+def _default(field: "srr_core.Parameter") -> str:
+    def spelt(value: Any) -> str:
+        if isinstance(value, tuple):
+            return f"[{','.join(map(spelt, value))}]"
+        return str(value).lower() if isinstance(value, bool) else str(getattr(value, "name", value))
+
+    return "" if field.default is None else f"={spelt(field.default)}"
+
+
+def _accepted(field: "srr_core.Parameter") -> str:
+    words = [" | ".join(map(str, field.choices)) or _TYPES.get(field.type, field.type)]
+    if field.count != 1:
+        words.append(f"a list of {field.count}" if field.count else "one or a list")
+    limits = (("at least", field.least), ("at most", field.most))
+    words += [f"{word} {limit:g}" for word, limit in limits if limit is not None]
+    return ", ".join(words + ["required"] * field.required)
+
+
+def _wrapped(text: str, indent: int) -> str:
+    return textwrap.fill(text, 100, initial_indent=" " * indent, subsequent_indent=" " * indent)

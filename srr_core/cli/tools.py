@@ -1,0 +1,167 @@
+"""The small commands: `srr demo`, `gui`, `degrade`, `compare` and `psf`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import srr_core
+from srr_core.cli import options
+from srr_core.cli.terminal import progress_bar, say
+from srr_core.errors import SrrError
+
+
+def demo(
+    output: options.Output = Path("srr-demo.png"), overwrite: options.Overwrite = False
+) -> None:
+    """Run on a sample, and write a before-and-after picture."""
+    from srr_core.demo import write_demo
+
+    with progress_bar() as show:
+        scores = write_demo(output, overwrite, lambda s: show(s.done / s.total, s.note))
+    for name, scored in scores.items():
+        say(f"{name}: {scored.psnr:.2f} dB, SSIM {scored.ssim:.3f}")
+    say(f"Wrote {output}")
+
+
+def gui(file: Annotated[Path | None, Argument(help="An image to open.")] = None) -> None:
+    """Open napari with the Super-resolve widget."""
+    image = None if file is None else srr_core.read_image(file)
+    try:
+        import napari
+        import qtpy  # noqa: F401 - fails if there is no Qt
+    except ImportError as error:
+        raise SrrError(
+            "napari is missing; install it with: pip install 'napari-srr[gui]'"
+        ) from error
+    viewer = napari.Viewer()
+    if file and image:
+        spatial = len(image.axes) - image.color - (image.channel_axis is not None)
+        viewer.add_image(
+            image.pixels[..., [0, 0, 0, 1]]
+            if image.color and image.pixels.shape[-1] == 2
+            else image.pixels,
+            rgb=image.color,
+            channel_axis=image.channel_axis,
+            name=list(image.channel_names) or file.stem,
+            scale=image.pixel_size and (1,) * (spatial - 2) + image.pixel_size,
+            units=image.pixel_size and ("pixel",) * (spatial - 2) + ("µm", "µm"),
+        )
+    viewer.window.add_plugin_dock_widget("napari-srr", "Super-resolve")
+    napari.run()
+
+
+def degrade(
+    source: Annotated[Path, Argument(help="A sharp image.")],
+    output: options.Output,
+    scale: Annotated[str, Option(metavar="N", help="From 1 to 8, or DOWNxACROSS.")],
+    degradation: options.Degradation = None,
+    noise: Annotated[
+        str, Option(metavar="SD", help="In the image's units, or a map's file.")
+    ] = "0",
+    settings: options.Settings = None,
+    seed: Annotated[int, Option(min=0, help="Seeds the noise.")] = 0,
+    dtype: options.Dtype = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Simulate an observation: blur, coarser pixels, noise."""
+    import numpy as np
+
+    from srr_core.batch_items import files_of
+    from srr_core.choices import check
+    from srr_core.io.writing import DTYPES, Guard, check_free, converted
+
+    recipe = srr_core.Recipe(options.one_or_two(scale, "--scale"))
+    recipe = recipe.changed(degradation=degradation, noise=options.number_or_text(noise))
+    recipe = options.with_settings(recipe, settings, ("degradation", "noise")).checked()
+    check(dtype, "dtype", "choice", choices=DTYPES, optional=True)
+    Guard([source, *files_of(recipe)]).check([output])
+    check_free(output, overwrite)
+    image = srr_core.read_image(source)
+    pixels = srr_core.degrade(
+        image.pixels,
+        recipe.scale,
+        degradation=recipe.degradation,
+        noise=recipe.noise,
+        rng=seed,
+        color=image.color,
+        pixel_size=image.pixel_size,
+    )
+    coarse = image.resampled(pixels, (1 / recipe.scale[0], 1 / recipe.scale[1]))
+    coarse, notices = converted(coarse, np.dtype(dtype or image.pixels.dtype))
+    srr_core.write_image(output, coarse, overwrite=overwrite)
+    say("\n".join([f"{source} -> {output}", *(f"  note: {notice}" for notice in notices)]))
+
+
+def compare(
+    truth: Annotated[Path, Argument(help="The sharp original.")],
+    images: Annotated[list[Path], Argument(help="Results to score against it.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="A side-by-side picture.")
+    ] = None,
+    border: Annotated[int, Option(help="Pixels to leave out at each edge.")] = 0,
+    peak: Annotated[
+        float | None,
+        Option(help="The range of values.  [default: 255 for 8 bits, else the truth's]"),
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Print PSNR, SSIM and RMSE against a known truth."""
+    from srr_core.compare import common_part
+    from srr_core.io.reading import naming
+    from srr_core.io.writing import Guard
+
+    Guard([truth, *images]).check([output] if output else [])
+    original = srr_core.read_image(truth)
+    pictures = [srr_core.read_image(path) for path in images]
+    for path, picture in zip(images, pictures, strict=True):
+        with naming(path):
+            original = common_part(original, picture)
+    panels = {f"{truth.name} (truth)": original.pixels}
+    say(f"{'PSNR, dB':>8}  {'SSIM':>6}  {'RMSE':>9}  image")
+    for number, (path, picture) in enumerate(zip(images, pictures, strict=True), 1):
+        pixels = common_part(picture, original).pixels
+        found = srr_core.score(
+            original.pixels, pixels, color=original.color, peak=peak, border=border
+        )
+        say(f"{found.psnr:8.2f}  {found.ssim:6.4f}  {found.rmse:9.4g}  {path}")
+        panels[f"{number}. {path.name}: {found.psnr:.2f} dB"] = pixels
+    say("Over {1} x {0} pixels, with a peak of {2:g}.".format(*original.plane_shape, found.peak))
+    if output:
+        shown = srr_core.side_by_side(panels, color=original.color)
+        srr_core.write_image(output, srr_core.ImageFile(shown, "YXS"), overwrite=overwrite)
+        say(f"Wrote {output}")
+
+
+def psf(
+    beads: Annotated[Path, Argument(help="An image or a z-stack of beads.")],
+    output: options.Output,
+    channel: Annotated[
+        int | None, Option(help="Which channel, from 1, if there are several.")
+    ] = None,
+    radius: Annotated[
+        int | None, Option(help="In pixels.  [default: from the beads' width]")
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Measure a PSF from beads, for --degradation kernel."""
+    from srr_core.io.reading import luma, naming
+    from srr_core.io.writing import Guard
+
+    Guard([beads]).check([output])
+    image = srr_core.read_image(beads)
+    pixels, axis = luma(image.pixels) if image.color else image.pixels, image.channel_axis
+    count = 1 if axis is None else pixels.shape[axis]
+    if (channel is None and count > 1) or channel not in (None, *range(1, count + 1)):
+        raise SrrError(f"{beads} has {count} channel(s); give a --channel from 1 to {count}")
+    if axis is not None:
+        pixels = pixels.take((channel or 1) - 1, axis)
+    with naming(beads):
+        stack = pixels.reshape(-1, *image.plane_shape)
+        measured = srr_core.measure_psf(stack, radius=radius, saturation=image.saturation)
+    made = srr_core.ImageFile(measured, pixel_size=image.pixel_size)
+    srr_core.write_image(output, made, overwrite=overwrite)
+    grid = "" if image.pixel_size else " --set degradation.grid=input"
+    say(f"Wrote {output}, {len(measured)} pixels a side. To use it:")
+    say(f"  --degradation kernel --set {shlex.quote(f'degradation.psf={output}')}{grid}")

@@ -1,0 +1,43 @@
+"""Recipes in files of their own, and in the results that they made."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from srr_core.errors import SrrError
+from srr_core.io.finding import SUFFIXES
+from srr_core.io.reading import naming, open_images
+from srr_core.io.writing import write_text
+from srr_core.recipe import Recipe
+
+_LARGEST = 1 << 25
+
+
+def read_recipe(path: str | os.PathLike[str], *folders: Path) -> Recipe:
+    """Read a TOML recipe, or the one in a result's metadata.
+
+    Files that it names are looked for beside it, in the working folder, and in `folders`.
+    """
+    path = Path(path)
+    with naming(path):
+        text = open_images(path)[0].recipe if path.suffix.lower() in SUFFIXES else _text(path)
+        if text is None:
+            raise SrrError("it holds no recipe; give a result of srr, or a TOML file")
+        return Recipe.from_toml(text, [path.parent, Path(), *folders])
+
+
+def write_recipe(path: str | os.PathLike[str], recipe: Recipe, *, overwrite: bool = False) -> None:
+    """Save a recipe as TOML."""
+    write_text(Path(path), recipe.to_toml(), overwrite=overwrite)
+
+
+def _text(path: Path) -> str:
+    try:
+        if path.stat().st_size > _LARGEST:
+            raise SrrError(f"a recipe is under {_LARGEST >> 20} MB; give a result or a TOML file")
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise SrrError(str(error.strerror).lower()) from error
+    except UnicodeDecodeError as error:
+        raise SrrError("a recipe is TOML in UTF-8; save it with that encoding") from error
