@@ -38,7 +38,7 @@ class Options(TypedDict, total=False):
     uncertainty: bool | None
     nonnegative: bool | None
     remove_hot_pixels: bool | None
-    channel_axis: int | None
+    channel_axis: int | str | None
     saturation: float | None
     optics: Sequence[Mapping[str, Any]] | None
     recipe: Recipe | None
@@ -74,9 +74,9 @@ def super_resolve(
             Of the input, in micrometres.
         uncertainty, nonnegative, remove_hot_pixels : bool
             Whether to give error bars, to allow no negative values, and to drop lone bright pixels.
-        channel_axis : int
-            The leading axis whose planes each get their own noise and blur. By default, an axis
-            of up to 6 planes whose noise clearly differs.
+        channel_axis : "auto", int or None
+            The leading axis whose planes each get their own noise and blur. With None all planes
+            share them. "auto" looks for an axis of up to 6 planes whose noise clearly differs.
         saturation : float
             The value at which pixels clip. By default, the largest of an integer type.
         optics : list of mappings
@@ -108,6 +108,9 @@ def plan(image: Any, scale: Any = None, **options: Unpack[Options]) -> Job:
         samples = [sample(planes, indices) for indices in frames(planes, axis)]
         recipe, told = _estimated(recipe, planes, samples, options)
         notices += told
+    else:
+        for channel, luma in enumerate(recipe.estimates[:: len(planes.to_components)]):
+            notices += luma.completed(recipe.degradation).notices(_facts(recipe, channel, options))
     return Job(planes, recipe, axis, notices, tile, workers or default_workers())
 
 
@@ -159,9 +162,9 @@ def _recipe(scale: Any, options: Options) -> tuple[Recipe, list[str]]:
     return recipe, [told] if stale else []
 
 
-def _axis(options: Options) -> int | None:
-    axis: int | None = check(options.get("channel_axis"), "channel_axis", "int", optional=True)
-    return axis
+def _axis(options: Options) -> int | str | None:
+    axis = options.get("channel_axis", "auto")
+    return axis if axis == "auto" else check(axis, "channel_axis", "int", optional=True)
 
 
 def _planes(image: Any, recipe: Recipe, options: Options) -> Planes:
@@ -170,21 +173,21 @@ def _planes(image: Any, recipe: Recipe, options: Options) -> Planes:
     return Planes(image, options.get("color"), recipe.mask, noise, saturation)
 
 
+def _facts(recipe: Recipe, channel: int, options: Options) -> Sample:
+    """Return what is known of a channel without looking at its pixels."""
+    size, optics = options.get("pixel_size"), options.get("optics") or ()
+    pixel_size = None if size is None else pair(size, "pixel_size", least=1e-9)
+    return Sample(
+        (), (), recipe.scale, channel, pixel_size, optics[channel] if channel < len(optics) else {}
+    )
+
+
 def _estimated(
     recipe: Recipe, planes: Planes, samples: Sequence[Sequence[Pixels]], options: Options
 ) -> tuple[Recipe, list[str]]:
-    size, optics = options.get("pixel_size"), options.get("optics") or ()
-    pixel_size = None if size is None else pair(size, "pixel_size", least=1e-9)
     estimates, notices = [], []
     for channel, pixels in enumerate(samples):
-        facts = Sample(
-            (),
-            (),
-            recipe.scale,
-            channel,
-            pixel_size,
-            optics[channel] if channel < len(optics) else {},
-        )
+        facts = _facts(recipe, channel, options)
         found, told = estimate_channel(planes, pixels, recipe.noise, recipe.degradation, facts)
         estimates += found
         notices += told

@@ -69,7 +69,7 @@ def checked_reference(reference: Any) -> Any:
 
 
 def with_reference(prior: Prior, reference: Any) -> Prior:
-    """Hand a checked reference to the prior if it takes a source, and else to a cloner around it."""
+    """Hand a checked reference to the prior if it takes a source, or to a cloner around it."""
     if reference is None:
         return prior
     source: Spec = reference

@@ -186,8 +186,8 @@ class _Canvas:
             notices.append("This prior has no calibrated error bars, so the result has none.")
         if excess > count:
             notices.append(
-                f"The result does not explain the observation: what is left over is {misfit:.1f} "
-                "times the noise. The PSF may be wrong, or the noise higher than was assumed."
+                "The result does not explain the observation: what is left over is "
+                f"{misfit:.1f} times the noise. The PSF may be wrong, or the noise too low."
             )
         down, across = (
             float(region.centres(axis)[0]) + region.fine[axis].start - region.owned[axis].start

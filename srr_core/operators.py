@@ -117,7 +117,8 @@ class Sampler(Operator):
     def _run(self, image: Array, coarse: Array, out: Array) -> None:
         kernels.sample(
             image, coarse, out, image is not _NOTHING, out is not _NOTHING,
-            self._row_offsets, self._row_values, self._table, self._turned, self._lead, self._anchors,
+            self._row_offsets, self._row_values,
+            self._table, self._turned, self._lead, self._anchors,
         )  # fmt: skip
 
 

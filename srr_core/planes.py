@@ -1,4 +1,4 @@
-"""An input array as a set of planes, of which any rectangle can be read without touching the rest."""
+"""An input array as planes, of which any rectangle can be read without touching the rest."""
 
 from __future__ import annotations
 

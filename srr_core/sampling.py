@@ -11,7 +11,7 @@ from srr_core.errors import SrrError
 from srr_core.planes import Index, Pixels, Planes
 
 _SIDE, _PATCHES, _MOST_FRAMES = 128, 16, 64
-_MOST_CHANNELS = 6
+_MOST_CHANNELS, _MOST_DISPARITY = 6, 1.3
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -56,33 +56,32 @@ def frames(planes: Planes, axis: int | None) -> list[list[Index]]:
     return [[index for index in indices if index[axis] == k] for k in range(planes.leading[axis])]
 
 
-def channel_axis_of(planes: Planes, given: int | None, estimates: int) -> int | None:
+def channel_axis_of(planes: Planes, given: int | str | None, estimates: int) -> int | None:
     """Return the leading axis whose planes have estimates of their own.
 
-    With none given, it is the one that fits a recipe's `estimates`, or else a short one along
-    which the grain differs too much for frames of one series.
+    For "auto" it is the one that fits a recipe's `estimates`, or else a short one along which the
+    grain differs too much for frames of one series.
     """
-    channels = estimates / len(planes.to_components)
-    if given is not None:
-        given += len(planes.image.shape) * (given < 0)
-        if not 0 <= given < len(planes.leading):
-            raise SrrError(
-                f"channel_axis must be one of the {len(planes.leading)} axes before the rows"
-            )
+    axes = list(range(len(planes.leading))) if given == "auto" else []
+    if isinstance(given, int):
+        axes = [given + len(planes.image.shape) * (given < 0)]
+        if not 0 <= axes[0] < len(planes.leading):
+            raise SrrError(f"channel_axis must be one of the {len(planes.leading)} leading axes")
+    if estimates == len(planes.to_components):
+        return None
     if estimates:
-        fitting = [a for a, n in enumerate(planes.leading) if n == channels and given in (a, None)]
-        if channels != 1 and not fitting:
+        axes = [a for a in axes if planes.leading[a] * len(planes.to_components) == estimates]
+        if not axes:
             raise SrrError(
-                f"the recipe's estimates are for {estimates} channels, which do not fit this image; "
-                "use the recipe without its estimates"
+                f"the recipe's estimates are for {estimates} channels, which do not fit this "
+                "image; use the recipe without its estimates"
             )
-        return None if channels == 1 else max(fitting, key=lambda axis: _disparity(planes, axis))
-    if given is not None:
-        return given
-    short = {
-        a: _disparity(planes, a) for a, n in enumerate(planes.leading) if 1 < n <= _MOST_CHANNELS
-    }
-    return max((axis for axis in short if short[axis] > 1.3), key=short.__getitem__, default=None)
+    elif given == "auto":
+        short = [axis for axis in axes if 1 < planes.leading[axis] <= _MOST_CHANNELS]
+        axes = [axis for axis in short if _disparity(planes, axis) > _MOST_DISPARITY]
+    if len(axes) > 1:
+        return max(axes, key=lambda axis: _disparity(planes, axis))
+    return axes[0] if axes else None
 
 
 def _disparity(planes: Planes, axis: int) -> float:

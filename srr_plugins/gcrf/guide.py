@@ -24,7 +24,7 @@ from srr_core import (
 )
 
 STRIDE = 4
-"""A regressor sees images whose sides, and whose place on the output grid, are multiples of this."""
+"""A regressor sees images whose edges lie on multiples of this, on the output grid."""
 
 CONTRAST, PULL, DATA_WEIGHT, RATIO = range(4)
 """The guide's first channels. From RATIO on, they have no units."""

@@ -32,19 +32,21 @@ def _channel(guide: Tensor, index: int) -> Tensor:
 
 
 class Conv(nn.Module):
-    """A convolution whose kernel is stored as a matrix, which is what Muon optimises."""
+    """A convolution whose kernel is stored as a matrix, which is what Muon optimises.
+
+    It has no bias: with one, most rectifiers drift out of range in training and never return.
+    """
 
     def __init__(self, inputs: int, outputs: int, side: int = 3, gain: float = 1.0) -> None:
         super().__init__()
         self.side = side
         fan = side * side * inputs
         self.matrix = nn.Parameter(torch.randn(outputs, fan) * gain / math.sqrt(fan))
-        self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, image: Tensor) -> Tensor:
         """Convolve, keeping the size, or halving it if the kernel is 2 x 2."""
-        kernel = self.matrix.view(len(self.bias), self.side, self.side, -1).permute(0, 3, 1, 2)
-        return functional.conv2d(image, kernel, self.bias, 2 - self.side % 2, (self.side - 1) // 2)
+        kernel = self.matrix.view(len(self.matrix), self.side, self.side, -1).permute(0, 3, 1, 2)
+        return functional.conv2d(image, kernel, None, 2 - self.side % 2, (self.side - 1) // 2)
 
 
 class Block(nn.Module):
@@ -56,7 +58,7 @@ class Block(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """Return the refined features."""
-        return features + self.second.forward(self.first.forward(features).relu())
+        return features + self.second.forward(_rectify(self.first.forward(features)))
 
 
 class Stem(nn.Module):
@@ -86,7 +88,7 @@ class CascadeRound(nn.Module):
         self.enter = Conv(_WIDTH, _WIDTH, gain=1.2)
         self.down, self.coarse = Conv(_WIDTH, 2 * _WIDTH, 2), Block(2 * _WIDTH)
         self.up, self.fine = Conv(2 * _WIDTH, _WIDTH, 1, gain=0.3), Block(_WIDTH)
-        self.head = Conv(_WIDTH, 16, gain=0.02)
+        self.head = Conv(_WIDTH, 16, gain=0.05)
 
     def forward(
         self, estimate: Tensor, pull: Tensor, guide: Tensor, memory: Tensor
@@ -104,18 +106,22 @@ class CascadeRound(nn.Module):
                 _last(functional.pixel_unshuffle(pull, 2) * _channel(guide, PULL))
             )
             known = self.stem.forward(guide, memory) if self.stem else memory
-            features = heard + known + seen.to(heard.dtype)
-            hidden = self.enter.forward(features).relu()
+            features = heard + (known + seen.to(heard.dtype))
+            hidden = _rectify(self.enter.forward(features))
             coarse = self.up.forward(self.coarse.forward(self.down.forward(hidden)))
             features = self.fine.forward(features + functional.interpolate(coarse, scale_factor=2))
             out = self.head.forward(features)
         out = out.float().contiguous()
-        share = torch.sigmoid(out[:, 4:] * 4 + (4 * _channel(guide, RATIO) - 6))
+        share = torch.sigmoid(out[:, 4:] + (4 * _channel(guide, RATIO) - 6))
         floor = torch.tensor([_LEAST_IDENTITY] * 4 + [0.0] * 8).view(12, 1, 1)
         most = torch.tensor([12.0] * 4 + [3.0] * 8).view(12, 1, 1)
         weights = (floor + most * share) * _channel(guide, DATA_WEIGHT)
-        target = estimate + functional.pixel_shuffle(out[:, :4] * contrast, 2)
+        target = estimate + functional.pixel_shuffle(out[:, :4] * (contrast / 4), 2)
         return target, functional.pixel_shuffle(weights, 2), features
+
+
+def _rectify(features: Tensor) -> Tensor:
+    return functional.leaky_relu(features, 0.1)
 
 
 def _last(features: Tensor) -> Tensor:
@@ -141,7 +147,7 @@ class Doubt(nn.Module):
         """Return the standard deviation on the output grid."""
         with _fast(self.training):
             hidden = self.first.forward(memory) + self.maps(_last(guide[:, RATIO:]))
-            out = self.last.forward(self.block.forward(hidden).relu())
+            out = self.last.forward(_rectify(self.block.forward(hidden)))
         spread = (out.float() - 1).clamp(-8, 4).exp() * _channel(guide, CONTRAST)
         return functional.pixel_shuffle(spread, 2)
 

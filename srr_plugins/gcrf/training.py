@@ -23,8 +23,8 @@ from srr_plugins.learning.solve import pull, solve, stacked
 from srr_plugins.modelfile import SHIPPED, load_model, locate, save_model
 
 _NAMES = {"cascade": "default", "linear": "linear"}
-_RATES = {"cascade": (2e-3, 3e-4), "linear": (3e-2, 1e-2)}  # from nothing, and in fine-tuning
-_SIDE, _BATCH = 72, 6  # 72 output pixels hold whole input pixels at the scales 2, 3, 4, 6 and 8
+_RATES = {"cascade": (1e-3, 2e-4), "linear": (3e-2, 1e-2)}  # from nothing, and in fine-tuning
+_SIDE, _BATCH = 72, 8  # 72 output pixels hold whole input pixels at the scales 2, 3, 4, 6 and 8
 
 
 def train(model: str | Path, lesson: Lesson) -> Iterator[TrainingStep]:
@@ -87,29 +87,34 @@ def _split(lesson: Lesson) -> tuple[list[Array], list[Array]]:
 
 
 def _reconstruct(network: Regressor, batch: Sequence[Exercise]) -> tuple[Tensor, Tensor, Tensor]:
-    """Run all rounds. Return the error, the guide and the last memory."""
+    """Run all rounds. Return the errors of the result and of each start, the guide, the memory."""
     design, data = DESIGNS[network.design], [e.context.data for e in batch]
     estimate = stacked([e.context.estimate for e in batch])
     guide = stacked([e.guide for e in batch])
     memory = stacked([e.camera[:, None, None] for e in batch])
+    starts = []
     for regress in network.rounds:
         start, weights, memory = regress(estimate, pull(data, estimate), guide, memory)
         towards = start if design.targets else None
         estimate = solve(data, design.filters, design.steps, start, weights, towards)
-    return estimate - stacked([e.truth for e in batch]), guide, memory
+        starts.append(start)
+    return torch.cat([estimate, *starts], 1) - stacked([e.truth for e in batch]), guide, memory
 
 
 def _loss(network: Regressor, batch: Sequence[Exercise]) -> Tensor:
-    error, guide, memory = _reconstruct(network, batch)
+    errors, guide, memory = _reconstruct(network, batch)
+    error = errors[:, :1]
     scored, par = stacked([e.scored for e in batch]), torch.tensor([e.par for e in batch])
-    loss = ((scored * error**2).mean((1, 2, 3)) + 1e-3).sqrt() / par
+    spread = ((scored * errors**2).mean((2, 3)) + 1e-3).sqrt()
+    # Targets that are good images themselves keep the result from depending on the solver.
+    loss = (spread[:, 0] + 0.04 * spread[:, 1:].mean(1)) / par
     for index, task in enumerate(batch):
         if task.spots:
             # Least squares alone would shrink dim spots: charge for the flux lost in an aperture.
             truth = torch.from_numpy(task.truth)[None]
             near = functional.max_pool2d(truth, 9, 1, 4) > truth.median() + 1.5
             lost = (error[index] * scored[index] * near).mean()
-            loss = loss + 2 * lost.abs() / task.par / len(batch)
+            loss = loss + lost.abs() / task.par / len(batch)
     if network.doubt is not None:
         # The pinball loss makes 1.96 standard deviations the 95th percentile of the error.
         miss = error.detach().abs() - 1.96 * network.doubt(guide, memory.detach())

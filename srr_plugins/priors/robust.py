@@ -78,7 +78,7 @@ def _schedule(observation: Observation, rounds: int, effort: float) -> Schedule:
 
 @dataclass(frozen=True)
 class Tikhonov(Prior):
-    """Quadratic smoothness. It blurs edges, but is strictly linear for a given noise and strength."""
+    """Quadratic smoothness. It blurs edges, but is strictly linear for given estimates."""
 
     name = "tikhonov"
 

@@ -10,7 +10,7 @@ from srr_core import Image, Problem, Solver, as_image, parameter
 
 @dataclass(frozen=True)
 class ConjugateGradient(Solver):
-    """The most progress for each step. With few steps, its result depends a little on the tiling."""
+    """The most progress for each step. With few steps, its result depends on the tiling."""
 
     name = "cg"
 

@@ -14,7 +14,7 @@ _OTHERS = "Use the solver chebyshev or cg."
 
 @dataclass(frozen=True)
 class Fourier(Solver):
-    """Closed form by the FFT. It needs a whole scale, white noise, no mask and a prior like tikhonov.
+    """Closed form by the FFT, for a whole scale, white noise, no mask and the prior tikhonov.
 
     Decimation couples each frequency with its aliases, and Woodbury's identity inverts each such
     group. That is exact except near the borders, where the image is not periodic.
