@@ -77,3 +77,4 @@ from .batch import Outcome as Outcome
 from .batch import run_files as run_files
 from .io.recipes import read_recipe as read_recipe
 from .io.recipes import write_recipe as write_recipe
+from .arrays import FinePoints as FinePoints

@@ -16,7 +16,14 @@ Picture: TypeAlias = Annotated[Array | Path, "picture"]
 """The type of a component's field that takes an image: an array, a file, or a layer in napari."""
 
 Points: TypeAlias = Annotated[Array | Path, "points"]
-"""The type of a field that takes rows of (row, column): an array, a file, or a Points layer."""
+"""The type of a field that takes rows of (row, column): an array, a file, or a Points layer.
+
+They are in input pixels or, if the field's name starts with "reference_", in those of the
+component's first picture.
+"""
+
+FinePoints: TypeAlias = Annotated[Array | Path, "fine points"]
+"""Like `Points`, but on the output grid, as a run's "points" extras are."""
 
 
 def as_image(values: Any) -> Image:

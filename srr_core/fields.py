@@ -30,7 +30,7 @@ class Parameter:
     name: str
     type: str
     """One of "bool", "int", "float", "str", "choice", "path", "model" (a name or a file),
-    "picture" and "points", or the kind of component that it holds."""
+    "picture", "points" and "fine points", or the kind of component that it holds."""
     default: Any = None
     required: bool = False
     doc: str = ""
