@@ -1,14 +1,19 @@
 """The entry point that registers the built-in components."""
 
 from srr_core import Component, hookimpl
+from srr_plugins.clone.prior import Clone
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.degradations.kernel import Kernel
 from srr_plugins.degradations.microscope import Microscope
+from srr_plugins.face.prior import Aam, Face
 from srr_plugins.gcrf.prior import Gcrf
 from srr_plugins.priors.robust import Lorentzian, Robust, Tikhonov, Welsch
 from srr_plugins.solvers.cg import ConjugateGradient
 from srr_plugins.solvers.chebyshev import Chebyshev
+from srr_plugins.sources.folder import FolderSource
+from srr_plugins.sources.image import ImageSource
+from srr_plugins.sources.mean_face import MeanFace
 from srr_plugins.solvers.fourier import Fourier
 from srr_plugins.solvers.gradient import GradientDescent
 
@@ -22,6 +27,9 @@ def srr_components() -> list[type[Component]]:
         Microscope,
         Bicubic,
         Gcrf,
+        Clone,
+        Face,
+        Aam,
         Tikhonov,
         Welsch,
         Lorentzian,
@@ -30,4 +38,7 @@ def srr_components() -> list[type[Component]]:
         ConjugateGradient,
         GradientDescent,
         Fourier,
+        ImageSource,
+        FolderSource,
+        MeanFace,
     ]

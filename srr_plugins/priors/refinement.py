@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from srr_core import (
     Term,
     as_image,
     parameter,
+    part_context,
+    part_terms,
 )
 
 _HOLD = 0.02  # of the data's weight: the pull towards the base's result where the trust is a half
@@ -58,7 +61,7 @@ class Refinement(Prior):
 
     def prepare(self, observation: Observation) -> Prepared:
         """Prepare the base, and then whatever is borrowed."""
-        base = self._base()
+        base = self.base_prior()
         part = base.prepare(observation)
         own = self.borrow(observation) if observation.role == "intensity" else Prepared()
         trusted = "trust" in own.maps and bool(own.maps["trust"].any())
@@ -72,7 +75,7 @@ class Refinement(Prior):
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return the base's schedule, lengthened if anything is trusted."""
-        base = self._base().schedule(observation, prepared.parts[0])
+        base = self.base_prior().schedule(observation, prepared.parts[0])
         if "trust" not in prepared.maps:
             return base
         own = self.own_schedule(observation, prepared)
@@ -82,9 +85,7 @@ class Refinement(Prior):
         """Return the base's terms in its rounds, and the blend after them."""
         state, own_round = context.state, context.round - context.prepared.values["base_rounds"]
         if own_round < 0:
-            inner = self._base_context(context)
-            state["base_terms"] = terms = self._base().terms(inner)
-            context.estimate = inner.estimate
+            state["base_terms"] = terms = part_terms(self.base_prior(), 0, context)
             return terms
 
         settled = state.setdefault("settled", context.estimate)
@@ -103,20 +104,18 @@ class Refinement(Prior):
 
     def uncertainty(self, context: Context) -> Image | None:
         """Return the base's: borrowed detail was not measured, so it narrows no error bar."""
-        inner = self._base_context(context)
+        inner = part_context(0, context)
+        inner.round = context.prepared.values["base_rounds"] - 1
         inner.estimate = context.state.get("settled", context.estimate)
-        return self._base().uncertainty(inner)
+        return self.base_prior().uncertainty(inner)
 
-    def _base(self) -> Prior:
+    def shipped_files(self) -> Sequence[Path]:
+        """Return the default prior's files if that is the base, since no field names it."""
+        return () if self.base else self.base_prior().shipped_files()
+
+    def base_prior(self) -> Prior:
+        """Return `base`, or the default prior."""
         return self.base or srr_core.default_prior()
-
-    def _base_context(self, context: Context) -> Context:
-        return replace(
-            context,
-            prepared=context.prepared.parts[0],
-            round=min(context.round, context.prepared.values["base_rounds"] - 1),
-            state=context.state.setdefault("base", {}),
-        )
 
 
 def _faded(terms: Sequence[Term], share: Image) -> list[Term]:

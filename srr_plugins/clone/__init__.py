@@ -1,0 +1,1 @@
+"""The prior that clones detail from a reference, and its training."""

@@ -1,0 +1,198 @@
+"""Finds SIFT features, and the homography on which two images' features agree."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from srr_core import Array, Image
+from srr_plugins.sources.warp import resized, sampled
+
+_BLOCK, _OVERLAP = 768, 48  # SIFT holds some 200 bytes for each pixel that it works on
+_SMALLEST_SIDE = 16
+_MOST_MATCHES, _SEEDS = 1500, 6
+_FEWEST_INLIERS = 6
+
+
+@dataclass(frozen=True)
+class Features:
+    """Keypoints, as complex numbers `row + 1j * column` in the pixels of the original image."""
+
+    places: Array
+    frames: Array
+    """Each one's size and direction."""
+    descriptors: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence[Features]) -> Features:
+        """Return the features of all `parts`, of which there may be none."""
+        return cls(
+            np.concatenate([np.empty(0, np.complex64), *(part.places for part in parts)]),
+            np.concatenate([np.empty(0, np.complex64), *(part.frames for part in parts)]),
+            np.concatenate([np.empty((0, 128), np.uint8), *(part.descriptors for part in parts)]),
+        )
+
+    def __getitem__(self, index: Array | slice) -> Features:
+        return Features(self.places[index], self.frames[index], self.descriptors[index])
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+
+@dataclass(frozen=True)
+class Homography:
+    """A 3 x 3 matrix from (row, column, 1) in the observation to the same in a reference."""
+
+    matrix: Array
+    inliers: int
+
+    def places(self, rows: Array, cols: Array) -> Array:
+        """Return where points land. Those beyond the horizon land far outside any image."""
+        down, across, depth = (m[0] * rows + m[1] * cols + m[2] for m in self.matrix)
+        return np.where(depth > 0.05, [down, across] / np.maximum(depth, 0.05), -1e6)
+
+
+def detect(image: Image, pixels: float) -> Features:
+    """Return the features of `image`, looking at it with about `pixels` pixels, or at most 4 to 1."""
+    view, factors = resized(image, min(math.sqrt(pixels / image.size), 2))
+    found = _sift(view)
+    rows, cols = (found.places.real + 0.5) / factors[0], (found.places.imag + 0.5) / factors[1]
+    places = (rows - 0.5 + 1j * (cols - 0.5)).astype(np.complex64)
+    return Features(places, (found.frames / factors.mean()).astype(np.complex64), found.descriptors)
+
+
+def detect_slanted(image: Image, pixels: float, angle: float) -> Features:
+    """Return the features of `image` as seen from 55 degrees aside, in the direction `angle`.
+
+    SIFT itself copes with about 30 degrees.
+    """
+    view, factors = resized(image, min(math.sqrt(pixels / image.size), 2))
+    turn = np.exp(1j * angle)
+    corners = np.array([0, view.shape[0], 1j * view.shape[1], complex(*view.shape)]) / turn
+    start = complex(corners.real.min(), corners.imag.min())
+
+    def unslant(points: Array) -> Array:
+        return np.asarray((1.75 * points.real + 1j * points.imag) * turn)
+
+    rows, cols = np.ogrid[: int(np.ptp(corners.real) / 1.75), : int(np.ptp(corners.imag))]
+    seen = unslant(rows + 1j * cols) + start * turn
+    # Two samples along the squeezed direction keep it from aliasing.
+    found = _sift(sum(sampled(view, p.real, p.imag) for p in (seen - turn / 2, seen + turn / 2)))
+    places = (unslant(found.places) + start * turn + 0.5 + 0.5j) / factors.mean() - 0.5 - 0.5j
+    return Features(places, unslant(found.frames) / factors.mean(), found.descriptors)
+
+
+def _sift(view: Array) -> Features:
+    from skimage.feature import SIFT
+
+    low, high = np.percentile(view, (1, 99))
+    if high <= low:
+        low, high = view.min(), view.max()
+    parts = []
+    for top, left in itertools.product(*(range(0, side, _BLOCK) for side in view.shape)):
+        corner = np.maximum([top - _OVERLAP, left - _OVERLAP], 0)
+        block = view[corner[0] : top + _BLOCK + _OVERLAP, corner[1] : left + _BLOCK + _OVERLAP]
+        if min(block.shape) < _SMALLEST_SIDE or high <= low:
+            continue
+        sift = SIFT(upsampling=1, sigma_in=0.8, c_dog=0.01)
+        try:
+            sift.detect_and_extract(((block - low) / (high - low)).astype(np.float32))
+        except RuntimeError:  # how it says that there are none
+            continue
+        places = sift.positions + corner
+        own = (np.floor(places / _BLOCK) * _BLOCK == (top, left)).all(1)
+        frames = sift.sigmas * np.exp(1j * sift.orientations)
+        parts.append(Features(places @ [1, 1j], frames, sift.descriptors)[own])
+    return Features.joined(parts)
+
+
+def unit_descriptors(features: Features) -> Image:
+    """Return descriptors whose dot product is the Hellinger affinity of the two histograms."""
+    counts = features.descriptors.astype(np.float32)
+    return np.asarray(np.sqrt(counts / (counts.sum(1, keepdims=True) + np.float32(1e-6))))
+
+
+def match(seen: Features, known: Features) -> tuple[Features, Features]:
+    """Return the pairs of features that are clearly each other's nearest, the clearest first."""
+    if len(seen) < 2 or len(known) < 2:
+        return seen[:0], known[:0]
+    ours, theirs = unit_descriptors(seen), unit_descriptors(known)
+    nearest, distances = np.empty(len(seen), int), np.empty((2, len(seen)), np.float32)
+    chunk = max((1 << 22) // len(known), 1)
+    for start in range(0, len(seen), chunk):
+        part = slice(start, start + chunk)
+        affinity = ours[part] @ theirs.T
+        nearest[part] = affinity.argmax(1)
+        best = np.arange(len(affinity)), nearest[part]
+        distances[0, part], affinity[best] = 1 - affinity[best], 0
+        distances[1, part] = 1 - affinity.max(1)
+    ratio = (distances[0] + 1e-4) / (distances[1] + 1e-4)
+    order = np.argsort(ratio, kind="stable")
+    order = order[ratio[order] < 0.9**2]
+    # One place with several directions, or wanted by several features, counts once.
+    for places in (known.places[nearest], seen.places):
+        order = order[np.sort(np.unique(places[order], return_index=True)[1])]
+    order = order[:_MOST_MATCHES]
+    return seen[order], known[nearest[order]]
+
+
+def votes(seen: Features, known: Features) -> Array:
+    """Return, for each of the clearest matches, which others agree with its turn and zoom."""
+    similarity = known.frames / seen.frames
+    seeds = similarity[:300, None]
+    apart = seen.places - seen.places[: len(seeds), None]
+    miss = (known.places - known.places[: len(seeds), None]) / seeds - apart
+    alike = np.abs(similarity / seeds - 1) < 0.5
+    return np.asarray(alike & (np.abs(miss) < 0.3 * np.abs(apart) + np.abs(seen.frames)))
+
+
+def find_homography(seen: Features, known: Features) -> Homography | None:
+    """Return the homography that most matches agree on, or None if too few do."""
+    seen, known = match(seen, known)
+    if len(seen) < _FEWEST_INLIERS:
+        return None
+    agree = votes(seen, known)
+    found = [
+        _grow(seen, known, agree[seed])
+        for seed in np.argsort(-agree.sum(1), kind="stable")[:_SEEDS]
+        if agree[seed].sum() >= 4
+    ]
+    best = max(filter(None, found), key=lambda homography: homography.inliers, default=None)
+    return best if best and best.inliers >= _FEWEST_INLIERS else None
+
+
+def _grow(seen: Features, known: Features, members: Array) -> Homography | None:
+    """Fit to `members`, then to all matches near the fit, with a shrinking tolerance."""
+    size = np.abs(seen.frames)
+    tolerance = np.median(np.abs(known.frames[members])) * np.sqrt(size / np.median(size[members]))
+    weight = members.astype(float)
+    for step, slack in enumerate((8, 5, 3, 3, 2, 1.5, 1, 1)):
+        if np.count_nonzero(weight) < 4:
+            return None
+        matrix = _fit(seen.places, known.places, weight, step > 1 and weight.sum() > 9)
+        rows, cols = Homography(matrix, 0).places(seen.places.real, seen.places.imag)
+        miss = np.abs(rows + 1j * cols - known.places) / (slack * tolerance)
+        weight = np.maximum(1 - miss**2, 0) ** 2 if step else members / (1 + miss**2)
+    wide, narrow = np.linalg.svd(matrix[:2, :2], compute_uv=False)
+    sound = np.linalg.det(matrix) > 0 and wide < 8 * narrow
+    return Homography(matrix, int(np.count_nonzero(weight))) if sound else None
+
+
+def _fit(seen: Array, known: Array, weight: Array, perspective: bool) -> Array:
+    """Return the weighted least-squares homography, with depth 1 in the middle of the matches."""
+    here, there = np.average(seen, weights=weight), np.average(known, weights=weight)
+    source, target = seen - here, known - there
+    plane = np.stack([source.real, source.imag, np.ones(len(source))], 1)
+    columns = [plane, 1j * plane, -target[:, None] * plane[:, :2] * perspective]
+    system = np.hstack([*columns, target[:, None]]) * np.sqrt(weight)[:, None]
+    system = np.vstack([system.real, system.imag])
+    matrix = np.append(np.linalg.lstsq(system[:, :-1], system[:, -1])[0], 1).reshape(3, 3)
+    return np.asarray(_shift(there) @ matrix @ _shift(-here))
+
+
+def _shift(by: complex) -> Array:
+    return np.array([[1, 0, by.real], [0, 1, by.imag], [0, 0, 1]])

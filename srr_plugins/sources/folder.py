@@ -1,0 +1,52 @@
+"""The data source that searches a repository of images."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from srr_core import DataSource, Extra, Loan, Observation, SrrError, parameter
+
+_FEWEST_VOTES = 5  # Chance gives up to about this many.
+_SPARE = 2  # candidates beyond `count` that are tried, as features can mislead
+_LISTED = 10
+
+
+@dataclass(frozen=True)
+class FolderSource(DataSource):
+    """Searches a folder of sharp pictures for those that show the same scene."""
+
+    name = "folder"
+
+    folder: Path | None = parameter(None, doc="The folder of PNG, JPEG and TIFF files to search.")
+    count: int = parameter(3, doc="How many of the best matches may lend.", least=1, most=20)
+
+    def lend(self, observation: Observation) -> Loan:
+        """Rank the folder's images by their features, and align the best."""
+        from srr_plugins.sources.index import index, ranked
+        from srr_plugins.sources.lending import Scene, read_reference
+
+        if self.folder is None:
+            raise SrrError("The source 'folder' has no folder: give one to search.")
+        scene = Scene(observation)
+        entries, notices = index(Path(self.folder))
+        ranking = ranked(scene.features, entries)
+        matches, used = [], []
+        for entry, votes in ranking[: self.count + _SPARE]:
+            # What is far behind a match that held up is chance, and costly to rule out.
+            if len(matches) == self.count or votes < _FEWEST_VOTES * (2 if matches else 1):
+                break
+            if match := scene.find(read_reference(entry.path)):
+                matches.append(match)
+                used.append(entry.path.name)
+        if used:
+            notices.append(f"Detail was borrowed from {', '.join(used)}.")
+        listed = ranking[: max(_LISTED, self.count + _SPARE)]
+        table = {
+            "file": [entry.path.name for entry, _ in listed],
+            "matches": [votes for _, votes in listed],
+            "used": [entry.path.name in used for entry, _ in listed],
+        }
+        return replace(
+            scene.loan(matches), extras={"search": Extra("table", table)}, notices=notices
+        )

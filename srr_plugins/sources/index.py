@@ -1,0 +1,101 @@
+"""The features of a folder's images, kept in the user's cache and brought up to date at each use."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import threading
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from srr_core import SrrError, find_images
+from srr_plugins.sources.features import Features, detect, match, votes
+from srr_plugins.sources.lending import read_reference
+
+FORMAT = 1
+MOST_IMAGES = 20_000
+
+_PIXELS = 200_000  # with which each image is looked at
+_MOST_FEATURES = 800  # of one image
+_MOST_QUERIES = 500
+_INDEXING = threading.Lock()  # The planes of a stack would otherwise all do the same work.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One readable image of a folder."""
+
+    path: Path
+    features: Features
+
+
+def index(folder: Path) -> tuple[list[Entry], list[str]]:
+    """Return the folder's readable images, and a sentence on each of the others."""
+    if not folder.is_dir():
+        raise SrrError(f"{folder} is not a folder. Give a folder of images to search.")
+    paths = find_images(folder)
+    if len(paths) > MOST_IMAGES:
+        raise SrrError(
+            f"{folder.name} holds {len(paths)} images, and up to {MOST_IMAGES} can be searched. "
+            "Give a smaller folder."
+        )
+    cache = cache_folder() / _digest(folder.resolve())
+    entries, faults, current = [], [], set()
+    with _INDEXING:
+        for path in paths:
+            try:
+                status = path.stat()
+                # A file that changes gets a new name here, so no entry is ever out of date.
+                key = path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+                stored = cache / f"{_digest(key)}.npz"
+                current.add(stored)
+                entries.append(Entry(path, _features(path, stored)))
+            except (SrrError, OSError) as error:
+                faults.append(f"{path.name} was skipped, as it cannot be read: {error}")
+        with contextlib.suppress(OSError):
+            for stale in set(cache.glob("*.npz")) - current:
+                stale.unlink()
+    return entries, faults
+
+
+def cache_folder() -> Path:
+    """Return where indexes are kept: under `SRR_CACHE`, or in the user's cache."""
+    return Path(os.environ.get("SRR_CACHE") or platformdirs.user_cache_dir("napari-srr")) / "index"
+
+
+def ranked(seen: Features, entries: Sequence[Entry]) -> list[tuple[Entry, int]]:
+    """Return each entry with how many of its matches agree with each other, the most first."""
+    seen = _coarsest(seen, _MOST_QUERIES)
+    counts = [int(votes(*match(seen, e.features)).sum(1).max(initial=0)) for e in entries]
+    return sorted(zip(entries, counts, strict=True), key=lambda pair: -pair[1])
+
+
+def _features(path: Path, stored: Path) -> Features:
+    damage = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
+    with contextlib.suppress(*damage), stored.open("rb") as file, np.load(file) as arrays:
+        if arrays["format"] == FORMAT:
+            return Features(arrays["places"], arrays["frames"], arrays["descriptors"])
+    found = _coarsest(detect(read_reference(path), _PIXELS), _MOST_FEATURES)
+    # A cache that cannot be written only costs time.
+    with contextlib.suppress(OSError):
+        stored.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=stored.parent, delete=False) as partial:
+            np.savez(partial, format=FORMAT, **vars(found))
+        Path(partial.name).replace(stored)
+    return found
+
+
+def _coarsest(features: Features, count: int) -> Features:
+    """Return the largest features, which are those that survive a loss of resolution."""
+    return features[np.argsort(-np.abs(features.frames), kind="stable")[:count]]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]

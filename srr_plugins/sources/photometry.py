@@ -1,0 +1,76 @@
+"""Gives an aligned reference the observation's tones, sharpness and local lighting."""
+
+import math
+
+import numpy as np
+
+from srr_core import Array, DataTerm, Image, as_image
+from srr_plugins.sources.warp import spread
+from srr_plugins.sources.windows import Window, smooth
+
+_LIGHTING, _GAIN, _OFFSET = 2, 4, 2.5  # windows, in input pixels
+_SEGMENTS = 6  # of the tone curve
+
+
+def match_tones(image: Image, data: DataTerm, weight: Image) -> Image:
+    """Return `image` through the tone curve and the sharpening that best explain the data."""
+    coarse = data.operator.forward(image)
+    knots = np.unique(np.quantile(coarse[weight > 0], np.linspace(0, 1, _SEGMENTS + 1)[1:-1]))
+    bounds = list(zip([-np.inf, *knots], [*knots, np.inf], strict=True))
+    window = Window(weight, _LIGHTING)
+    seen = window.detail(data.observed)
+    parts = [window.detail(data.operator.forward(as_image(image.clip(*b)))) for b in bounds]
+    whole = np.sum(parts, 0)
+    gain = math.sqrt(np.sum(weight * seen**2) / (np.sum(weight * whole**2) + 1e-12))
+    slopes = _regress(seen, parts, weight, np.full(len(parts), gain)).clip(0.1 * gain, None)
+    image = as_image(
+        sum(np.float32(s) * image.clip(*b) for s, b in zip(slopes, bounds, strict=True))
+    )
+
+    detail = image - smooth(image, max(0.25 * math.sqrt(data.grid.area), 0.6))
+    parts = [window.detail(data.operator.forward(part)) for part in (image, detail)]
+    gain, sharpening = _regress(seen, parts, weight, np.array([1.0, 0.0]))
+    return image + np.float32(np.clip(sharpening / max(gain, 0.1), -1, 2)) * detail
+
+
+def match_lighting(image: Image, data: DataTerm, weight: Image) -> Image:
+    """Return `image` with the local gain and offset of the data.
+
+    Both vary slowly and ignore outliers, so a thing in only one picture stays a misfit.
+    """
+    coarse = data.operator.forward(image)
+    inliers = weight
+    for _ in range(3):
+        window = Window(inliers, _LIGHTING)
+        seen, ours = window.detail(data.observed), window.detail(coarse)
+        power, cross = (smooth(inliers * ours * other, _GAIN) for other in (ours, seen))
+        doubt = 0.1 * (1 + smooth(power, 8))
+        gain = ((cross + doubt) / (power + doubt)).clip(0.25, 4)
+        miss = data.observed - window.mean(data.observed) - gain * ours
+        inliers = _inliers(miss, weight)
+    level = window.mean(coarse)
+    image = spread(gain, data.grid) * image + spread((1 - gain) * level, data.grid)
+    miss = data.misfit(image)
+    for _ in range(2):
+        offset = Window(inliers, _OFFSET).mean(miss)
+        inliers = _inliers(miss - offset, weight)
+    return image + spread(offset, data.grid)
+
+
+def _inliers(miss: Array, weight: Image) -> Image:
+    """Return `weight`, lowered where the misfit is well above its typical size."""
+    energy = smooth(weight * miss**2, 0.7)
+    typical = max(float(np.median(energy[weight > 0])), 1)
+    return as_image(weight / (1 + energy / (4 * typical)) ** 2)
+
+
+def _regress(seen: Image, parts: list[Image], weight: Image, guess: Array) -> Array:
+    """Return robust coefficients of `parts`, which stay near `guess` where the data say little."""
+    basis, found = np.reshape(parts, (len(parts), -1)), guess
+    for _ in range(4):
+        miss = seen - (as_image(found) @ basis).reshape(seen.shape)
+        weighted = basis * _inliers(miss, weight).ravel()
+        normal = (weighted @ basis.T).astype(float)
+        ridge = (1e-4 * np.trace(normal) + 1) * np.eye(len(parts))
+        found = np.linalg.solve(normal + ridge, weighted @ seen.ravel() + ridge @ guess)
+    return found

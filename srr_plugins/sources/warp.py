@@ -1,0 +1,169 @@
+"""Lays a reference on the output grid.
+
+A warp is an array `places` of shape (2, rows, columns): for each input pixel, the row and column
+of the reference that it sees.
+"""
+
+import itertools
+import math
+
+import numpy as np
+import PIL.Image
+
+from srr_core import Array, Grid, Image, as_image, compiled
+
+_TORN = 0.7  # input pixels between the flows of neighbours
+_PHASES = 256
+_DISTANCES = np.arange(_PHASES + 1)[:, None] / _PHASES - np.arange(-3, 5)
+_LANCZOS = np.sinc(_DISTANCES) * np.sinc(_DISTANCES / 4)
+_TAPS = as_image(_LANCZOS / _LANCZOS.sum(1, keepdims=True))
+_u = np.uint64
+
+
+def resized(image: Array, factor: float) -> tuple[Image, Array]:
+    """Return `image` resampled by about `factor`, and the exact factor along each axis."""
+    shape = np.maximum(np.round(np.multiply(image.shape, factor)), 1).astype(int)
+    picture = PIL.Image.fromarray(as_image(image))
+    picture = picture.resize((shape[1], shape[0]), PIL.Image.Resampling.LANCZOS)
+    return as_image(np.asarray(picture)), shape / image.shape
+
+
+def inside(places: Array, shape: tuple[int, ...], margin: float = 0) -> Array:
+    """Return where `places` lie in an image of `shape`, at least `margin` from its edges."""
+    rows, cols = places + 0.5
+    return np.asarray(
+        (np.minimum(rows, shape[0] - rows) >= margin)
+        & (np.minimum(cols, shape[1] - cols) >= margin)
+    )
+
+
+def zoom(places: Array, where: Array) -> float:
+    """Return the typical number of reference pixels along the side of an input pixel."""
+    (a, b), (c, d) = np.gradient(places[0]), np.gradient(places[1])
+    return math.sqrt(np.median(np.abs(a * d - b * c)[where]))
+
+
+def interpolate(image: Array, rows: Array, cols: Array) -> Image:
+    """Return `image` at the given places, bilinearly, continuing its slope past its edges."""
+    rows, cols = np.broadcast_arrays(rows, cols)
+    out = np.empty(rows.shape, np.float32)
+    _bilinear(as_image(image), as_image(rows).ravel(), as_image(cols).ravel(), out.ravel())
+    return out
+
+
+def moved(places: Array, flow: Array) -> Array:
+    """Return the places that input pixels see after each has moved by `flow`."""
+    pixels = np.indices(flow.shape[1:], np.float32) + flow
+    return np.array([interpolate(part, *pixels) for part in places])
+
+
+def tears(flow: Array) -> Array:
+    """Return which pixels part from a neighbour below or to the right, as at a thing's edge."""
+    padded = np.pad(flow, ((0, 0), (0, 1), (0, 1)), "edge")
+    others = padded[:, 1:, :-1], padded[:, :-1, 1:], padded[:, 1:, 1:]
+    return np.asarray(np.max([((other - flow) ** 2).sum(0) for other in others], 0) > _TORN**2)
+
+
+def spread(image: Array, grid: Grid) -> Image:
+    """Interpolate a map on the input grid onto the output grid, bilinearly."""
+    out = np.empty(grid.fine_shape, np.float32)
+    _stretch(as_image(image), *_positions(grid), out)
+    return out
+
+
+def sampled(image: Image, rows: Array, cols: Array) -> Image:
+    """Return `image` at the given places by Lanczos's kernel, which keeps the finest detail."""
+    out = np.empty(rows.shape, np.float32)
+    _lanczos(as_image(image), as_image(rows).ravel(), as_image(cols).ravel(), _TAPS, out.ravel())
+    return out
+
+
+def render(reference: Image, places: Array, flow: Array, grid: Grid, exact: bool) -> Image:
+    """Return the warped reference on the output grid. Unless `exact`, it is a little soft."""
+
+    def look(rows: Array, cols: Array) -> Image:
+        if exact:
+            return sampled(reference, rows, cols)
+        height, width = reference.shape
+        return interpolate(reference, rows.clip(0, height - 1), cols.clip(0, width - 1))
+
+    image = look(*(spread(part, grid) for part in moved(places, flow)))
+    # Interpolating the flow across a tear would squeeze all that lies between into a thin false
+    # line. There, the pictures from either side are faded into each other instead.
+    lines = _positions(grid)
+    cells = [
+        line.astype(int).clip(0, side - 2) for line, side in zip(lines, grid.shape, strict=True)
+    ]
+    i, j = np.nonzero(tears(flow)[cells[0]][:, cells[1]])
+    rows, cols, top, left = lines[0][i], lines[1][j], cells[0][i], cells[1][j]
+    down, across = rows.clip(top, top + 1), cols.clip(left, left + 1)
+    image[i, j] = 0
+    for row, col in itertools.product((top, top + 1), (left, left + 1)):
+        seen = (
+            interpolate(part, rows + flow[0, row, col], cols + flow[1, row, col]) for part in places
+        )
+        image[i, j] += (1 - np.abs(down - row)) * (1 - np.abs(across - col)) * look(*seen)
+    return image
+
+
+def _positions(grid: Grid) -> list[Array]:
+    """Return where each output row and column lies, in input pixels of `grid`."""
+    return [
+        as_image((np.arange(grid.fine_shape[axis]) - grid.centres(axis)[0]) / grid.scale[axis])
+        for axis in (0, 1)
+    ]
+
+
+@compiled
+def _bilinear(image: Array, rows: Array, cols: Array, out: Array) -> None:
+    height, width = image.shape
+    for i in range(len(out)):
+        top, left = max(min(int(rows[i]), height - 2), 0), max(min(int(cols[i]), width - 2), 0)
+        down, across = rows[i] - np.float32(top), cols[i] - np.float32(left)
+        upper, lower = image[_u(top)], image[_u(min(top + 1, height - 1))]
+        first, second = _u(left), _u(min(left + 1, width - 1))
+        above = upper[first] + across * (upper[second] - upper[first])
+        below = lower[first] + across * (lower[second] - lower[first])
+        out[i] = above + down * (below - above)
+
+
+@compiled
+def _stretch(image: Array, rows: Array, cols: Array, out: Array) -> None:
+    """Do as `_bilinear` on a lattice, one axis at a time."""
+    height, width = image.shape
+    wide = np.empty((height, len(cols)), np.float32)
+    for i in range(height):
+        for j, col in enumerate(cols):
+            left = max(min(int(col), width - 2), 0)
+            wide[i, j] = image[i, left] + (col - left) * (
+                image[i, min(left + 1, width - 1)] - image[i, left]
+            )
+    for i, row in enumerate(rows):
+        top = max(min(int(row), height - 2), 0)
+        upper, lower, down = wide[top], wide[min(top + 1, height - 1)], np.float32(row - top)
+        for j in range(len(cols)):
+            out[i, j] = upper[j] + down * (lower[j] - upper[j])
+
+
+@compiled
+def _lanczos(image: Array, rows: Array, cols: Array, taps: Array, out: Array) -> None:
+    height, width = image.shape
+    flat, table = image.ravel(), taps.ravel()
+    for i in range(len(out)):
+        row, col = min(max(rows[i], 0.0), height - 1.0), min(max(cols[i], 0.0), width - 1.0)
+        top, left = int(row), int(col)
+        down = _u(8 * int((row - top) * _PHASES + 0.5))
+        across = _u(8 * int((col - left) * _PHASES + 0.5))
+        total = np.float32(0)
+        for j in range(8):
+            start, line = min(max(top - 3 + j, 0), height - 1) * width, np.float32(0)
+            if 3 <= left < width - 4:
+                for k in range(8):
+                    line += table[across + _u(k)] * flat[_u(start + left - 3) + _u(k)]
+            else:
+                for k in range(8):
+                    line += (
+                        table[across + _u(k)] * flat[start + min(max(left - 3 + k, 0), width - 1)]
+                    )
+            total += table[down + _u(j)] * line
+        out[i] = total
