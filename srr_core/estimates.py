@@ -18,7 +18,8 @@ from srr_core.noise import NoiseModel, estimate_noise
 from srr_core.planes import Pixels, Planes
 from srr_core.plugins import registry
 
-_CLEAN = 5e-4  # of the range: the noise that is assumed where there is none
+_CLEAN = 1.2e-3  # of the range, as if rounded to 8 bits: the noise assumed where there is none
+_DARKEST = 0.01  # of the brightest pixels' noise: the least that dark ones are taken to have
 _PRECISION = 1e-6  # of the range: what float32 can still resolve
 _QUANTILE_PIXELS = 30_000
 
@@ -93,8 +94,10 @@ def estimate_channel(
         own, share = [patch[component] for patch in patches], float(np.linalg.norm(row))
         maps = [None if p.noise is None else p.noise * share for p in pixels]
         model = _noise(noise, own, share, component > 0)
-        silent = model.sd(level + span) <= floor and maps[0] is None
-        least = max(_CLEAN * span if silent else 0, rounding * share, floor)
+        clean = (
+            _clean_floor(model, isinstance(noise, str), level, span, own) if maps[0] is None else 0
+        )
+        least = max(clean, rounding * share, floor)
         model = replace(model, read=max(model.read, least))
         unit = max(_extent([m for m in maps if m is not None])[0], float(model.sd(level)))
         estimate = Estimate(model, 0.0 if component else level, unit, 0.0)
@@ -130,10 +133,29 @@ def _noise(noise: Any, patches: Sequence[Array], share: float, chroma: bool) -> 
     return NoiseModel()
 
 
+def _clean_floor(
+    model: NoiseModel, estimated: bool, level: float, span: float, patches: Sequence[Array]
+) -> float:
+    """Return the read noise that is assumed of a clean image, without a jump as noise sets in."""
+    bright = float(model.sd(level + span))
+    silent = max(_CLEAN * span / 2 - 20 * bright, 0)
+    if not estimated:
+        return silent
+    # Faint noise in a photograph is its grain or its compression, and priors do better to allow
+    # for more. But a deep image's quiet shadows are real, and show in its neighbours' steps.
+    steps = _finite([np.abs(np.diff(patch[::4])) for patch in patches])
+    clean = min(_CLEAN * span, 0.3 * float(np.quantile(steps, 0.75)) if steps.size else 0)
+    return max(silent, min(clean, max(2 * clean - bright / 2, _DARKEST * bright)))
+
+
+def _finite(patches: Sequence[Array]) -> Array:
+    values = np.concatenate([np.empty(0), *(patch.ravel() for patch in patches)])
+    return values[np.isfinite(values)]
+
+
 def _extent(patches: Sequence[Array]) -> tuple[float, float, float]:
     """Return the median, the range less outliers, and the least noise that float32 can serve."""
-    values = np.concatenate([np.empty(0), *(patch.ravel() for patch in patches)])
-    values = values[np.isfinite(values)]
+    values = _finite(patches)
     if not values.size:
         return 0.0, 0.0, 1e-30
     step = values.size // _QUANTILE_PIXELS | 1

@@ -17,6 +17,7 @@ from srr_core.grid import Grid
 from srr_core.interfaces import Degradation
 from srr_core.planes import Index, Pixels, Planes
 from srr_core.problem import DataTerm
+from srr_core.saturation import lost_light
 from srr_core.start import data_term
 
 _MOST_SIGNAL = 1e7  # noise units; past this, float32's own rounding is the noise
@@ -56,11 +57,10 @@ class Channel:
         point[round(grid.centres(0)[down]), round(grid.centres(1)[across])] = 1
         seen = np.pad(self.degradation.operator(grid).forward(point), 1)
         row, col = np.unravel_index(seen.argmax(), seen.shape)
-        beside = (
-            max(seen[row - 1, col], seen[row + 1, col]),
-            max(seen[row, col - 1], seen[row, col + 1]),
-        )
-        return float(max(min(beside), 0) / max(seen[row, col], 1e-30))
+        # The product of opposite neighbours hardly depends on where in its pixel the point lies.
+        products = seen[row - 1, col] * seen[row + 1, col], seen[row, col - 1] * seen[row, col + 1]
+        positive = min(*seen[row - 1 : row + 2, col], *seen[row, col - 1 : col + 2]) > 0
+        return math.sqrt(min(products)) / float(seen[row, col]) if positive else 0.0
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,11 @@ def read(
     )
     shares = np.linalg.norm(planes.to_components, axis=1)
     lone = _lone(pixels, planes, channel, shares[0])
-    components = planes.components(pixels.bands - lone)
+    bands = pixels.bands - lone
+    if pixels.saturated.any():
+        for band, clipped in zip(bands, pixels.saturated & (lone == 0), strict=True):
+            band += lost_light(band - planes.saturation, clipped, channel.sharpest)
+    components = planes.components(bands)
     terms, units = [], []
     for values, estimate, share in zip(components, channel.estimates, shares, strict=True):
         spread = estimate.spread(
@@ -119,9 +123,9 @@ def _lone(pixels: Pixels, planes: Planes, channel: Channel, share: float) -> Arr
     given = None if pixels.noise is None else pixels.noise * share
     spread = luma.spread(planes.components(pixels.bands)[0], given) / share
     scaled = ((pixels.bands - luma.level) / luma.unit).clip(-1e30, 1e30)
-    return np.stack([lone_pixels(band, spread, channel.sharpest) for band in scaled]) * np.float64(
-        luma.unit
-    )
+    gain = luma.noise.gain / luma.unit / share**2
+    excess = [lone_pixels(band, spread, channel.sharpest, gain) for band in scaled]
+    return np.stack(excess) * np.float64(luma.unit)
 
 
 def observation(planes: Planes, index: Index, channel: Channel, component: int) -> Observation:
