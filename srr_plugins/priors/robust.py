@@ -57,9 +57,9 @@ class Tuning:
 
 
 TUNINGS = {
-    "tikhonov": Tuning(Law(0.02, -1.6, 0), Law(1, 0, 0), 0.33, 0.7, 1),
-    "welsch": Tuning(Law(0.2, -1.3, 0), Law(0.7, 0.5, -0.7), 0.33, 0.8, 2),
-    "lorentzian": Tuning(Law(0.29, -1.3, 0), Law(0.5, 0.5, -0.7), 0.33, 0.8, 2),
+    "tikhonov": Tuning(Law(0.0143, -2.3, 1.46), Law(1, 0, 0), 0.88, 0.36, 1),
+    "welsch": Tuning(Law(0.122, -1.32, 0.44), Law(0.73, 0.58, -0.46), 0.76, 0.31, 3.6),
+    "lorentzian": Tuning(Law(0.145, -1.36, 0.03), Law(0.52, 0.76, -0.55), 0.45, 0.65, 3.3),
     "l1": Tuning(Law(0.3, -1.3, 0), Law(0.2, 0.5, -0.7), 0.33, 0.8, 2),
 }
 # The other norms take the defaults of the one whose tail is most like theirs.

@@ -1,0 +1,214 @@
+"""The checks that the built-in components pass, for the authors of others.
+
+>>> from srr_core import registry
+>>> [finding.check for finding in examine(registry().create("degradation", "bicubic"))]
+['adjoint', 'reach', 'bound', 'tiles', 'units', 'recipe', 'travel']
+"""
+
+from __future__ import annotations
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from srr_core.api import plan
+from srr_core.arrays import Array, Image, as_image
+from srr_core.component import Component
+from srr_core.grid import Grid
+from srr_core.job import Job
+from srr_core.problem import Problem
+from srr_core.reading import read
+from srr_core.recipe import Recipe
+from srr_core.start import begin
+
+_SCALES = ((2.0, 2.0), (1.0, 1.0), (2.5, 3.0))
+_NOISE = 4.0  # in an image whose range is about 255
+_WORKER = (
+    "import pickle, sys; sys.stdout.buffer.write(pickle.dumps(pickle.load(sys.stdin.buffer)()))"
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The outcome of one check."""
+
+    check: str
+    fault: str = ""
+    """Empty if it passed."""
+
+
+def examine(component: Component) -> Iterator[Finding]:
+    """Run every check that applies to a component's kind, and yield what each finds."""
+    own: dict[str, list[Callable[[Any], None]]] = {
+        "degradation": [check_adjoint, check_reach, check_bound],
+        "prior": [check_gradient],
+        "solver": [check_minimum],
+        "source": [],
+    }
+    for check in (*own[component.kind], check_tiles, check_units, check_recipe, check_travel):
+        name = check.__name__.removeprefix("check_")
+        try:
+            check(component)
+            yield Finding(name)
+        except Exception as error:
+            plain = isinstance(error, AssertionError)
+            yield Finding(name, str(error) if plain else f"{type(error).__name__}: {error}")
+
+
+def assert_sound(component: Component) -> None:
+    """Raise an AssertionError that lists the failed checks, if there are any."""
+    faults = [
+        f"{finding.check}: {finding.fault}" for finding in examine(component) if finding.fault
+    ]
+    _require(not faults, "\n".join(faults))
+
+
+def check_adjoint(degradation: Component) -> None:
+    """Check that `<H x, y> = <x, H' y>`, at whole and other scales."""
+    for _, operator, fine, coarse in _operators(degradation):
+        left = np.vdot(operator.forward(fine), coarse)
+        right = np.vdot(fine, operator.adjoint(coarse))
+        size = np.linalg.norm(fine) * np.linalg.norm(operator.adjoint(coarse))
+        _require(
+            abs(left - right) <= 1e-5 * size, f"<Hx, y> is {left:.6g} but <x, H'y> is {right:.6g}"
+        )
+
+
+def check_reach(degradation: Component) -> None:
+    """Check that an input pixel sees no further than `reach` says, and that its taps sum to 1."""
+    for (grid, reach), operator, _, coarse in _operators(degradation):
+        middle = len(coarse) // 2, coarse.shape[1] // 2
+        point = np.zeros_like(coarse)
+        point[middle] = 1
+        taps = operator.adjoint(point)
+        _require(abs(taps.sum() - 1) < 1e-3, f"a pixel's taps sum to {taps.sum():.4g}, not 1")
+        for axis, places in enumerate(np.nonzero(np.abs(taps) > 1e-4 * taps.max())):
+            seen = np.abs(places - grid.centres(axis)[middle[axis]]).max()
+            _require(seen <= reach[axis] + 0.5, f"a pixel sees {seen:g} away, past {reach[axis]:g}")
+
+
+def check_bound(degradation: Component) -> None:
+    """Check that `magnitude` bounds the operator, without which fixed steps may diverge."""
+    for _, operator, fine, _ in _operators(degradation):
+        signs = np.sign(fine)
+        room = operator.magnitude().forward(np.abs(signs)) - np.abs(operator.forward(signs))
+        _require(room.min() > -1e-4, "H has negative entries: override Operator.magnitude")
+
+
+def check_gradient(prior: Component) -> None:
+    """Check that the terms form a convex energy whose gradient the solvers are given."""
+    problem, estimate = _problem(_job(prior))
+    for term in problem.terms:
+        _require(bool(np.all(np.asarray(term.weight) >= 0)), "a weight is negative or NaN")
+    step = as_image(np.random.default_rng(0).standard_normal(estimate.shape))
+    slope = (problem.energy(estimate + step) - problem.energy(estimate - step)) / 2
+    residual = problem.residual(estimate)
+    told = -2 * np.vdot(residual, step)
+    size = np.linalg.norm(residual) + 1e-4 * problem.energy(estimate + step)
+    _require(abs(slope - told) <= 0.02 * size, f"the energy's slope is {slope:.6g}, not {told:.6g}")
+
+
+def check_minimum(solver: Any) -> None:
+    """Check that the solver all but removes the energy's gradient, away from the borders."""
+    problem, estimate = _problem(_job(solver))
+    *_, change = solver.solve(problem, problem.residual(estimate))
+    before, after = (
+        np.linalg.norm(problem.residual(x)[16:-16, 16:-16]) for x in (estimate, estimate + change)
+    )
+    _require(bool(after < 0.1 * before), f"the gradient only went from {before:.3g} to {after:.3g}")
+
+
+def check_tiles(component: Component) -> None:
+    """Check that small tiles give what one piece gives, to half a grey level of 255."""
+    gap = np.abs(_job(component, tile=33).run().image - _job(component).run().image).max()
+    _require(
+        gap <= 0.5, f"tiles differ by {gap:.2g} of 255: reach further, or use no whole-tile figure"
+    )
+
+
+def check_units(component: Component) -> None:
+    """Check that `f(a y + b) = a f(y) + b`."""
+    other = (_job(component, gain=300, offset=20_000).run().image - 20_000) / 300
+    gap = np.sqrt(np.mean((other - _job(component).run().image) ** 2))
+    _require(gap <= 0.05, f"other units change the result by {gap:.2g} of 255")
+
+
+def check_recipe(component: Component) -> None:
+    """Check that the component is registered, and that a saved recipe repeats the run."""
+    job = _job(component)
+    again = plan(job.planes.image, recipe=Recipe.from_toml(job.recipe.to_toml()), tile=None)
+    _require(np.array_equal(again.run().image, job.run().image), "its recipe gives another result")
+
+
+def check_travel(component: Component) -> None:
+    """Check that a prepared plane can be sent to another process, as to a dask worker."""
+    job = _job(component)
+    task = _Task(job.plane(()), job.grid)
+    done = subprocess.run(
+        [sys.executable, "-c", _WORKER], input=pickle.dumps(task), capture_output=True
+    )
+    _require(not done.returncode, done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    _require(
+        np.allclose(pickle.loads(done.stdout), task(), atol=1e-2), "a worker gets another result"
+    )
+
+
+@dataclass(frozen=True)
+class _Task:
+    plane: Any
+    tile: Grid
+
+    def __call__(self) -> Array:
+        solving = self.plane.solve(self.tile)
+        while True:
+            try:
+                next(solving)
+            except StopIteration as end:
+                return np.asarray(end.value.image)
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise AssertionError(fault)
+
+
+def _job(component: Component, tile: int | None = None, gain: float = 1, offset: float = 0) -> Job:
+    """Return a small run, on ripples and edges, in which all else is simple."""
+    rows, cols = np.mgrid[:66, :70]
+    scene = (
+        60
+        + 120 * (np.hypot(rows - 25, cols - 30) < 17)
+        + 40 * np.sin(rows * cols / 90) * (cols > 40)
+    )
+    scene = scene + np.random.default_rng(0).normal(0, _NOISE, scene.shape)
+    choices: dict[str, Any] = {"degradation": {"name": "camera", "blur": 0.4}, "prior": "tikhonov"}
+    choices["reference" if component.kind == "source" else component.kind] = component
+    return plan(scene * gain + offset, 2, noise=_NOISE * gain, tile=tile, **choices)
+
+
+def _problem(job: Job) -> tuple[Problem, Image]:
+    """Return the first round's problem, and the estimate that it starts from."""
+    plane = job.plane(())
+    data = read(job.planes, (), plane.channel, job.grid, (0, 0)).terms[0]
+    context = begin(data, plane.channel.degradation, plane.prepared[0])
+    terms = plane.method.prior.terms(context)
+    return Problem(data, terms, plane.schedules[0].steps), context.estimate
+
+
+def _operators(degradation: Component) -> Iterator[tuple[Any, Any, Image, Image]]:
+    """Yield a grid and its reach, the operator on it, and a random image for either side."""
+    rng = np.random.default_rng(0)
+    prepared = _job(degradation).plane(()).channel.degradation
+    for scale in _SCALES:
+        reach = prepared.reach(scale)
+        down, across = (int(r / s) + 4 for r, s in zip(reach, scale, strict=True))
+        grid = Grid(range(3, 12), range(-2, 9), scale, prepared.align).grown(down, across)
+        fine, coarse = (
+            as_image(rng.standard_normal(shape)) for shape in (grid.fine_shape, grid.shape)
+        )
+        yield (grid, reach), prepared.operator(grid), fine, coarse
