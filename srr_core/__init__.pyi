@@ -78,3 +78,14 @@ from .batch import run_files as run_files
 from .io.recipes import read_recipe as read_recipe
 from .io.recipes import write_recipe as write_recipe
 from .arrays import FinePoints as FinePoints
+from .io.reading import open_images as open_images
+from .io.writing import cast as cast
+from .export import FolderNeeded as FolderNeeded
+from .export import Run as Run
+from .export import as_command as as_command
+from .export import as_script as as_script
+from .export import save_recipe as save_recipe
+from .trials import Trial as Trial
+from .trials import compare_methods as compare_methods
+from .trials import richardson_lucy as richardson_lucy
+from .planes import is_lazy as is_lazy

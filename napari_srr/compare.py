@@ -1,0 +1,192 @@
+"""The Compare widget."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from napari.experimental import link_layers
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
+
+from napari_srr import controls
+from napari_srr.display import displayable
+from napari_srr.forms import Form
+from napari_srr.geometry import Region, field_of_view, placement
+from napari_srr.layers import image_like
+from napari_srr.panel import Panel
+from napari_srr.picks import InputChooser
+from napari_srr.planner import Input
+from napari_srr.plot import COLOURS, GREY, LinePicker, Plot
+from napari_srr.recipe_form import SCALE, RecipeForm
+from napari_srr.scene import TRANSIENT
+from srr_core import Grid, Parameter, Recipe, Trial, compare_methods, read_grey, registry
+
+MOST_PIXELS = 768**2
+"""Of each method's output. Past this, the middle of the view is compared."""
+
+_TOP = (
+    Parameter("layer", "picture", doc="The image. The part of it that is on screen is compared."),
+    SCALE,
+    Parameter(
+        "truth", "picture", optional=True, choices=("layers",),
+        doc="The sharp image, if it is known, to score against.",
+    ),
+)  # fmt: skip
+_ITERATIONS = Parameter(
+    "iterations",
+    "int",
+    10,
+    least=1,
+    most=1000,
+    doc="Of Richardson-Lucy. More is sharper and noisier.",
+)
+_RIVAL = "lorentzian"
+
+
+class Compare(Panel):
+    """Priors, bicubic and Richardson-Lucy side by side, in napari's grid."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, "Compare", "Run each method on what is on screen.")
+        self.iterations = Form([_ITERATIONS], self.scene)
+        self.form = RecipeForm(self.scene, self.iterations, separate_priors=True)
+        rivals = [_RIVAL] if _RIVAL in registry().classes("prior") else []
+        self.form.prior.set([*rivals, Recipe().prior])
+        self.chooser = InputChooser(self.scene, several=False)
+        self.top = Form(_TOP, self.scene, layer=self.chooser, scale=self.form.scale)
+        self.picker, self.plot = LinePicker(), Plot("output pixels along the line")
+        self.picker.changed.connect(self._profile)
+        self.table, self.report = QWidget(), QWidget()
+        self._cells = QGridLayout(self.table)
+        self._cells.setContentsMargins(0, 0, 0, 0)
+        self._cells.setVerticalSpacing(2)
+        self._cells.setColumnStretch(0, 1)
+        self.leave_button = controls.button(
+            "Back to my layers", "Remove the comparison.", self.leave
+        )
+        hint = controls.Note("Drag across the picture to place the profile.", "hint")
+        controls.column(self.report, self.table, self.plot, self.picker, hint, self.leave_button)
+        self.trials: list[Trial] = []
+        self.layers: list[Any] = []
+        self._hidden: list[Any] = []
+        self._view: dict[str, Any] = {}
+        self._region: tuple[Any, Region] | None = None
+        self.arrange(self.top, self.action, self.status, self.notices, self.report, self.form)
+        self.report.hide()
+
+    def run(self) -> None:
+        """Compare on the field of view or, while a comparison is shown, on its region again."""
+        (layer,), recipe, grid = self.chooser.get(), self.form.get(), self.scene.output_grid()
+        region = field_of_view(self.viewer, layer, MOST_PIXELS / grid.area)
+        if self._region and self._region[0] is layer and self._region[1].index == region.index:
+            region = self._region[1]
+        priors = [form.get() for form in self.form.prior.editors]
+        source, self.in_use = Input.of(layer), [layer]
+        options = {"recipe": recipe, "truth": self.top.get()["truth"], **self.iterations.get()}
+        where = region.index, region.rows, region.cols
+        self.runner.start(
+            lambda report: compare_methods(
+                source.data, priors, *where, progress=report, **options, **source.facts()
+            ),
+            partial(
+                self._show, source, region, Grid(region.rows, region.cols, grid.scale, grid.align)
+            ),
+        )
+
+    def leave(self) -> None:
+        """Remove the comparison, and bring back the layers and the view as they were."""
+        layers = self.viewer.layers
+        for layer in self.layers:
+            if layer in layers:
+                layers.remove(layer)
+        for layer in self._hidden:
+            layer.visible = True
+        if self._view:
+            self.viewer.canvas.grid.update(self._view["grid"])
+            self.viewer.scene.camera.update(self._view["camera"])
+        self.layers, self._hidden, self._view, self._region = [], [], {}, None
+        self.report.hide()
+
+    def shut_down(self) -> None:
+        """Leave the viewer as it was found."""
+        super().shut_down()
+        self.leave()
+
+    def _show(self, source: Input, region: Region, grid: Grid, trials: list[Trial]) -> None:
+        self.leave()
+        viewer, self.trials, self._region = self.viewer, trials, (source.layer, region)
+        camera, cells = viewer.scene.camera, viewer.canvas.grid
+        self._view = {
+            "grid": {
+                "enabled": cells.enabled,
+                "stride": cells.stride,
+                "shape": cells.shape,
+                "spacing": cells.spacing,
+            },
+            "camera": {"center": camera.center, "zoom": camera.zoom},
+        }
+        self._hidden = [layer for layer in viewer.layers if layer.visible]
+        for layer in self._hidden:
+            layer.visible = False
+        origin = np.subtract([span.start for span in grid.owned], grid.offset) / grid.scale
+        where = placement(source.layer, (*region.index, *origin), np.divide(1, grid.scale))
+        with self.keeping_selection():
+            for trial in trials:
+                image = displayable(trial.image, source)[(None,) * len(region.index)]
+                layer = image_like(
+                    source.layer, image, **where, name=trial.name, metadata={TRANSIENT: True}
+                )
+                self.layers.append(viewer.add_layer(layer))
+                layer.name_overlay.visible = True
+        link_layers(self.layers, ("contrast_limits", "gamma", "colormap", "interpolation2d"))
+        cells.update({"stride": 1, "shape": (-1, -1), "spacing": 4, "enabled": True})
+        viewer.fit_to_view(layers=self.layers, margin=0.02)
+        self.status.say("Only the middle of the view was compared." if region.cropped else "")
+        self.notify(notice for trial in trials for notice in trial.notices)
+        self._tabulate()
+        self.picker.show_image(read_grey(trials[-1].image))
+        self._profile()
+        self.report.show()
+
+    def _colour(self, number: int) -> str:
+        return GREY if self.trials[number].seconds is None else COLOURS[number % len(COLOURS)]
+
+    def _tabulate(self) -> None:
+        for label in self.table.findChildren(QLabel):
+            label.setParent(None)
+            label.deleteLater()
+        rows = [["", "Time", *["PSNR", "SSIM"] * (self.trials[0].scores is not None)]]
+        for trial in self.trials:
+            time = [] if trial.seconds is None else [f"{trial.seconds * 1000:.0f} ms"]
+            scores = (
+                [f"{trial.scores.psnr:.2f}", f"{trial.scores.ssim:.3f}"] if trial.scores else []
+            )
+            rows.append([trial.name, *time, *scores])
+        for number, texts in enumerate(rows):
+            for place, text in enumerate(texts):
+                label = QLabel(text, textFormat=Qt.TextFormat.PlainText)
+                if place:
+                    label.setAlignment(Qt.AlignmentFlag.AlignRight)
+                elif number:
+                    label.setStyleSheet(
+                        f"border-left: 8px solid {self._colour(number - 1)}; border-radius: 0"
+                    )
+                self._cells.addWidget(label, number, place)
+
+    def _profile(self) -> None:
+        from scipy import ndimage
+
+        start, end = self.picker.ends
+        length = float(np.hypot(*(end - start)))
+        count, curves = max(round(length) + 1, 2), {}
+        for number, trial in enumerate(self.trials):
+            values = ndimage.map_coordinates(
+                read_grey(trial.image), np.linspace(start, end, count).T, order=1, mode="nearest"
+            )
+            curves[trial.name] = (
+                self._colour(number),
+                np.stack([np.linspace(0, length, count), values], 1),
+            )
+        self.plot.draw(curves)

@@ -1,0 +1,66 @@
+"""The Degrade widget."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from napari_srr import controls
+from napari_srr.display import displayable
+from napari_srr.forms import ComponentForm, Form
+from napari_srr.geometry import placement
+from napari_srr.layers import image_like
+from napari_srr.panel import Panel
+from napari_srr.picks import InputChooser
+from napari_srr.planner import Input
+from napari_srr.recipe_form import NoiseForm, Scale
+from srr_core import Array, Grid, Parameter, degrade, registry
+
+_FIELDS = (
+    Parameter("layer", "picture", doc="The sharp image."),
+    Parameter(
+        "scale", "float", 2, least=1, most=8, doc="How many times coarser the pixels become."
+    ),
+    Parameter("degradation", "degradation", "camera", doc="The optics and the sensor."),
+    Parameter("noise", "float", 0, doc="What is added after sampling."),
+    Parameter("seed", "int", 0, least=0, doc="The same seed gives the same noise."),
+)
+
+
+class Degrade(Panel):
+    """Simulates what a camera would record of a sharp image."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, "Degrade", "Add the simulated observation as a new layer.")
+        self.form = Form(
+            _FIELDS,
+            self.scene,
+            layer=InputChooser(self.scene, several=False),
+            scale=Scale(),
+            degradation=ComponentForm(_FIELDS[2], self.scene),
+            noise=NoiseForm(self.scene, auto=False),
+        )
+        about = (
+            "Blurs, samples and adds noise. A camera whose blur is left open has perfect optics."
+        )
+        self.arrange(controls.Note(about, "hint"), self.form, self.action, self.status)
+
+    def run(self) -> None:
+        """Degrade the chosen layer."""
+        options = self.form.get()
+        self.in_use, scale, seed = (options.pop(name) for name in ("layer", "scale", "seed"))
+        source = Input.of(self.in_use[0])
+        grid = Grid.of(
+            (1, 1), scale, registry().create("degradation", options["degradation"]).align
+        )
+
+        def work(report: Any) -> Array:
+            facts = {"color": source.color, "pixel_size": source.facts()["pixel_size"]}
+            return displayable(degrade(source.data, scale, rng=seed, **facts, **options), source)
+
+        self.runner.start(work, partial(self._show, source.layer, grid))
+
+    def _show(self, layer: Any, grid: Grid, image: Array) -> None:
+        name = f"{layer.name} " + "".join(f"÷{factor:g}" for factor in dict.fromkeys(grid.scale))
+        where = placement(layer, grid.offset, grid.scale)
+        self.viewer.add_layer(image_like(layer, image, **where, name=name))

@@ -1,0 +1,55 @@
+"""Arrays in the forms that napari draws correctly and quickly."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from napari.layers._multiscale_data import MultiScaleData
+
+from napari_srr.planner import Input
+from napari_srr.runner import Report
+from srr_core import Array, cast
+
+MOST_PLAIN = 4096**2
+"""Pixels in a plane. To send more to the graphics card at once would stall the window."""
+_COARSEST = 1024
+_STRIP = 512
+
+
+class Levels(MultiScaleData):
+    """A pyramid that counts as its finest level. napari's own would be saved as its coarsest."""
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[0], dtype)
+
+
+def displayable(image: Array, source: Input) -> Array:
+    """Return colour in the input's own type, as napari takes float colour to run from 0 to 1."""
+    dtype = np.dtype(source.data.dtype)
+    return cast(image, dtype)[0] if source.color and dtype.kind in "ui" else image
+
+
+def pyramid(image: Array, color: bool, report: Report) -> Any:
+    """Return `image` as it is or, if its planes are large, with coarser copies."""
+    rows = image.ndim - 2 - color
+    levels = [image]
+    if np.prod(image.shape[rows : rows + 2]) <= MOST_PLAIN:
+        return image
+    while max(sides := levels[-1].shape[rows : rows + 2]) > _COARSEST and min(sides) > 1:
+        levels.append(_halved(levels[-1], rows, report))
+    return Levels(levels)
+
+
+def _halved(image: Array, rows: int, report: Report) -> Array:
+    height, width = (side // 2 for side in image.shape[rows : rows + 2])
+    half = np.empty((*image.shape[:rows], height, width, *image.shape[rows + 2 :]), image.dtype)
+    for index in np.ndindex(image.shape[:rows]):
+        for top in range(0, height, _STRIP):
+            report(None)
+            strip = image[index][2 * top : 2 * min(top + _STRIP, height), : 2 * width]
+            pairs = np.add(strip[::2], strip[1::2], dtype=np.float32)
+            half[index][top : top + _STRIP] = cast(
+                (pairs[:, ::2] + pairs[:, 1::2]) / 4, half.dtype
+            )[0]
+    return half

@@ -1,0 +1,129 @@
+"""Where a layer's pixels lie in the world, and which of them are on screen."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from srr_core import Array, SrrError
+
+
+@dataclass(frozen=True)
+class Region:
+    """Some rows and columns of one plane of a layer."""
+
+    index: tuple[int, ...]
+    rows: range
+    cols: range
+    cropped: bool = False
+    """Whether more than this is on screen."""
+
+    def covers(self, other: Region) -> bool:
+        """Return whether `other` lies within this region."""
+        return self.index == other.index and all(
+            own.start <= part.start and part.stop <= own.stop
+            for own, part in ((self.rows, other.rows), (self.cols, other.cols))
+        )
+
+
+def pixels(layer: Any) -> Any:
+    """Return a layer's array at full resolution, without reading it."""
+    return layer.data[0] if layer.multiscale else layer.data
+
+
+def placement(layer: Any, origin: Sequence[float], step: Sequence[float]) -> dict[str, Any]:
+    """Return the geometry of a layer that lies on `layer`, on a grid of its own.
+
+    Its first pixel is centred on `origin`, and its rows and columns are `step` apart, both in
+    `layer`'s pixels. Leading axes that `origin` leaves out start at 0.
+    """
+    start, scale = np.zeros(layer.ndim), np.array(layer.scale, float)
+    start[-len(origin) :] = origin
+    scale[-2:] *= step
+    return {
+        "scale": scale,
+        "translate": layer.affine.inverse(layer.data_to_world(start)),
+        "rotate": layer.rotate,
+        "shear": layer.shear,
+        "affine": layer.affine.affine_matrix,
+        "units": layer.units,
+        "axis_labels": layer.axis_labels,
+    }
+
+
+def pixel_size(layer: Any) -> tuple[float, float] | None:
+    """Return a pixel's height and width in micrometres, if the layer has units of length."""
+    if not all(unit.is_compatible_with("um") for unit in layer.units[-2:]):
+        return None
+    down, across = (
+        float((abs(size) * unit).m_as("um"))
+        for size, unit in zip(layer.scale[-2:], layer.units[-2:], strict=True)
+    )
+    return down, across
+
+
+def to_pixels(viewer: Any, layer: Any, world: Array) -> Array:
+    """Return a position in the viewer's world as one among `layer`'s pixels."""
+    padded = np.concatenate([viewer.dims.point, world])[-layer.ndim :]
+    return np.asarray(layer.world_to_data(padded / _unit_sizes(viewer, layer)))
+
+
+def _unit_sizes(viewer: Any, layer: Any) -> Array:
+    """Return each of the layer's units in the world's. `world_to_data` leaves them out."""
+    units = viewer.dims.units
+    if units is None:
+        return np.ones(layer.ndim)
+    pairs = zip(layer.units, units[-layer.ndim :], strict=True)
+    return np.array([(1.0 * own).m_as(common) for own, common in pairs])
+
+
+def points_on(viewer: Any, points: Any, layer: Any) -> Array:
+    """Return a Points layer as rows of (row, column) in `layer`. Of a stack, the shown slice's."""
+    sizes, shown = _unit_sizes(viewer, points), np.array(viewer.dims.point)
+    found = []
+    for point in points.data:
+        world = shown.copy()
+        world[-points.ndim :] = np.asarray(points.data_to_world(point)) * sizes
+        found.append(to_pixels(viewer, layer, world))
+    places = np.reshape(found, (-1, layer.ndim))
+    here = np.round(places[:, :-2]) == np.round(to_pixels(viewer, layer, shown)[:-2])
+    return np.asarray(places[here.all(axis=1), -2:])
+
+
+def shown_index(viewer: Any, layer: Any) -> tuple[int, ...]:
+    """Return the place of the plane on screen among the layer's leading axes."""
+    last_two = {viewer.dims.ndim - 2, viewer.dims.ndim - 1}
+    if set(viewer.dims.displayed) != last_two:
+        raise SrrError("this needs a 2D view of the last two axes; switch the view back to them")
+    place = np.round(to_pixels(viewer, layer, np.array(viewer.dims.point))[:-2]).astype(int)
+    if not all(0 <= k < n for k, n in zip(place, pixels(layer).shape, strict=False)):
+        raise SrrError(f"{layer.name} has no slice here; move the slider to one that it has")
+    return tuple(place.tolist())
+
+
+def field_of_view(viewer: Any, layer: Any, most: float) -> Region:
+    """Return what is on screen of `layer`, or its middle if that has more than `most` pixels."""
+    index = shown_index(viewer, layer)
+    height, width = viewer.canvas.viewbox_size(viewer.layers)
+    corners = np.array(
+        [
+            to_pixels(viewer, layer, viewer.canvas_to_world(corner))[-2:]
+            for corner in itertools.product((0, height), (0, width))
+        ]
+    )
+    shape = pixels(layer).shape[layer.ndim - 2 : layer.ndim]
+    first = np.floor(corners.min(axis=0) + 0.5).clip(0, shape).astype(int)
+    sides = np.ceil(corners.max(axis=0) + 0.5).clip(0, shape).astype(int) - first
+    if not sides.all():
+        raise SrrError(f"{layer.name} is out of view; pan back to it")
+    kept = np.minimum(sides, int(most // min(sides.min(), math.sqrt(most))))
+    rows, cols = (
+        range(start, start + side)
+        for start, side in zip((first + (sides - kept) // 2).tolist(), kept.tolist(), strict=True)
+    )
+    return Region(index, rows, cols, bool((kept < sides).any()))

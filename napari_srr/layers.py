@@ -1,0 +1,173 @@
+"""Results as layers that lie on their input and look like it."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Points
+from napari.utils import Colormap
+
+from napari_srr.display import displayable, pyramid
+from napari_srr.geometry import Region, placement
+from napari_srr.planner import Input
+from napari_srr.runner import Report
+from srr_core import Array, Result
+
+RESIDUAL_LIMIT = 4  # standard deviations of the noise
+_STYLE = ("colormap", "contrast_limits", "gamma", "interpolation2d")
+_DIVERGING = ["#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b"]
+
+_origins: weakref.WeakKeyDictionary[Any, tuple[weakref.ref[Any], str]] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Part:
+    """One layer's worth of a result, made ready off the main thread."""
+
+    name: str
+    kind: str
+    """"image", "residual", "uncertainty", or the kind of an extra."""
+    data: Any
+    top: float = 1.0
+    """The largest value worth showing."""
+
+
+def parts_of(
+    source: Input, result: Result, region: Region | None, residual: bool, report: Report
+) -> list[Part]:
+    """Return a result's layers, the image first. One plane of a stack keeps its leading axes."""
+    lead = (None,) * len(region.index) if region else ()
+    made = []
+    for name, kind, data in _contents(source, result, residual):
+        if kind == "points":
+            made.append(Part(name, kind, np.hstack([np.zeros((len(data), len(lead))), data])))
+        else:
+            top = _top(data) if kind in ("map", "uncertainty") else 1.0
+            made.append(
+                Part(name, kind, pyramid(data[lead], kind == "image" and source.color, report), top)
+            )
+    return made
+
+
+def _contents(source: Input, result: Result, residual: bool) -> Iterator[tuple[str, str, Any]]:
+    yield "", "image", displayable(result.image, source)
+    for name, data in (
+        ("residual", result.residual if residual else None),
+        ("uncertainty", result.uncertainty),
+    ):
+        if data is not None:
+            yield name, name, _worst_band(data) if source.color else data
+    for name, extra in result.extras.items():
+        if extra.kind != "table" and len(extra.data):
+            yield name, extra.kind, extra.data
+
+
+def _worst_band(bands: Array) -> Array:
+    high, low = bands[..., :3].max(axis=-1), bands[..., :3].min(axis=-1)
+    return np.where(high >= -low, high, low)
+
+
+def _top(data: Array) -> float:
+    values = data.reshape(-1)[:: data.size // 100_000 | 1]
+    values = values[np.isfinite(values)]
+    return float(np.quantile(values, 0.999) or values.max() or 1) if values.size else 1.0
+
+
+def result_name(layer: Any, result: Result) -> str:
+    """Return a name such as "cells ×2"."""
+    return f"{layer.name} " + "".join(f"×{factor:g}" for factor in dict.fromkeys(result.scale))
+
+
+def fine_placement(layer: Any, result: Result, region: Region | None) -> dict[str, Any]:
+    """Return the geometry of a result's image."""
+    corner = (region.rows.start, region.cols.start) if region else (0, 0)
+    origin = np.subtract(corner, np.divide(result.offset, result.scale))
+    return placement(
+        layer, (*(region.index if region else ()), *origin), np.divide(1, result.scale)
+    )
+
+
+def style_of(layer: Any) -> dict[str, Any]:
+    """Return what makes another image look like `layer`."""
+    return {name: getattr(layer, name) for name in _STYLE}
+
+
+def image_like(layer: Any, data: Any, **settings: Any) -> Any:
+    """Return an image in `layer`'s style. `data` is an array, or the levels of a pyramid."""
+    settings = {**style_of(layer), "rgb": layer.rgb, **settings}
+    made = Image(data, multiscale=not hasattr(data, "__array_function__"), **settings)
+    if tuple(settings["contrast_limits"]) == tuple(layer.contrast_limits):
+        made.contrast_limits_range = layer.contrast_limits_range
+    return made
+
+
+def add_part(viewer: Any, layer: Any, result: Result, region: Region | None, part: Part) -> Any:
+    """Put one part of a result above its input and the input's earlier results."""
+    where = fine_placement(layer, result, region)
+    where["name"] = f"{result_name(layer, result)} {part.name}".strip()
+    aside = {"rgb": False, "visible": False, "gamma": 1}
+    if part.kind == "points":
+        made = _points(part.data, where)
+    elif part.kind == "image":
+        about = {"recipe": result.recipe, "notices": list(result.notices), "misfit": result.misfit}
+        about |= {name: e.data for name, e in result.extras.items() if e.kind == "table"}
+        made = image_like(
+            layer,
+            part.data,
+            **where,
+            blending=layer.blending,
+            opacity=layer.opacity,
+            metadata=about,
+        )
+    elif part.kind == "intensity":
+        made = image_like(layer, part.data, **where, rgb=False, visible=False)
+    elif part.kind == "residual":
+        where |= placement(layer, (*(region.index if region else ()), 0, 0), (1, 1))
+        colours, limits = Colormap(_DIVERGING, name="residual"), (-RESIDUAL_LIMIT, RESIDUAL_LIMIT)
+        made = image_like(
+            layer, part.data, **where, **aside, colormap=colours, contrast_limits=limits
+        )
+    else:
+        colours = "magma" if part.kind == "uncertainty" else "viridis"
+        made = image_like(
+            layer, part.data, **where, **aside, colormap=colours, contrast_limits=(0, part.top)
+        )
+    family = [layer, *(other for other in viewer.layers if made_from(other, layer))]
+    if part.kind == "image" and _shows_through(layer):
+        for other in family:
+            other.visible = False
+    _origins[made] = weakref.ref(layer), part.name
+    viewer.layers.insert(max(map(viewer.layers.index, family)) + 1, made)
+    return made
+
+
+def _points(data: Array, where: dict[str, Any]) -> Any:
+    from scipy.spatial import KDTree
+
+    # Dots that overlap cannot be told apart, or dragged.
+    gaps = KDTree(data[:, -2:]).query(data[:, -2:], 2)[0][:, 1]
+    size = float(np.clip(np.median(gaps) * 0.6, 1, 10))
+    made = Points(data, size=size, face_color="#ffd23f", border_width=0, **where)
+    made.mode = "select"
+    return made
+
+
+def _shows_through(layer: Any) -> bool:
+    """Return whether the input would mix with a result on top of it."""
+    mixing = layer.blending not in ("translucent", "translucent_no_depth", "opaque")
+    return bool(mixing or layer.opacity < 1 or (layer.rgb and layer.data.shape[-1] == 4))
+
+
+def is_result(layer: Any) -> bool:
+    """Return whether `add_part` made this layer."""
+    return layer in _origins
+
+
+def made_from(layer: Any, source: Any, part: str | None = None) -> bool:
+    """Return whether `layer` is a result of `source`, or its part of that name."""
+    origin = _origins.get(layer)
+    return origin is not None and origin[0]() is source and part in (None, origin[1])

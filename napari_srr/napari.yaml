@@ -1,0 +1,67 @@
+name: napari-srr
+display_name: SRR
+visibility: public
+categories: [Image Processing, Transformations]
+contributions:
+  commands:
+    - id: napari-srr.resolve
+      title: Super-resolve
+      python_name: napari_srr.resolve:SuperResolve
+    - id: napari-srr.compare
+      title: Compare methods
+      python_name: napari_srr.compare:Compare
+    - id: napari-srr.degrade
+      title: Degrade
+      python_name: napari_srr.degrade:Degrade
+    - id: napari-srr.batch
+      title: Super-resolve a folder
+      python_name: napari_srr.batch:Batch
+    - id: napari-srr.train
+      title: Train a prior
+      python_name: napari_srr.train:Train
+    - id: napari-srr.cameraman
+      title: Open the cameraman sample
+      python_name: napari_srr.samples:cameraman
+    - id: napari-srr.filaments
+      title: Open the filaments sample
+      python_name: napari_srr.samples:filaments
+    - id: napari-srr.motorcycle
+      title: Open the motorcycle sample
+      python_name: napari_srr.samples:motorcycle
+    - id: napari-srr.astronaut
+      title: Open the astronaut sample
+      python_name: napari_srr.samples:astronaut
+  widgets:
+    - command: napari-srr.resolve
+      display_name: Super-resolve
+    - command: napari-srr.compare
+      display_name: Compare
+    - command: napari-srr.degrade
+      display_name: Degrade
+    - command: napari-srr.batch
+      display_name: Batch
+    - command: napari-srr.train
+      display_name: Train
+  sample_data:
+    - command: napari-srr.cameraman
+      key: cameraman
+      display_name: Cameraman at half size, with its truth
+    - command: napari-srr.filaments
+      key: filaments
+      display_name: Simulated filaments (2 channels, 4 frames)
+    - command: napari-srr.motorcycle
+      key: motorcycle
+      display_name: Motorcycle at quarter size, with a sharp second view
+    - command: napari-srr.astronaut
+      key: astronaut
+      display_name: Astronaut at quarter size, for the face prior
+  menus:
+    napari/layers/transform:
+      - command: napari-srr.resolve
+      - command: napari-srr.degrade
+    napari/layers/filter:
+      - command: napari-srr.resolve
+    napari/layers/measure:
+      - command: napari-srr.compare
+    napari/file/io_utilities:
+      - command: napari-srr.batch

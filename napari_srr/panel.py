@@ -1,0 +1,129 @@
+"""What all the docked widgets share: one button, progress, messages, and a safe end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea, QSizePolicy, QStackedWidget, QWidget
+
+from napari_srr import controls
+from napari_srr.runner import Runner, sentence
+from napari_srr.scene import Scene
+from srr_core import Step
+
+_WIDTH = 340
+
+
+class Panel(QScrollArea):
+    """A docked widget that runs one thing at a time. Subclasses write `run`."""
+
+    def __init__(self, viewer: Any, verb: str, tip: str, stop: str = "Cancel") -> None:
+        super().__init__()
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setMinimumWidth(_WIDTH - 30)
+        self.scene, self.runner = Scene(viewer, self), Runner(self)
+        self.viewer = self.scene.viewer
+        self.in_use: list[Any] = []
+        """The layers whose removal ends the run."""
+        self.run_button = controls.button(verb, tip, lambda: self.attempt(self.run))
+        self.run_button.setStyleSheet("QPushButton { font-weight: bold; padding: 6px }")
+        self.cancel_button = controls.button(stop, "", self.cancel)
+        self.progress = QProgressBar(maximum=1000)
+        self.progress.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.action = QStackedWidget()
+        self.action.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+        self.action.addWidget(self.run_button)
+        self.action.addWidget(controls.row(self.progress, self.cancel_button))
+        self.status, self.notices = controls.Note(), controls.Note()
+        self.runner.busy_changed.connect(self._on_busy)
+        self.runner.reported.connect(self.hear)
+        self.runner.failed.connect(self.fail)
+        self.scene.removed.connect(self._on_removed)
+
+    def arrange(self, *widgets: QWidget) -> None:
+        """Fill the panel from the top down."""
+        content = QWidget()
+        layout = controls.column(content, *widgets)
+        layout.setContentsMargins(8, 6, 8, 6)
+        layout.setSpacing(7)
+        layout.addStretch()
+        self.setWidget(content)
+
+    def run(self) -> None:
+        """Gather the arguments and start the work."""
+        raise NotImplementedError
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        """Do what users asked for, or tell them why not."""
+        self.status.say("")
+        try:
+            action()
+        except Exception as error:
+            self.fail(error)
+
+    def cancel(self) -> None:
+        """Drop the run."""
+        self.runner.cancel()
+        self.status.say("Cancelled.")
+
+    def fail(self, error: Exception, *, scroll: bool = True) -> None:
+        """Show an error and, unless users are in the middle of typing, bring it into view."""
+        self.status.say(sentence(error), "error")
+        if scroll:
+            self.ensureWidgetVisible(self.status)
+
+    def notify(self, notices: Iterable[str]) -> None:
+        """Show a result's notices."""
+        self.notices.say("\n\n".join(dict.fromkeys(notices)), "notice")
+
+    def hear(self, news: Any) -> None:
+        """Show a step of the work."""
+        if isinstance(news, Step):
+            self.progress.setValue(news.done * self.progress.maximum() // news.total)
+            if news.note != self.status.text():
+                self.status.say(news.note)
+
+    def shut_down(self) -> None:
+        """End all work, as the panel has been closed."""
+        for runner in self.findChildren(Runner):
+            runner.cancel()
+        self.scene.close()
+
+    @contextmanager
+    def keeping_selection(self) -> Iterator[None]:
+        """Let layers be added without their becoming the selected ones."""
+        layers = self.viewer.layers
+        selected = list(layers.selection)
+        self.scene.blockSignals(True)
+        try:
+            yield
+        finally:
+            layers.selection = [layer for layer in selected if layer in layers]
+            self.scene.blockSignals(False)
+
+    def sizeHint(self) -> QSize:
+        """Ask for a width that fits the forms."""
+        return QSize(_WIDTH, 600)
+
+    def event(self, event: QEvent) -> bool:
+        """Notice the end. napari closes a docked widget by taking it from its parent."""
+        orphaned = event.type() == QEvent.Type.ParentChange and self.parent() is None
+        if orphaned or event.type() == QEvent.Type.Close:
+            self.shut_down()
+        return bool(super().event(event))
+
+    def _on_busy(self, busy: bool) -> None:
+        self.progress.setValue(0)
+        self.action.setCurrentIndex(int(busy))
+
+    def _on_removed(self, layer: Any) -> None:
+        if layer in self.in_use:
+            self.in_use = []
+            if self.runner.busy:
+                self.runner.cancel()
+                self.status.say(f"Stopped, because {layer.name} was removed.")

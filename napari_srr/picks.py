@@ -1,0 +1,189 @@
+"""Editors that offer the viewer's layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels, Layer, Points
+
+from napari_srr import controls
+from napari_srr.editors import Editor
+from napari_srr.geometry import pixels, points_on
+from napari_srr.layers import is_result, made_from
+from napari_srr.scene import Scene
+from srr_core import Parameter, SrrError
+
+_KINDS = {
+    "picture": (Image,),
+    "mask": (Labels, Image),
+    "points": (Points,),
+    "fine points": (Points,),
+}
+_DIALOGS = {"open": "File…", "folder": "Folder…"}
+
+
+@dataclass(frozen=True)
+class _Gone:
+    name: str
+
+
+class Pick(Editor):
+    """A picture, a mask or points: from a layer, from a file, or as a recipe held them.
+
+    Points are given in the pixels of the layer that `frame` returns. The parameter's `choices`
+    may name the dialogs to offer: "open" and "folder".
+    """
+
+    def __init__(self, parameter: Parameter, scene: Scene) -> None:
+        super().__init__()
+        self.parameter, self._scene = parameter, scene
+        self.frame: Callable[[], Any] = lambda: scene.input
+        self.choice: Any = None
+        self._entries: list[Any] = []
+        self._dialogs = [mode for mode in parameter.choices or ["open"] if mode in _DIALOGS]
+        self.box = controls.Dropdown()
+        self.box.activated.connect(self._on_activated)
+        controls.column(self, self.box)
+        scene.listed.connect(self._fill)
+        scene.removed.connect(self._on_removed)
+        scene.edited.connect(self._on_edited)
+        scene.sliced.connect(self._on_sliced)
+        scene.input_changed.connect(self._on_input_changed)
+        self._fill()
+
+    def get(self) -> Any:
+        """Return an array or a path."""
+        choice, name = self.choice, self.parameter.name
+        if isinstance(choice, _Gone):
+            raise SrrError(f"the layer {choice.name} was removed; choose another for {name}")
+        if isinstance(choice, Points):
+            if (frame := self.frame()) is None:
+                raise SrrError(f"{name} is a layer, so the image that it marks must be one too")
+            points = points_on(self._scene.viewer, choice, frame)
+            if not len(points):
+                raise SrrError(f"{choice.name} has no points here; add some, or set {name} to none")
+            if self.parameter.type == "points":
+                return points
+            grid = self._scene.output_grid()
+            return points * grid.scale + grid.offset
+        if not isinstance(choice, Layer):
+            return choice
+        data = pixels(choice)
+        # A copy, because the brush paints in place while a run is reading.
+        return data != 0 if self.parameter.type == "mask" and isinstance(data, np.ndarray) else data
+
+    def set(self, value: Any) -> None:
+        """Choose a layer, a path or an array."""
+        self.choice = Path(value) if isinstance(value, str) else value
+        self._fill()
+        self.changed.emit()
+
+    def _fill(self) -> None:
+        self._entries = [None, *self._scene.layers(*_KINDS[self.parameter.type])]
+        if not any(entry is self.choice for entry in self._entries):
+            self._entries.append(self.choice)
+        self.box.clear()
+        self.box.addItems([*map(caption, self._entries), *map(_DIALOGS.__getitem__, self._dialogs)])
+        self.box.setCurrentIndex([entry is self.choice for entry in self._entries].index(True))
+
+    def _on_activated(self, index: int) -> None:
+        if index < len(self._entries):
+            self.set(self._entries[index])
+        else:
+            mode = self._dialogs[index - len(self._entries)]
+            self.set(controls.ask_path(self, mode, f"Choose {self.parameter.name}") or self.choice)
+
+    def _on_removed(self, layer: Any) -> None:
+        if layer is self.choice:  # Falling back to none would change the result unnoticed.
+            self.set(_Gone(layer.name))
+
+    def _on_edited(self, layer: Any) -> None:
+        # To drag a result's points is to correct them, so the field of that name takes them.
+        if self.choice is not layer and made_from(layer, self._scene.input, self.parameter.name):
+            if isinstance(layer, Points) and Points in _KINDS[self.parameter.type]:
+                self.set(layer)
+        elif layer is self.choice or (isinstance(self.choice, Points) and layer is self.frame()):
+            self.changed.emit()
+
+    def _on_sliced(self) -> None:
+        if isinstance(self.choice, Points) and self.choice.ndim > 2:
+            self.changed.emit()
+
+    def _on_input_changed(self) -> None:
+        if isinstance(self.choice, Points):
+            foreign = is_result(self.choice) and not made_from(self.choice, self._scene.input)
+            self.set(None if foreign else self.choice)
+
+
+def caption(choice: Any) -> str:
+    """Return a short name for what a `Pick` holds."""
+    if choice is None:
+        return "none"
+    if isinstance(choice, Layer | Path):
+        return str(choice.name)
+    if isinstance(choice, _Gone):
+        return f"{choice.name} (removed)"
+    return "missing: give it again" if hasattr(choice, "reason") else "from the recipe"
+
+
+class InputChooser(Editor):
+    """The image to work on or, if `several`, the images that were last selected together."""
+
+    def __init__(self, scene: Scene, *, several: bool) -> None:
+        super().__init__()
+        self._scene, self._several = scene, several
+        self._group: list[Any] = []
+        self._entries: list[list[Any]] = []
+        self.layers: list[Any] = []
+        self.box = controls.Dropdown()
+        self.box.setPlaceholderText("open an image")
+        self.box.activated.connect(self._on_activated)
+        controls.column(self, self.box)
+        scene.listed.connect(self._update)
+        scene.selected.connect(self._on_selected)
+        self._update()
+        self._on_selected()
+
+    def get(self) -> list[Any]:
+        """Return one or more layers, from the bottom up."""
+        if not self.layers:
+            raise SrrError("there is no image; open one, or try File > Open Sample > SRR")
+        return self.layers
+
+    def set(self, value: list[Any]) -> None:
+        """Choose these layers."""
+        before, self.layers = self.layers, list(value)
+        self._group = self.layers if len(value) > 1 else self._group
+        images = self._scene.layers()
+        self._group = [layer for layer in self._group if layer in images]
+        self._entries = [self._group] * (len(self._group) > 1) + [[layer] for layer in images]
+        self.box.clear()
+        for entry in self._entries:
+            names = ", ".join(layer.name for layer in entry)
+            self.box.addItem(f"{len(entry)} layers: {names}" if len(entry) > 1 else names)
+        self.box.setCurrentIndex(self._entries.index(self.layers) if self.layers else -1)
+        if self.layers != before:
+            self._scene.input = self.layers[0] if self.layers else None
+            self._scene.input_changed.emit()
+            self.changed.emit()
+
+    def _update(self) -> None:
+        images, active = self._scene.layers(), self._scene.viewer.layers.selection.active
+        likely = sorted(
+            images, key=lambda layer: (is_result(layer), not layer.visible, layer is not active)
+        )
+        self.set([layer for layer in self.layers if layer in images] or likely[:1])
+
+    def _on_selected(self) -> None:
+        selection = self._scene.viewer.layers.selection
+        group = [layer for layer in reversed(self._scene.layers()) if layer in selection]
+        # Results are selected to be restyled or deleted, not to be enlarged again.
+        if self._several and len(group) > 1 and not any(map(is_result, group)):
+            self.set(group)
+
+    def _on_activated(self, index: int) -> None:
+        self.set(self._entries[index])

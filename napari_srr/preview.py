@@ -1,0 +1,208 @@
+"""The estimates and the live preview, kept in step with the view and the form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtWidgets import QCheckBox
+
+from napari_srr import controls
+from napari_srr.display import displayable
+from napari_srr.geometry import Region, field_of_view
+from napari_srr.layers import fine_placement, image_like, style_of
+from napari_srr.panel import Panel
+from napari_srr.picks import InputChooser
+from napari_srr.planner import Input, Planner, estimates_of
+from napari_srr.recipe_form import RecipeForm
+from napari_srr.runner import Report, Runner, follow
+from napari_srr.scene import TRANSIENT
+from srr_core import Array, Job, Recipe, Result, SrrError, Step
+
+MOST_PIXELS = 1024**2
+"""Of the output. Past this, only the middle of the view is previewed."""
+_SETTLING = 30  # milliseconds without a change, after which work starts
+
+
+@dataclass(frozen=True)
+class _Request:
+    recipe: Recipe
+    sources: list[Input]
+    regions: list[Region]
+    """One for each source, or none if only the estimates are wanted."""
+
+    def answers(self, other: _Request) -> bool:
+        return (
+            self.recipe is other.recipe
+            and (len(self.sources), len(self.regions)) == (len(other.sources), len(other.regions))
+            and all(map(Input.same, self.sources, other.sources))
+            and all(map(Region.covers, self.regions, other.regions))
+        )
+
+
+class Preview(QObject):
+    """Always shows the estimates and, while `switch` is on, the field of view solved."""
+
+    shown = Signal()
+
+    def __init__(
+        self, panel: Panel, chooser: InputChooser, form: RecipeForm, planner: Planner
+    ) -> None:
+        super().__init__(panel)
+        self._panel, self._chooser, self._form, self._planner = panel, chooser, form, planner
+        self.switch = QCheckBox("Live preview")
+        controls.explain(
+            self.switch, "Solve what is on screen whenever the view or a setting changes."
+        )
+        self.state, self.estimates = controls.Note(), controls.Note(tone="hint")
+        controls.explain(
+            self.estimates, "Measured in the image. Override them under Noise and Degradation."
+        )
+        self.layers: dict[Any, Any] = {}
+        """Each input's preview."""
+        self._request: _Request | None = None
+        self._error = ""
+        self.runner = Runner(self)
+        self.runner.reported.connect(self._hear)
+        self.runner.failed.connect(self._fail)
+        self._timer = QTimer(self, singleShot=True, interval=_SETTLING, timeout=self._start)
+        scene = panel.scene
+        for signal in (form.changed, chooser.changed, self.switch.toggled):
+            signal.connect(self._on_changed)
+        scene.moved.connect(self._on_moved)
+        scene.edited.connect(self._on_edited)
+        scene.removed.connect(self._on_removed)
+        scene.restyled.connect(self._restyle)
+        self._timer.start()
+
+    @property
+    def settled(self) -> bool:
+        """Whether what is shown is up to date."""
+        return not (self._timer.isActive() or self.runner.busy)
+
+    def stop(self) -> None:
+        """Switch off, and start nothing more."""
+        self.switch.setChecked(False)
+        self._timer.stop()
+
+    def _on_changed(self) -> None:
+        self.runner.cancel()
+        self._request = None
+        wanted = self._chooser.layers if self.switch.isChecked() else []
+        self._drop([source for source in self.layers if source not in wanted])
+        self._timer.start()
+
+    def _on_moved(self) -> None:
+        if self.switch.isChecked():
+            self._timer.start()
+
+    def _on_edited(self, layer: Any) -> None:
+        if layer in self._chooser.layers:
+            self._on_changed()
+
+    def _on_removed(self, layer: Any) -> None:
+        self._planner.forget(layer)
+        if layer in self.layers.values():
+            self.layers = {k: shown for k, shown in self.layers.items() if shown is not layer}
+            self.switch.setChecked(False)
+
+    def _drop(self, sources: list[Any]) -> None:
+        # Later, as napari may be in the middle of removing layers by their index.
+        for source in sources:
+            QTimer.singleShot(0, partial(_remove, self._panel.viewer, self.layers.pop(source)))
+
+    def _start(self) -> None:
+        layers, viewer = self._chooser.layers, self._panel.viewer
+        if not layers:
+            self.estimates.say("")
+            self.state.say("")
+            return
+        try:
+            recipe = self._form.get()
+            most = MOST_PIXELS / np.prod(np.broadcast_to(recipe.scale, 2))
+            regions = [
+                field_of_view(viewer, layer, most) for layer in layers if self.switch.isChecked()
+            ]
+        except SrrError as error:
+            self._fail(error)
+            return
+        request = _Request(recipe, [Input.of(layer) for layer in layers], regions)
+        if self._request and self._request.answers(request):
+            return
+        self._request = request
+        self.state.say("updating…" if regions else "", "hint")
+        self.runner.start(partial(_solve, self._planner, request), partial(self._show, request))
+
+    def _hear(self, news: Any) -> None:
+        if isinstance(news, Step):
+            self.state.say(news.note or "updating…", "hint")
+            return
+        lines = [estimates_of(job) for job in news]
+        if len(news) > 1:
+            lines = [f"{a.name}: {b}" for a, b in zip(self._chooser.layers, lines, strict=True)]
+        text = "\n".join(lines)
+        self.estimates.say("Estimated" + (":\n" if "\n" in text else " ") + text, "hint")
+        self._form.suggest(news[0].recipe.estimates[0])
+        if self._error and self._error == self._panel.status.text():
+            self._panel.status.say("")
+
+    def _fail(self, error: Exception) -> None:
+        self.runner.cancel()
+        self._request = None
+        self._drop(list(self.layers))  # It would pass for the result of the present settings.
+        self.state.say("")
+        self.estimates.say("")
+        self._panel.fail(error, scroll=False)
+        self._error = self._panel.status.text()
+
+    def _show(self, request: _Request, pieces: list[tuple[Result, Array]]) -> None:
+        for source, region, (result, image) in zip(
+            request.sources, request.regions, pieces, strict=False
+        ):
+            layer, where = source.layer, fine_placement(source.layer, result, region)
+            shown = self.layers.get(layer)
+            if shown is not None and shown.data.ndim == image.ndim:
+                shown.data = image
+                for name, value in where.items():
+                    old = shown.affine.affine_matrix if name == "affine" else getattr(shown, name)
+                    if not np.array_equal(old, value):
+                        setattr(shown, name, value)
+                continue
+            self._drop([layer] if shown is not None else [])
+            # The first covers the inputs, and further channels blend with it as they do there.
+            blending = layer.blending if source is not request.sources[0] else "translucent"
+            self.layers[layer] = image_like(
+                layer, image, **where, name=f"{layer.name} preview", blending=blending,
+                metadata={TRANSIENT: True},
+            )  # fmt: skip
+            with self._panel.keeping_selection():
+                self._panel.viewer.add_layer(self.layers[layer])
+        cropped = any(region.cropped for region in request.regions)
+        self.state.say("the middle only: zoom in" if cropped else "", "hint")
+        if pieces:
+            self._panel.notify(notice for result, _ in pieces for notice in result.notices)
+        self.shown.emit()
+
+    def _restyle(self) -> None:
+        for layer, shown in self.layers.items():
+            for name, value in style_of(layer).items():
+                setattr(shown, name, value)
+
+
+def _remove(viewer: Any, layer: Any) -> None:
+    if layer in viewer.layers:
+        viewer.layers.remove(layer)
+
+
+def _solve(planner: Planner, request: _Request, report: Report) -> list[tuple[Result, Array]]:
+    jobs: list[Job] = [planner.job(source, request.recipe) for source in request.sources]
+    report(jobs)
+    pieces = []
+    for source, region in zip(request.sources, request.regions, strict=False):
+        job = planner.job(source, request.recipe, region.index)
+        result = follow(job.steps(region.index, region.rows, region.cols), report)
+        pieces.append((result, displayable(result.image, source)[(None,) * len(region.index)]))
+    return pieces

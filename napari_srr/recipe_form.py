@@ -1,0 +1,221 @@
+"""A recipe's choices as folded sections."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from numbers import Real
+from typing import Any
+
+from qtpy.QtWidgets import QCheckBox, QWidget
+
+from napari_srr import controls
+from napari_srr.editors import Editor, Number
+from napari_srr.forms import STACKING, ComponentForm, Form, Many, Priors, Variants
+from napari_srr.picks import Pick, caption
+from napari_srr.scene import Scene
+from srr_core import Estimate, Grid, NoiseModel, Parameter, Recipe, SrrError, registry
+
+SCALE = Parameter(
+    "scale", "float", 2, least=1, most=8, count=None,
+    doc="How many times finer the pixels become. Give two numbers for rows and columns. "
+    "1 only deblurs and denoises.",
+)  # fmt: skip
+_REFERENCE = Parameter(
+    "reference", "picture", optional=True, count=None, choices=("open", "folder"),
+    doc="Another sharp picture. The best one serves each place.",
+)  # fmt: skip
+_OPTIONS = (
+    Parameter("mask", "mask", optional=True, doc="Only pixels where this is not 0 count."),
+    Parameter("nonnegative", "bool", False, doc="Allow no values below zero."),
+    Parameter(
+        "remove_hot_pixels", "bool", False,
+        doc="Drop lone bright pixels, which are kept otherwise.",
+    ),
+    Parameter(
+        "uncertainty", "bool", False,
+        doc="Also give a standard deviation for each output pixel.",
+    ),
+)  # fmt: skip
+_AUTO, _WHITE, _SHOT, _MAP = "auto", "constant", "shot and read", "map"
+_NOISES = {
+    _AUTO: ("Measured in the image. Choose another kind to override it.", ()),
+    _WHITE: (
+        "The same everywhere.",
+        (
+            Parameter(
+                "sigma", "float", 0, least=0, doc="The standard deviation, in the image's units."
+            ),
+        ),
+    ),
+    _SHOT: (
+        "Variance is read² + gain × (intensity − offset).",  # noqa: RUF001
+        (
+            Parameter("gain", "float", 1, least=0, doc="Intensity per photon."),
+            Parameter("read", "float", 0, least=0, doc="The standard deviation in the dark."),
+            Parameter("offset", "float", 0, doc="The intensity in the dark."),
+        ),
+    ),
+    _MAP: (
+        "A standard deviation for each pixel.",
+        (Parameter("map", "picture", required=True, doc="Of the input's shape, in its units."),),
+    ),
+}
+
+
+class Scale(Number):
+    """One scale, or one for each axis."""
+
+    def __init__(self) -> None:
+        super().__init__(SCALE, step=1)
+
+    def get(self) -> Any:
+        """Return a number or a pair."""
+        values = super().get()
+        if len(values) not in (1, 2):
+            raise SrrError("give a scale from 1 to 8, or one for the rows and one for the columns")
+        return values[0] if len(set(values)) == 1 else values
+
+
+class NoiseForm(Variants):
+    """The forms that `noise` can take. An override starts from the estimate."""
+
+    def __init__(self, scene: Scene, *, auto: bool = True) -> None:
+        super().__init__({k: v for k, v in _NOISES.items() if auto or k != _AUTO}, scene)
+        self.estimate: Estimate | None = None
+        self._seen: set[str] = set()
+        self.box.activated.connect(self._start_from_estimate)
+
+    def get(self) -> Any:
+        """Return "auto", a number, a model's mapping, or a map."""
+        values = self.form.get()
+        if self.name == _MAP and not values:
+            raise SrrError("choose the layer or the file that holds the noise map")
+        return {_AUTO: _AUTO, _SHOT: values}.get(self.name, next(iter(values.values()), None))
+
+    def set(self, value: Any) -> None:
+        """Show any of these."""
+        if isinstance(value, Mapping):
+            self.choose(_SHOT, {**asdict(NoiseModel()), **value})
+        elif isinstance(value, Real):
+            self.choose(_WHITE, {"sigma": value})
+        elif isinstance(value, str) and value == _AUTO:
+            self.choose(_AUTO, {})
+        else:
+            self.choose(_MAP, {"map": value})
+        self._seen = {self.name}
+
+    def _start_from_estimate(self) -> None:
+        if self.estimate and self.name not in self._seen:
+            known = {"sigma": self.estimate.unit, **asdict(self.estimate.noise)}
+            self.form.set(
+                {k: float(f"{v:.3g}") for k, v in known.items() if k in self.form.editors}
+            )
+        self._seen.add(self.name)
+
+
+class RecipeForm(Editor):
+    """Everything in a recipe. The panel places `scale` itself, and may add to the options."""
+
+    def __init__(self, scene: Scene, *options: QWidget, separate_priors: bool = False) -> None:
+        super().__init__()
+        self._scene, self._loaded = scene, Recipe()
+        self._recipe: Recipe | None = None
+        self.scale, self.noise = Scale(), NoiseForm(scene)
+        self.degradation = ComponentForm(Parameter("degradation", "degradation"), scene)
+        how = "Compare one more prior." if separate_priors else STACKING
+        self.prior = Priors(Parameter("prior", "prior"), scene, how)
+        self._joint = ", " if separate_priors else " + "
+        self.reference = Many(lambda: Pick(_REFERENCE, scene), _REFERENCE, least=1, wide=True)
+        self.solver = ComponentForm(Parameter("solver", "solver"), scene)
+        self.options = Form(_OPTIONS, scene)
+        self.frozen = QCheckBox("Use the loaded recipe's estimates")
+        controls.explain(
+            self.frozen,
+            "Repeat the saved run exactly. Otherwise noise and blur are measured in this image.",
+        )
+        lends = "A sharp picture of the same thing. It lends detail where it agrees with the input."
+        self.folds = {
+            "degradation": controls.Fold("Degradation", self.degradation),
+            "noise": controls.Fold("Noise", self.noise),
+            "prior": controls.Fold("Prior", self.prior),
+            "reference": controls.Fold("Reference", controls.Note(lends, "hint"), self.reference),
+            "solver": controls.Fold("Solver", self.solver),
+            "options": controls.Fold("Options", self.options, *options),
+        }
+        controls.column(self, self.frozen, *self.folds.values()).setSpacing(2)
+        self.frozen.toggled.connect(self._on_changed)
+        for name in ("scale", *self.folds):
+            getattr(self, name).changed.connect(self._on_changed)
+        for editor in (self.scale, self.degradation, self.noise, self.options.editors["mask"]):
+            editor.changed.connect(self._withdraw)
+        self.set(Recipe())
+        scene.output_grid = self._grid
+
+    def get(self) -> Recipe:
+        """Return the recipe, unchecked. It is the same object until something changes."""
+        if self._recipe is None:
+            reference = self.reference.get()
+            if reference and isinstance(reference[0], Mapping):  # A whole source, from a recipe.
+                reference = reference[0] if len(reference) == 1 else reference
+            names = ("scale", "degradation", "noise", "prior", "solver")
+            self._recipe = Recipe(
+                **{name: getattr(self, name).get() for name in names},
+                **self.options.get(),
+                reference=reference,
+                estimates=self._loaded.estimates if self.frozen.isChecked() else (),
+                versions=self._loaded.versions,
+            )
+        return self._recipe
+
+    def set(self, value: Recipe) -> None:
+        """Show a recipe. Its estimates are offered, and not used unless users say so."""
+        self._loaded = value
+        self.scale.set(SCALE.default if value.scale is None else value.scale)
+        for name in ("degradation", "noise", "prior", "reference", "solver"):
+            getattr(self, name).set(getattr(value, name))
+        self.options.set({field.name: getattr(value, field.name) for field in _OPTIONS})
+        self._offer(value.estimates)
+
+    def load(self, recipe: Recipe) -> None:
+        """Show a recipe from a file, or change nothing if the form cannot hold it."""
+        trial = RecipeForm(self._scene)
+        try:
+            trial.set(recipe)
+        finally:
+            trial.deleteLater()
+            trial.scale.deleteLater()
+            self._scene.output_grid = self._grid
+        self.set(recipe)
+
+    def suggest(self, estimate: Estimate | None) -> None:
+        """Show an estimate in the fields that are left open."""
+        self.noise.estimate = estimate
+        for name, editor in self.degradation.form.editors.items():
+            if isinstance(editor, Number):
+                editor.suggest(estimate.degradation.get(name) if estimate else None)
+
+    def _grid(self) -> Grid:
+        degradation = registry().create("degradation", self.degradation.get())
+        return Grid.of((1, 1), self.scale.get(), degradation.align)
+
+    def _offer(self, estimates: Sequence[Estimate]) -> None:
+        self._loaded = replace(self._loaded, estimates=tuple(estimates))
+        self.frozen.setChecked(False)
+        self.frozen.setVisible(bool(estimates))
+        self._on_changed()
+
+    def _withdraw(self) -> None:
+        """Drop the loaded estimates, as something that they depend on has changed."""
+        self._offer(())
+
+    def _on_changed(self) -> None:
+        self._recipe = None
+        for name in ("degradation", "noise", "solver"):
+            self.folds[name].describe(getattr(self, name).name)
+        self.folds["prior"].describe(self._joint.join(form.name for form in self.prior.editors))
+        chosen = [
+            caption(pick.choice) for pick in self.reference.editors if pick.choice is not None
+        ]
+        self.folds["reference"].describe(", ".join(chosen) or "none")
+        self.changed.emit()

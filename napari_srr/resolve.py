@@ -1,0 +1,149 @@
+"""The Super-resolve widget."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from magicgui.widgets import Table
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QCheckBox, QWidget
+
+from napari_srr import controls
+from napari_srr.forms import Form
+from napari_srr.geometry import Region, pixels, shown_index
+from napari_srr.layers import Part, add_part, parts_of
+from napari_srr.panel import Panel
+from napari_srr.picks import InputChooser
+from napari_srr.planner import Input, Planner
+from napari_srr.preview import Preview
+from napari_srr.recipe_form import SCALE, RecipeForm
+from napari_srr.runner import Report, follow
+from napari_srr.sharing import Sharing
+from srr_core import Parameter, Recipe, Result, Step
+
+_ALL, _THIS = "all", "this slice"
+_TOP = (
+    Parameter(
+        "layer", "picture",
+        doc="The image. Select several layers in napari's list to run them together.",
+    ),
+    SCALE,
+    Parameter(
+        "slices", "choice", _ALL, choices=(_ALL, _THIS),
+        doc="Either way, noise and blur are estimated from the whole stack.",
+    ),
+)  # fmt: skip
+_MOST_ROWS = 500
+
+
+@dataclass(frozen=True)
+class _Solved:
+    source: Input
+    region: Region | None
+    result: Result
+    parts: list[Part]
+
+
+class SuperResolve(Panel):
+    """Layer, scale and Run on top, and every other choice folded away below."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, "Run", "Add the result as a new layer.")
+        self.residual = QCheckBox("Residual")
+        controls.explain(
+            self.residual, "Also give what the result leaves unexplained, in units of the noise."
+        )
+        self.form, self.planner = RecipeForm(self.scene, self.residual), Planner()
+        self.chooser = InputChooser(self.scene, several=True)
+        self.top = Form(_TOP, self.scene, layer=self.chooser, scale=self.form.scale)
+        self.preview = Preview(self, self.chooser, self.form, self.planner)
+        self.sharing = Sharing(self, self.form, self.chooser, self.planner)
+        self.tables = QWidget()
+        controls.column(self.tables)
+        self._waiting: list[tuple[_Solved, Part]] = []
+        self._adder = QTimer(self, singleShot=True, interval=20, timeout=self._add_next)
+        self.arrange(
+            self.top, self.action, controls.row(self.preview.switch, self.preview.state),
+            self.preview.estimates, self.status, self.notices, self.form, self.tables, self.sharing,
+        )  # fmt: skip
+        self.chooser.changed.connect(self._on_input_changed)
+        self._on_input_changed()
+
+    @property
+    def idle(self) -> bool:
+        """Whether no run is under way and all results have become layers."""
+        return not (self.runner.busy or self._waiting)
+
+    def run(self) -> None:
+        """Solve the chosen layers."""
+        layers, recipe = self.chooser.get(), self.form.get()
+        regions: list[Region | None] = [None] * len(layers)
+        for k, layer in enumerate(layers):
+            if layer.ndim > 2 and self.top.get()["slices"] == _THIS:
+                sides = pixels(layer).shape[layer.ndim - 2 : layer.ndim]
+                regions[k] = Region(shown_index(self.viewer, layer), *map(range, sides))
+        self.preview.switch.setChecked(False)
+        self.notify(())
+        self.in_use, sources = list(layers), [Input.of(layer) for layer in layers]
+        work = partial(_solve, self.planner, sources, regions, recipe, self.residual.isChecked())
+        self.runner.start(work, partial(self._finish, time.perf_counter()))
+
+    def shut_down(self) -> None:
+        """End the preview too."""
+        self.preview.stop()
+        super().shut_down()
+
+    def _on_input_changed(self) -> None:
+        self.top.show_row("slices", any(layer.ndim > 2 for layer in self.chooser.layers))
+        self.notify(())
+
+    def _finish(self, start: float, solved: list[_Solved]) -> None:
+        self.status.say(f"Done in {time.perf_counter() - start:.1f} s.")
+        self.notify(notice for each in solved for notice in each.result.notices)
+        self._show_tables(solved[0].result)
+        self._waiting += [(each, part) for each in solved for part in each.parts]
+        self._adder.start()
+
+    def _add_next(self) -> None:
+        """Add one layer, and let the window answer before the next."""
+        solved, part = self._waiting.pop(0)
+        if self._waiting:
+            self._adder.start()
+        layer, layers = solved.source.layer, self.viewer.layers
+        if layer in layers:
+            before = layers.selection.active
+            made = add_part(self.viewer, layer, solved.result, solved.region, part)
+            layers.selection.active = made if made.visible else before
+
+    def _show_tables(self, result: Result) -> None:
+        for fold in self.tables.findChildren(controls.Fold):
+            fold.hide()
+            fold.deleteLater()
+        for name, extra in result.extras.items():
+            if extra.kind == "table" and extra.data:
+                table = Table({str(k): list(v)[:_MOST_ROWS] for k, v in extra.data.items()})
+                table.read_only, table.min_height = True, 160
+                count = len(next(iter(extra.data.values())))
+                fold = controls.Fold(name.capitalize(), table.native)
+                fold.describe(f"the first {_MOST_ROWS} of {count} rows" * (count > _MOST_ROWS))
+                self.tables.layout().addWidget(fold)
+
+
+def _solve(
+    planner: Planner, sources: list[Input], regions: list[Region | None], recipe: Recipe,
+    residual: bool, report: Report,
+) -> list[_Solved]:  # fmt: skip
+    def advance(number: int, step: Step) -> None:
+        report(Step(number * step.total + step.done, len(sources) * step.total, step.note))
+
+    solved = []
+    for number, (source, region) in enumerate(zip(sources, regions, strict=True)):
+        steps = planner.job(source, recipe).steps(region.index if region else None)
+        result = follow(steps, partial(advance, number))
+        solved.append(
+            _Solved(source, region, result, parts_of(source, result, region, residual, report))
+        )
+    return solved

@@ -1,0 +1,150 @@
+"""Work off the main thread that can be dropped at any moment."""
+
+from __future__ import annotations
+
+import logging
+import queue
+import threading
+from collections.abc import Callable, Generator
+from concurrent.futures import CancelledError
+from contextlib import closing
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from srr_core import SrrError
+
+Report: TypeAlias = Callable[[Any], None]
+"""Passes news to the main thread. It raises once the work has been cancelled."""
+
+_T = TypeVar("_T")
+_POLL = 10  # milliseconds
+
+
+class Runner(QObject):
+    """Runs one piece of work at a time. New work drops the old, whose news is never heard.
+
+    The thread touches no Qt object, not even to emit a signal, so a panel may vanish under it.
+    """
+
+    reported = Signal(object)
+    failed = Signal(object)
+    busy_changed = Signal(bool)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._task: _Task | None = None
+        self._latest: _Task | None = None
+        self._thread: threading.Thread | None = None
+        self._done: Callable[[Any], object] = print
+        self._timer = QTimer(self, interval=_POLL, timeout=self._listen)
+        self._deleted = deleted = threading.Event()
+        self.destroyed.connect(lambda: deleted.set())
+
+    @property
+    def busy(self) -> bool:
+        """Whether a result is awaited."""
+        return self._task is not None
+
+    @property
+    def working(self) -> bool:
+        """Whether the thread is alive, as it is for a moment after `cancel`."""
+        return self._thread is not None and self._thread.is_alive()
+
+    @property
+    def late_error(self) -> Exception | None:
+        """What the latest work raised while it wound up after `cancel`, if anything."""
+        return self._latest.error if self._latest else None
+
+    def start(self, work: Callable[[Report], _T], done: Callable[[_T], object]) -> None:
+        """Call `work` on a thread, and then `done` with its result on this one."""
+        if self._task:
+            self._task.stopped.set()
+        self._task = self._latest = _Task(self._deleted)
+        self._done = done
+        run = partial(self._task.run, work, self._thread)
+        self._thread = threading.Thread(target=run, name="srr panel")
+        self._thread.start()
+        self._timer.start()
+        self.busy_changed.emit(True)
+
+    def cancel(self) -> None:
+        """Drop the work. It ends at its next report."""
+        if self._task:
+            self._task.stopped.set()
+            self._task = None
+            self._timer.stop()
+            self.busy_changed.emit(False)
+
+    def _listen(self) -> None:
+        while self._task and not self._task.news.empty():
+            kind, item = self._task.news.get()
+            if kind == "report":
+                self.reported.emit(item)
+                continue
+            self.cancel()
+            done, self._done = self._done, print  # It holds on to layers.
+            if kind == "error":
+                self.failed.emit(item)
+                return
+            try:
+                done(item)
+            except Exception as error:
+                self.failed.emit(error)
+
+
+class _Task:
+    def __init__(self, deleted: threading.Event) -> None:
+        self.news: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        self.stopped, self._deleted = threading.Event(), deleted
+        self.error: Exception | None = None
+
+    def run(self, work: Callable[[Report], Any], earlier: threading.Thread | None) -> None:
+        # Dropped work ends first, so that a burst of changes cannot pile up threads that compute.
+        if earlier:
+            earlier.join()
+        try:
+            self._check()
+            self.news.put(("result", work(self._report)))
+        except CancelledError:
+            pass
+        except Exception as error:
+            self.error = error
+            self.news.put(("error", error))
+
+    def _check(self) -> None:
+        if (
+            self.stopped.is_set()
+            or self._deleted.is_set()
+            or not threading.main_thread().is_alive()
+        ):
+            raise CancelledError
+
+    def _report(self, item: Any) -> None:
+        self._check()
+        self.news.put(("report", item))
+
+
+def follow(steps: Generator[Any, None, _T], report: Report) -> _T:
+    """Report each of a generator's steps, and return its result."""
+    with closing(steps):
+        while True:
+            try:
+                step = next(steps)
+            except StopIteration as end:
+                result: _T = end.value
+                return result
+            report(step)
+
+
+def sentence(error: BaseException) -> str:
+    """Return an error as users should read it. One that is not their fault is logged too."""
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Crop the image or lower the scale."
+    if isinstance(error, SrrError | OSError):
+        text = " ".join(str(error).split()).rstrip(".")
+        first, _, _ = text.partition(" ")
+        return f"{text[0].upper() + text[1:] if first.rstrip(':').isalpha() else text}."
+    logging.getLogger(__package__).error("A panel's work failed", exc_info=error)
+    return f"This failed unexpectedly: {error!r}. The terminal shows where."

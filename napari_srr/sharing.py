@@ -1,0 +1,138 @@
+"""Taking work into and out of the viewer: recipes, scripts, command lines and result files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from qtpy.QtWidgets import QApplication, QGridLayout, QWidget
+
+import srr_core
+from napari_srr import controls
+from napari_srr.geometry import pixel_size, pixels
+from napari_srr.panel import Panel
+from napari_srr.picks import InputChooser
+from napari_srr.planner import Input, Planner
+from napari_srr.recipe_form import RecipeForm
+from napari_srr.runner import Report, Runner
+from srr_core import FolderNeeded, ImageFile, Recipe, Run, SrrError
+
+_RECIPES = "Recipes, and results that hold one (*.toml *.tif *.tiff *.png)"
+
+
+def load_recipe(panel: Panel, form: RecipeForm) -> None:
+    """Ask for a recipe, and show it in `form`."""
+    if path := controls.ask_path(panel, "open", "Load a recipe", kinds=_RECIPES):
+        form.load(srr_core.read_recipe(path))
+        panel.status.say(f"Loaded {path.name}.")
+
+
+class Sharing(QWidget):
+    """The buttons at the foot of the Super-resolve widget."""
+
+    def __init__(
+        self, panel: Panel, form: RecipeForm, chooser: InputChooser, planner: Planner
+    ) -> None:
+        super().__init__()
+        self._panel, self._form, self._chooser, self._planner = panel, form, chooser, planner
+        self.runner = Runner(self)
+        self.runner.failed.connect(self._fail)
+        self.runner.busy_changed.connect(self.setDisabled)
+        actions: list[tuple[str, str, Callable[[], object]]] = [
+            (
+                "Load recipe…",
+                "Take the settings from a recipe, or from a result's file.",
+                partial(load_recipe, panel, form),
+            ),
+            ("Save recipe…", "Write the settings and the estimates as TOML.", self._save_recipe),
+            (
+                "Copy as Python",
+                "Copy a script that gives the same pixels.",
+                partial(self._copy, srr_core.as_script, None),
+            ),
+            (
+                "Copy as command…",
+                "Copy a command line that gives the same pixels.",
+                partial(self._copy_through_folder, srr_core.as_command),
+            ),
+            (
+                "Save result…",
+                "Write the selected result as a TIFF with its pixel size and recipe.",
+                self._save_result,
+            ),
+            ("Restore defaults", "Reset every setting.", lambda: form.set(Recipe())),
+        ]
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 6, 0, 0)
+        grid.setSpacing(5)
+        self.buttons = {}
+        for k, (text, tip, action) in enumerate(actions):
+            self.buttons[text] = controls.button(text, tip, partial(panel.attempt, action))
+            grid.addWidget(self.buttons[text], *divmod(k, 2))
+
+    def _runs(self) -> Callable[[], list[Run]]:
+        """Return a function with which a thread can plan the chosen layers."""
+        recipe, planner = self._form.get(), self._planner
+        sources = [Input.of(layer) for layer in self._chooser.get()]
+        return lambda: [Run(s.name, planner.job(s, recipe), s.facts(), s.path) for s in sources]
+
+    def _save_recipe(self) -> None:
+        recipe = self._form.get()
+        # Estimates belong to one image, so a recipe for several layers or none holds only choices.
+        runs = self._runs() if len(self._chooser.layers) == 1 else None
+        if path := controls.ask_path(
+            self, "save", "Save the recipe", "recipe.toml", "Recipes (*.toml)"
+        ):
+            target = path if path.suffix.lower() == ".toml" else path.with_name(f"{path.name}.toml")
+
+            def write(report: Report) -> None:
+                # The dialog has asked about replacing only the name that was typed.
+                whole = runs()[0].job.recipe if runs else recipe
+                srr_core.save_recipe(target, whole, overwrite=target == path)
+
+            self.runner.start(write, lambda _: self._panel.status.say(f"Saved {target.name}."))
+
+    def _copy(self, export: Callable[[Sequence[Run], Any], str], folder: Path | None) -> None:
+        runs = self._runs()
+
+        def done(text: str) -> None:
+            QApplication.clipboard().setText(text)
+            kept = f" The files that it needs are in {folder}." if folder else ""
+            self._panel.status.say(f"Copied to the clipboard.{kept}")
+
+        self.runner.start(lambda report: export(runs(), folder), done)
+
+    def _copy_through_folder(self, export: Callable[[Sequence[Run], Any], str]) -> None:
+        self._chooser.get()
+        if folder := controls.ask_path(
+            self, "folder", "A folder for the files that the copy needs"
+        ):
+            self._copy(export, folder)
+
+    def _fail(self, error: Exception) -> None:
+        if isinstance(error, FolderNeeded):
+            self._panel.attempt(partial(self._copy_through_folder, srr_core.as_script))
+        else:
+            self._panel.fail(error)
+
+    def _save_result(self) -> None:
+        layer = self._panel.viewer.layers.selection.active
+        recipe = None if layer is None else layer.metadata.get("recipe")
+        if not isinstance(recipe, Recipe):
+            raise SrrError("select one result in the list of layers first")
+        if path := controls.ask_path(
+            self, "save", "Save the result", "result.tif", "TIFF (*.tif *.tiff)"
+        ):
+            target = path if path.suffix else path.with_suffix(".tif")
+            data, size = pixels(layer), pixel_size(layer)
+            axes = "Q" * (layer.ndim - 2) + "YX" + "S" * layer.rgb
+
+            def write(report: Report) -> None:
+                image = ImageFile(np.asarray(data), axes, size, recipe=recipe.to_toml())
+                srr_core.write_image(target, image, overwrite=target == path)
+
+            self._panel.status.say(f"Saving {target.name}…")
+            self.runner.start(write, lambda _: self._panel.status.say(f"Saved {target.name}."))

@@ -1,0 +1,173 @@
+"""The Train widget."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from napari.layers import Layer
+from qtpy.QtCore import QTimer
+
+from napari_srr import controls
+from napari_srr.forms import ComponentForm, Form, Many
+from napari_srr.panel import Panel
+from napari_srr.picks import Pick
+from napari_srr.plot import COLOURS, Plot
+from napari_srr.runner import follow
+from napari_srr.scene import Scene
+from srr_core import (
+    Example,
+    Parameter,
+    SrrError,
+    Step,
+    Trainable,
+    TrainingStep,
+    read_grey,
+    registry,
+    train,
+)
+
+_EXAMPLE = (
+    Parameter(
+        "images", "picture", choices=("open", "folder"),
+        doc="A sharp layer, file or folder. Each plane is one example.",
+    ),
+    Parameter(
+        "landmarks", "points", optional=True, choices=("layers",),
+        doc="For a layer of one plane, if the prior needs them. Files have theirs beside them.",
+    ),
+)  # fmt: skip
+_EXAMPLES = Parameter(
+    "learn_from", "images", count=None, doc="Sharp images like those that the model is for."
+)
+_TOP = (
+    Parameter("output", "path", choices=("save",), doc="The model file to write."),
+    Parameter("minutes", "float", 10, least=0, doc="The time budget, over all stretches."),
+)
+_MORE = (
+    Parameter(
+        "scale", "float", optional=True, least=1, most=8,
+        doc="Learn this one scale. Left open, all are learned.",
+    ),
+    Parameter(
+        "noise", "float", optional=True, least=0,
+        doc="Learn this noise, in the images' units. Left open, all levels are learned.",
+    ),
+    Parameter(
+        "shrink", "int", 1, least=1,
+        doc="Shrink noisy or soft originals by this factor first.",
+    ),
+    Parameter("seed", "int", 0, least=0, doc="Seeds the random choices."),
+    Parameter(
+        "degradation", "degradation", optional=True,
+        doc="Learn this one degradation. Left open, all are learned.",
+    ),
+    Parameter("fresh", "bool", False, doc="Start from nothing, not from the prior's own model."),
+    Parameter("overwrite", "bool", False, doc="Replace a finished model of the same name."),
+)  # fmt: skip
+
+
+class _ExampleForm(Form):
+    """One source of examples, with a row for landmarks while it is a layer."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.images, self.landmarks = (Pick(field, scene) for field in _EXAMPLE)
+        super().__init__(_EXAMPLE, scene, images=self.images, landmarks=self.landmarks)
+        self.landmarks.frame = lambda: self.images.choice
+        self.images.changed.connect(self._update)
+
+    def get(self) -> Any:
+        layer = self.images.choice
+        if not isinstance(layer, Layer):
+            return self.images.get()
+        if self.landmarks.choice is not None and layer.ndim > 2:
+            raise SrrError(f"landmarks need a layer of one plane; split the stack {layer.name}")
+        return _planes(layer.name, self.images.get(), layer.ndim - 2, self.landmarks.get())
+
+    def set(self, value: Any) -> None:
+        self.images.set(value)
+
+    def _update(self) -> None:
+        self.show_row("landmarks", isinstance(self.images.choice, Layer))
+
+
+def _planes(name: str, data: Any, leading: int, points: Any) -> Iterator[Example]:
+    for index in np.ndindex(data.shape[:leading]):
+        yield Example(f"{name} {list(index) or ''}".strip(), read_grey(data[index]), None, points)
+
+
+class Train(Panel):
+    """Learns a model for any prior that can."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(
+            napari_viewer, "Train", "A stopped training goes on where it ended.", "Stop"
+        )
+        able = [n for n, cls in registry().classes("prior").items() if issubclass(cls, Trainable)]
+        prior = Parameter("prior", "prior", choices=tuple(able) or ("",), doc="What learns.")
+        self.prior = ComponentForm(prior, self.scene)
+        self.examples = Many(lambda: _ExampleForm(self.scene), _EXAMPLES, least=1, wide=True)
+        self.examples.set(None)
+        self.top = Form(
+            [prior, _EXAMPLES, *_TOP], self.scene, prior=self.prior, learn_from=self.examples
+        )
+        self.more, self.figures = Form(_MORE, self.scene), controls.Note()
+        self.plot = Plot("loss, by % done")
+        self._losses: list[tuple[float, float]] = []
+        self._saving = QTimer(self, interval=50, timeout=self._on_saved)
+        self.arrange(
+            self.top,
+            controls.Fold("Options", self.more),
+            self.action,
+            self.status,
+            self.plot,
+            self.figures,
+        )
+
+    def run(self) -> None:
+        """Start or resume the training."""
+        options = self.top.get() | self.more.get()
+        prior, sources, output = (
+            options.pop(key, None) for key in ("prior", "learn_from", "output")
+        )
+        if not sources or not output:
+            raise SrrError("choose images to learn from, and a name for the model file")
+        images = (item for s in sources for item in (s if isinstance(s, Iterator) else [s]))
+        self._losses = []
+        self.figures.say("")
+        self.runner.start(
+            lambda report: follow(train(prior, images, output, **options), report),
+            lambda _: self.status.say(
+                f"Wrote {output}. Give it as the prior's model in Super-resolve."
+            ),
+        )
+
+    def cancel(self) -> None:
+        """Stop at the next step, which saves the model so far."""
+        self.runner.cancel()
+        self.run_button.setEnabled(False)
+        self.status.say("Stopping…")
+        self._saving.start()
+
+    def hear(self, news: TrainingStep) -> None:
+        """Show the progress, the loss and the latest scores."""
+        super().hear(Step(round(news.done * 1000), 1000))
+        if news.loss is not None:
+            self._losses.append((100 * news.done, news.loss))
+            self.plot.draw(
+                {"loss": (COLOURS[0], np.array(self._losses[:: len(self._losses) // 2000 + 1]))}
+            )
+        if news.figures:
+            self.figures.say(
+                "\n".join(f"{name}: {value:.2f}" for name, value in news.figures.items())
+            )
+
+    def _on_saved(self) -> None:
+        if not self.runner.working:
+            self._saving.stop()
+            self.run_button.setEnabled(True)
+            if error := self.runner.late_error:
+                self.fail(error)
+            else:
+                self.status.say("Stopped. Train goes on from here.")
