@@ -13,11 +13,13 @@ from srr_core.choices import check, pair
 from srr_core.context import Sample
 from srr_core.errors import SrrError
 from srr_core.estimates import estimate_channel
+from srr_core.fields import Missing
 from srr_core.job import Job, Progress
-from srr_core.planes import Pixels, Planes
+from srr_core.planes import Pixels, Planes, is_lazy
 from srr_core.plugins import Spec
 from srr_core.pool import default_workers
 from srr_core.recipe import Recipe
+from srr_core.records import encode
 from srr_core.result import Result
 from srr_core.sampling import channel_axis_of, frames, sample
 
@@ -55,6 +57,7 @@ def super_resolve(
     ----------
     image : array
         Its last two axes, colour aside, are the picture. Other axes are solved plane by plane.
+        A dask or zarr array gives a lazy result, whose threads and progress are up to dask.
     scale : float or (float, float)
         From 1, which only deblurs and denoises, to 8. Each axis gets `ceil(n * scale)` pixels.
     progress : callable, optional
@@ -93,7 +96,8 @@ def super_resolve(
     >>> super_resolve(np.arange(12.0).reshape(3, 4), 2.5).image.shape
     (8, 10)
     """
-    return plan(image, scale, **options).run(progress)
+    job = plan(image, scale, **options)
+    return job.lazy() if is_lazy(image) else job.run(progress)
 
 
 def plan(image: Any, scale: Any = None, **options: Unpack[Options]) -> Job:
@@ -150,7 +154,20 @@ def _recipe(scale: Any, options: Options) -> tuple[Recipe, list[str]]:
         )
     saved = options.get("recipe") or Recipe()
     given = {key: value for key, value in options.items() if key in Recipe.__dataclass_fields__}
-    recipe = saved.changed(scale=scale, **given).checked()
+    # A lazy mask or map is never read whole, so the recipe can only say that there was one.
+    lazy = {
+        key: Missing(
+            f"the recipe's {key} was a lazy array; give it again",
+            {"array_shape": list(value.shape)},
+        )
+        for key, value in given.items()
+        if key in ("mask", "noise") and is_lazy(value)
+    }
+    recipe = saved.changed(scale=scale, **{key: given[key] for key in given.keys() - lazy.keys()})
+    if any(encode(getattr(recipe, key)) != record.record for key, record in lazy.items()):
+        recipe = recipe.without_estimates()
+    unset: dict[str, Any] = {key: getattr(Recipe, key) for key in lazy}
+    recipe = replace(replace(recipe, **unset).checked(), **lazy)  # type: ignore[arg-type]
     stale = [
         name
         for name, version in saved.versions.items()
@@ -169,8 +186,12 @@ def _axis(options: Options) -> int | str | None:
 
 def _planes(image: Any, recipe: Recipe, options: Options) -> Planes:
     noise = recipe.noise if isinstance(recipe.noise, np.ndarray | Path) else None
+    mask, noise = (
+        options.get(key) if is_lazy(options.get(key)) else checked
+        for key, checked in (("mask", recipe.mask), ("noise", noise))
+    )
     saturation = check(options.get("saturation"), "saturation", "float", optional=True)
-    return Planes(image, options.get("color"), recipe.mask, noise, saturation)
+    return Planes(image, options.get("color"), mask, noise, saturation)
 
 
 def _facts(recipe: Recipe, channel: int, options: Options) -> Sample:

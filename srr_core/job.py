@@ -19,15 +19,14 @@ from srr_core.planes import Index, Planes
 from srr_core.pool import Task, work
 from srr_core.reading import Channel
 from srr_core.recipe import Recipe
-from srr_core.result import Result, Step, gathered
+from srr_core.result import NO_ERROR_BARS, Result, Step, Tally, gathered, judged, shown, tally
 from srr_core.stack import NonNegative
 from srr_core.tiles import Method, Plane, owned_slices
 
 Progress: TypeAlias = Callable[[Step], object]
 
 _STEPS = 1000
-_MOST_MISFIT = 1.3
-_FAINT_MISFIT = 0.05  # of the contrast: what does not matter, however little noise there is
+_VIEWED_SIDE = 512
 
 
 class Job:
@@ -38,7 +37,7 @@ class Job:
         tile: int | str | None, workers: int,
     ) -> None:  # fmt: skip
         self.planes, self.recipe, self.notices = planes, recipe, list(notices)
-        self.tile, self.workers, self._channel_axis = tile, workers, channel_axis
+        self.tile, self.workers, self.channel_axis = tile, workers, channel_axis
         self.grid = Grid.of(planes.shape, recipe.scale, recipe.degradation.align)
         size = len(planes.to_components)
         self._channels = [
@@ -58,9 +57,38 @@ class Job:
         """Return one plane, prepared. The latest is kept, so that a preview prepares only once."""
         plane = self._latest
         if plane is None or plane.index != index:
-            channel = self._channels[0 if self._channel_axis is None else index[self._channel_axis]]
-            self._latest = plane = Plane(self.planes, index, channel, self._method)
+            self._latest = plane = self.prepared(self.planes, index)
         return plane
+
+    def prepared(self, planes: Planes, index: Index) -> Plane:
+        """Do the prior's whole-image step for one plane, which is read from `planes`."""
+        channel = self._channels[0 if self.channel_axis is None else index[self.channel_axis]]
+        return Plane(planes, index, channel, self._method)
+
+    @property
+    def firsts(self) -> list[Index]:
+        """The first plane of each channel."""
+        axes = range(len(self.planes.leading))
+        return [
+            tuple(k if axis == self.channel_axis else 0 for axis in axes)
+            for k in range(len(self._channels))
+        ]
+
+    def lazy(self) -> Result:
+        """Return a result of dask arrays, of which only what is asked for is solved."""
+        from srr_core.lazy import lazy_result
+
+        return lazy_result(self)
+
+    def multiscale(self, coarser: Sequence[Any] = ()) -> list[Any]:
+        """Return a lazy pyramid for a viewer, in which only the first level is ever solved.
+
+        The other levels show the input. `coarser` are its own smaller levels, if it has any.
+        """
+        from srr_core.lazy import lazy_result
+        from srr_core.overview import overviews
+
+        return [lazy_result(self, _VIEWED_SIDE).image, *overviews(self.planes, self.grid, coarser)]
 
     def run(self, progress: Progress | None = None) -> Result:
         """Solve everything. `progress` is called on this thread, and cancels by raising."""
@@ -116,38 +144,25 @@ class _Canvas:
         if needed > (free := psutil.virtual_memory().available):
             raise SrrError(
                 f"the result needs {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB are free; "
-                "crop the image or lower the scale"
+                "crop the image, or pass a dask array for a lazy result"
             )
         self._image, self._residual = np.empty(fine, np.float32), np.empty(coarse, np.float32)
         self._uncertainty = np.empty(fine, np.float32) if job.recipe.uncertainty else None
         self._pixels = math.prod(leading) * math.prod(region.shape)
         self._extras: dict[Index, dict[str, Extra]] = {}
         self._notices: dict[Index, Sequence[str]] = {}
-        self._squares: list[tuple[float, float, int]] = []
+        self._squares: list[Tally] = []
         self.done = 0.0
 
     def prepare(self, index: Index) -> Task:
         """Do a plane's whole-image step, and return its tiles."""
         yield
         plane, place = self._job.plane(index), index[: len(self._leading)]
-        prepared = plane.prepared[0]
-        self._notices[place] = prepared.notices
-        self._extras[place] = {name: self._shown(e, plane) for name, e in prepared.extras.items()}
+        self._notices[place] = plane.prepared[0].notices
+        self._extras[place] = shown(plane, self._region)
         return [
             self._solve(plane, place, tile) for tile in plane.tiles(self._region, self._job.tile)
         ]
-
-    def _shown(self, extra: Extra, plane: Plane) -> Extra:
-        """Return an extra on the region's own grid, and in the user's units."""
-        data: Any = extra.data
-        if extra.kind == "points":
-            data = np.reshape(data, (-1, 2)) - [span.start for span in self._region.owned]
-        elif extra.kind != "table":
-            data = data[owned_slices(self._job.grid, self._region)]
-        if extra.kind == "intensity":
-            luma = plane.channel.estimates[0]
-            data = (data * np.float64(luma.unit) + luma.level).astype(np.float32)
-        return Extra(extra.kind, data)
 
     def _solve(self, plane: Plane, place: Index, tile: Grid) -> Task:
         share, counted = math.prod(tile.shape) / self._pixels, 0.0
@@ -167,33 +182,26 @@ class _Canvas:
             self._uncertainty = None
         elif (uncertainty := self._uncertainty) is not None:
             uncertainty[fine] = piece.uncertainty
-        luma, known = plane.channel.estimates[0], np.isfinite(piece.residual)
-        square = float(np.square(piece.residual).sum(where=known, dtype=float))
-        allowed = max(_MOST_MISFIT, _FAINT_MISFIT * luma.contrast / luma.unit)
-        self._squares.append((square, square / allowed**2, int(known.sum())))
+        self._squares.append(tally(plane, piece.residual))
         return None
 
     def result(self) -> Result:
         """Return the stitched result."""
         job, region = self._job, self._region
-        square, excess, count = map(math.fsum, zip(*self._squares, strict=True))
-        misfit = math.sqrt(square / max(count, 1))
+        misfit, verdict = judged(self._squares)
         notices = [
             *job.notices,
             *(n for place in sorted(self._notices) for n in self._notices[place]),
         ]
         if job.recipe.uncertainty and self._uncertainty is None:
-            notices.append("This prior has no calibrated error bars, so the result has none.")
-        if excess > count:
-            notices.append(
-                "The result does not explain the observation: what is left over is "
-                f"{misfit:.1f} times the noise. The PSF may be wrong, or the noise too low."
-            )
+            notices.append(NO_ERROR_BARS)
+        notices += verdict
         down, across = (
             float(region.centres(axis)[0]) + region.fine[axis].start - region.owned[axis].start
             for axis in (0, 1)
         )
         return Result(
-            self._image, self._residual, self._uncertainty, job.recipe, region.scale, (down, across),
-            misfit, gathered(self._extras, self._leading), list(dict.fromkeys(notices)),
+            self._image, self._residual, self._uncertainty, job.recipe, region.scale,
+            (down, across), misfit, gathered(self._extras, self._leading),
+            list(dict.fromkeys(notices)),
         )  # fmt: skip

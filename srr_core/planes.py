@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -29,6 +31,16 @@ class Pixels:
     """The user's standard deviations, if there is a map of them."""
 
 
+def is_dask(array: Any) -> bool:
+    """Return whether `array` is a dask array, without importing dask."""
+    return hasattr(array, "__dask_graph__") and array.__dask_graph__() is not None
+
+
+def is_lazy(array: Any) -> bool:
+    """Return whether `array` is a dask or zarr array, for which a result is lazy too."""
+    return is_dask(array) or type(array).__module__.partition(".")[0] == "zarr"
+
+
 class Planes:
     """The last two axes of an array, colour aside, with their mask and noise map.
 
@@ -46,6 +58,8 @@ class Planes:
         self.image = image = _array(image)
         self.dtype = np.dtype(image.dtype)
         shape = tuple(image.shape)
+        if math.isnan(sum(shape)):
+            raise SrrError("the dask array's size is unknown; call its compute_chunk_sizes() first")
         if self.dtype.kind not in "buif":
             raise SrrError(f"the image must hold real numbers, not {self.dtype}")
         if color is None and len(shape) > 2 and shape[-1] in (3, 4):
@@ -80,6 +94,11 @@ class Planes:
             from srr_core import read_grey
 
             values = read_grey(values)
+        if is_lazy(values):
+            import dask.array
+
+            values = _array(values)
+            values = values if is_dask(values) else dask.array.from_array(values, values.chunks)
         try:
             return np.broadcast_to(values, self.grey_shape)
         except ValueError:
@@ -87,10 +106,35 @@ class Planes:
                 f"the {name} has shape {values.shape}, but the image {self.grey_shape}"
             ) from None
 
+    @property
+    def arrays(self) -> tuple[Any, Any, Any]:
+        """The image, and the mask and the noise map or None."""
+        return self.image, self._mask, self._noise
+
+    def using(self, arrays: Sequence[Any]) -> Planes:
+        """Return these planes with stand-ins for `arrays`, which need only be indexed alike."""
+        planes = copy.copy(self)
+        planes.image, planes._mask, planes._noise = arrays
+        return planes
+
     def read(self, index: Index, rows: range, cols: range) -> Pixels:
         """Return a rectangle that lies within the plane at `index`."""
-        where = (*index, slice(rows.start, rows.stop), slice(cols.start, cols.stop))
-        part = self.image[where]
+        return self.read_all([(index, rows, cols)])[0]
+
+    def read_all(self, rectangles: Iterable[tuple[Index, range, range]]) -> list[Pixels]:
+        """Return several rectangles. Whatever a dask array needs for them is computed once."""
+        parts = [
+            None if array is None else array[*index, *(slice(s.start, s.stop) for s in spans)]
+            for index, *spans in rectangles
+            for array in self.arrays
+        ]
+        if any(map(is_dask, parts)):
+            import dask
+
+            parts = list(dask.compute(*parts))  # type: ignore[attr-defined]
+        return [self._pixels(*parts[k : k + 3]) for k in range(0, len(parts), 3)]
+
+    def _pixels(self, part: Any, mask: Any, noise: Any) -> Pixels:
         values = np.array(np.moveaxis(np.atleast_3d(np.asarray(part)), -1, 0), float, order="C")
         bands, alpha = (
             values[: 3 if self.rgb else 1],
@@ -102,10 +146,10 @@ class Planes:
         if alpha is not None:
             # The colour under a transparent pixel is arbitrary, and would bleed into the rim.
             valid &= alpha > 0
-        if self._mask is not None:
-            valid &= np.asarray(self._mask[where], bool)
-        noise = None if self._noise is None else np.asarray(self._noise[where], float)
+        if mask is not None:
+            valid &= np.asarray(mask, bool)
         if noise is not None:
+            noise = np.asarray(noise, float)
             if (noise < 0).any():
                 raise SrrError("the noise map holds negative standard deviations")
             valid &= np.isfinite(noise)
@@ -119,6 +163,8 @@ class Planes:
 
 
 def _array(image: Any) -> Any:
+    if is_dask(image) and hasattr(image, "dims"):  # An xarray wraps the dask array.
+        return image.data
     if hasattr(image, "shape") and hasattr(image, "dtype"):
         return image
     try:

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from srr_core.arrays import Array
 from srr_core.context import Extra
+from srr_core.grid import Grid
 from srr_core.planes import Index
 from srr_core.recipe import Recipe
+from srr_core.tiles import Plane, owned_slices
+
+Tally: TypeAlias = tuple[float, float, int]
+"""Of a part of the residual: its sum of squares, that sum over what is allowed, and its size."""
+
+NO_ERROR_BARS = "This prior has no calibrated error bars, so the result has none."
+_MOST_MISFIT = 1.3
+_FAINT_MISFIT = 0.05  # of the contrast: what does not matter, however little noise there is
 
 
 @dataclass(frozen=True)
@@ -25,7 +36,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Result:
-    """A super-resolved image and all that is known about it."""
+    """A super-resolved image and all that is known about it.
+
+    In a lazy result, `image`, `residual`, `uncertainty` and `misfit` are dask arrays.
+    """
 
     image: Any
     """Float32, in the input's own units, and not clipped."""
@@ -37,11 +51,45 @@ class Result:
     scale: tuple[float, float]
     offset: tuple[float, float]
     """The position in `image` on which the first input pixel is centred."""
-    misfit: float
+    misfit: Any
     """The root mean square of `residual`. Up to about 1, the result explains the observation."""
     extras: Mapping[str, Extra]
     """With leading axes, maps have them too, and points and tables get columns for them."""
     notices: Sequence[str]
+
+
+def tally(plane: Plane, residual: Array) -> Tally:
+    """Sum up a part of one plane's residual."""
+    luma, known = plane.channel.estimates[0], np.isfinite(residual)
+    square = float(np.square(residual).sum(where=known, dtype=float))
+    allowed = max(_MOST_MISFIT, _FAINT_MISFIT * luma.contrast / luma.unit)
+    return square, square / allowed**2, int(known.sum())
+
+
+def judged(tallies: Iterable[Tally]) -> tuple[float, list[str]]:
+    """Return the misfit of a whole run, and a notice if it is too large."""
+    square, excess, count = map(math.fsum, zip(*tallies, strict=True))
+    misfit = math.sqrt(square / max(count, 1))
+    notice = (
+        "The result does not explain the observation: what is left over is "
+        f"{misfit:.1f} times the noise. The PSF may be wrong, or the noise too low."
+    )
+    return misfit, [notice] if excess > count else []
+
+
+def shown(plane: Plane, region: Grid) -> dict[str, Extra]:
+    """Return a plane's extras on the region's own grid, and in the user's units."""
+    extras, luma = {}, plane.channel.estimates[0]
+    for name, extra in plane.prepared[0].extras.items():
+        data: Any = extra.data
+        if extra.kind == "points":
+            data = np.reshape(data, (-1, 2)) - [span.start for span in region.owned]
+        elif extra.kind != "table":
+            data = data[owned_slices(plane.channel.grid, region)]
+        if extra.kind == "intensity":
+            data = (data * np.float64(luma.unit) + luma.level).astype(np.float32)
+        extras[name] = Extra(extra.kind, data)
+    return extras
 
 
 def gathered(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -22,7 +23,7 @@ def sample(planes: Planes, indices: Sequence[Index], patches: int = _PATCHES) ->
     if height * width * min(len(indices), 2) <= budget:
         count = min(len(indices), budget // (height * width), _MOST_FRAMES)
         frames = np.linspace(0, len(indices) - 1, count).round().astype(int)
-        return [planes.read(indices[k], range(height), range(width)) for k in frames]
+        return planes.read_all((indices[k], range(height), range(width)) for k in frames)
     down = min(height, max(_SIDE, _SIDE**2 // width))
     across = min(width, _SIDE**2 // down)
     found: list[Pixels] = []
@@ -30,6 +31,7 @@ def sample(planes: Planes, indices: Sequence[Index], patches: int = _PATCHES) ->
     for side in (1, 2, 4):
         lattice = math.ceil(math.sqrt(patches)) * side
         order = np.argsort(np.arange(lattice**2) * _GOLDEN % 1)
+        rectangles = []
         for turn, cell in enumerate(order):
             top, left = (
                 round(k * room / max(lattice - 1, 1))
@@ -38,7 +40,9 @@ def sample(planes: Planes, indices: Sequence[Index], patches: int = _PATCHES) ->
                 )
             )
             index = indices[int((turn * _GOLDEN + 0.5) % 1 * len(indices))]
-            pixels = planes.read(index, range(top, top + down), range(left, left + across))
+            rectangles.append((index, range(top, top + down), range(left, left + across)))
+        groups = (rectangles[k : k + patches] for k in range(0, len(rectangles), patches))
+        for pixels in itertools.chain.from_iterable(map(planes.read_all, groups)):
             if np.fmax.reduce(pixels.bands, None) > np.fmin.reduce(pixels.bands, None):
                 found.append(pixels)
             if len(found) == patches:

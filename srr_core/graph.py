@@ -1,0 +1,159 @@
+"""The dask graph that solves a job's chunks. Lazy results and streamed files both build on it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode
+
+from srr_core.batch_items import files_of
+from srr_core.chunks import Chunk, Layout, Window, moved, solve_chunk, solved
+from srr_core.context import Extra
+from srr_core.errors import SrrError
+from srr_core.grid import Grid
+from srr_core.parcel import Parcel
+from srr_core.planes import Index, is_dask
+from srr_core.result import NO_ERROR_BARS, gathered, shown
+from srr_core.tiles import Plane
+from srr_core.wiring import Source, Tasks, Wiring
+
+if TYPE_CHECKING:
+    from srr_core.job import Job
+
+MOST_READ = 2**26
+"""The input pixels that a prior's whole-image step may read at once from a lazy image."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """What each worker is sent once. Its planes hold no dask arrays: tasks get their chunks."""
+
+    first: Sequence[Plane]
+    """The first plane of each channel, prepared."""
+    channel_axis: int | None
+    layout: Layout
+    tile: int | str | None
+
+    def prepare(self, index: Index, windows: Sequence[Window | None]) -> dict[str, Any]:
+        """Do one plane's whole-image step, and return what sets it apart from the first."""
+        like = self._plane(index, windows)
+        plane = Plane(like.planes, index, like.channel, like.method)
+        return {"prepared": plane.prepared, "schedules": plane.schedules, "reach": plane.reach}
+
+    def solve(
+        self, place: Index, own: dict[str, Any] | None, windows: Sequence[Window | None]
+    ) -> Chunk:
+        """Solve a chunk, with its plane's `own` preparation if it has one."""
+        plane = self._plane(place[:-2], windows)
+        vars(plane).update(own or {})
+        return solve_chunk(plane, self.layout, place, self.tile)
+
+    def _plane(self, index: Index, windows: Sequence[Window | None]) -> Plane:
+        first = self.first[0 if self.channel_axis is None else index[self.channel_axis]]
+        arrays = [window or a for window, a in zip(windows, first.planes.arrays, strict=True)]
+        return moved(first, first.planes.using(arrays), index)
+
+
+class Graph:
+    """The tasks of one job. The prior's whole-image step runs here for one plane of each channel.
+
+    If it reads no pixels, it holds for all planes. Otherwise each other plane gets a task for it.
+    """
+
+    def __init__(self, job: Job, side: int) -> None:
+        planes, grid = job.planes, job.grid
+        least = [job.tile * s if isinstance(job.tile, int) else side for s in grid.scale]
+        self.layout = Layout.of(planes, grid, least)
+        watched = _Watched(planes.image)
+        probes = [job.prepared(planes.using([watched, *planes.arrays[1:]]), i) for i in job.firsts]
+        self.notices = [notice for probe in probes for notice in probe.prepared[0].notices]
+        self.extras: dict[str, Extra] = {}
+        if planes.count == len(probes):
+            extras = {probe.index: shown(probe, grid) for probe in probes}
+            self.extras = gathered(extras, planes.leading)
+        elif names := ", ".join(probes[0].prepared[0].extras):
+            self.notices.append(f"A lazy stack has no extras; for {names}, run one plane.")
+        self.each_plane = bool(watched.spans) and planes.count > len(probes)
+        self.uncertain = job.recipe.uncertainty and _has_uncertainty(probes[0])
+        if job.recipe.uncertainty and not self.uncertain:
+            self.notices.append(NO_ERROR_BARS)
+        self.notices = list(dict.fromkeys([*job.notices, *self.notices]))
+        self._arrays = [array for array in planes.arrays if is_dask(array)]
+        bare = planes.using([None if is_dask(array) else array for array in planes.arrays])
+        first = [moved(probe, bare, probe.index) for probe in probes]
+        self._work = Work(first, job.channel_axis, self.layout, job.tile)
+        self._files = [path for path in files_of(job.recipe) if path.is_file()]
+        self._versions = job.recipe.versions
+        # A plane's own preparation may lengthen the reach, as when a reference matches it.
+        reach = max(p.reach for p in probes) * (1 + self.each_plane) + 64 * self.each_plane
+        margins = np.max([_margins(probe, reach) for probe in probes], axis=0).tolist()
+        sources = [Source.of(array) if is_dask(array) else None for array in planes.arrays]
+        read = watched.bounds(grid) if self.each_plane else None
+        self._wiring = Wiring(self.layout, sources, margins, read, set(job.firsts))
+
+    def layers(self, name: str, content: Any, run: Callable[..., Any]) -> tuple[Any, str]:
+        """Return a graph, and the name of its tasks, which call `run` for each chunk.
+
+        It gets `content`, the chunk's place, and a function that returns the solved `Chunk`.
+        """
+        parcel = Parcel((self._work, content), self._files, self._versions)
+        wiring = replace(self._wiring, token=parcel.token)
+        layers: dict[str, Any] = {wiring.parcel: {wiring.parcel: DataNode(wiring.parcel, parcel)}}
+        needs: dict[str, Any] = {wiring.parcel: set()}
+        inputs = {wiring.parcel}
+        for array in self._arrays:
+            layers |= array.dask.layers
+            needs |= array.dask.dependencies
+            inputs |= set(array.__dask_layers__())
+        if self.each_plane:
+            layers[wiring.planes] = Tasks(wiring.planes, self.layout.leading, wiring.preparation)
+            needs[wiring.planes], inputs = inputs, {*inputs, wiring.planes}
+        name = f"{name}-{parcel.token}"
+        layers[name] = Tasks(name, self.layout.counts, partial(wiring.chunk, run))
+        return HighLevelGraph(layers, needs | {name: inputs}), name
+
+
+def _margins(plane: Plane, reach: float) -> list[int]:
+    scales, rims = plane.channel.grid.scale, plane.channel.rim
+    return [math.ceil(reach / scale) + rim for scale, rim in zip(scales, rims, strict=True)]
+
+
+def _has_uncertainty(plane: Plane) -> bool:
+    """Solve the middle pixel, since a prior tells only then whether it has error bars."""
+    grid = plane.channel.grid
+    rows, cols = (span[len(span) // 2 :][:1] for span in (grid.rows, grid.cols))
+    return solved(plane, replace(grid, rows=rows, cols=cols)).uncertainty is not None
+
+
+@dataclass
+class _Watched:
+    """An image that notes what is read of it, and refuses too much."""
+
+    image: Any
+    spans: list[tuple[slice, slice]] = field(default_factory=list)
+
+    def __getitem__(self, where: tuple[Any, ...]) -> Any:
+        rows, cols = where[-2:]
+        if (pixels := (rows.stop - rows.start) * (cols.stop - cols.start)) > MOST_READ:
+            raise SrrError(
+                f"this prior needs {pixels / 1e6:.0f} megapixels of the image at once, and can be "
+                f"given {MOST_READ / 1e6:.0f}; crop the image, or choose another prior"
+            )
+        self.spans.append((rows, cols))
+        return self.image[where]
+
+    def bounds(self, grid: Grid) -> Grid:
+        """Return all of a plane that is small enough, and else the part that has been read."""
+        if math.prod(grid.shape) <= MOST_READ:
+            return grid
+        rows, cols = (
+            range(min(cut.start for cut in cuts), max(cut.stop for cut in cuts))
+            for cuts in zip(*self.spans, strict=True)
+        )
+        return replace(grid, rows=rows, cols=cols)

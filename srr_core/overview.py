@@ -1,0 +1,97 @@
+"""The coarse levels of a lazy pyramid. They show the input, so zooming out solves nothing."""
+
+from __future__ import annotations
+
+import math
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from srr_core.arrays import Array
+from srr_core.grid import Grid
+from srr_core.planes import Planes, is_dask
+
+_SIDE = 1024  # of a level's chunks
+_SMALLEST = 512
+_MOST_DECODED = 2**14  # stored pixels along each axis, for one chunk of a level
+
+
+def overviews(planes: Planes, grid: Grid, coarser: Sequence[Any]) -> list[Any]:
+    """Return float32 dask arrays that halve in size, from half the result's down to a thumbnail.
+
+    A viewer shows a level until the next one fills the screen, so a wider step below the result
+    would have it solve many screens' worth.
+    """
+    axis = len(planes.leading)
+    levels = []
+    shape = _halved(grid.fine_shape)
+    while math.prod(shape) > 1.5 * math.prod(grid.shape):
+        levels.append(_Level(planes.image, axis, shape))
+        shape = _halved(shape)
+    stored = [planes.image, *coarser]
+    levels += [_Level(array, axis, array.shape[axis : axis + 2]) for array in stored]
+    if math.prod(grid.fine_shape) < 1.5 * math.prod(grid.shape):
+        del levels[0]  # It would be as large as the result.
+    shape = stored[-1].shape[axis : axis + 2]
+    while max(shape) > _SMALLEST or not levels:
+        shape = _halved(shape)
+        levels.append(_Level(stored[-1], axis, shape))
+    chunks = (*[1] * axis, _SIDE, _SIDE, *planes.samples)
+    meta = np.empty((0,) * len(chunks), np.float32)
+    return [
+        da.from_array(level, chunks, f"srr-overview-{uuid.uuid4().hex}", fancy=False, meta=meta)
+        for level in levels
+    ]
+
+
+def _halved(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.ceil(side / 2) for side in shape)
+
+
+class _Level:
+    """An array seen at another size, through its nearest pixels."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, source: Any, axis: int, shape: Sequence[int]) -> None:
+        self._source, self._axis = source, axis
+        self.shape = (*source.shape[:axis], *shape, *source.shape[axis + 2 :])
+        self.ndim = len(self.shape)
+
+    def __getitem__(self, where: tuple[Any, ...]) -> Array:
+        where = (*where, *[slice(None)] * (self.ndim - len(where)))
+        wanted = [np.arange(side)[cut] for side, cut in zip(self.shape, where, strict=True)]
+        shape = [places.size for places in wanted if places.ndim]
+        if 0 in shape:
+            return np.empty(shape, self.dtype)
+        for axis in (self._axis, self._axis + 1):
+            wanted[axis] = self._nearest(wanted[axis], axis)
+        picks, spread = zip(*(np.unique(p, return_inverse=True) for p in wanted), strict=True)
+        values = _picked(self._source, picks)[np.ix_(*map(np.ravel, spread))]
+        return values.astype(self.dtype).reshape(shape)
+
+    def _nearest(self, places: Array, axis: int) -> Array:
+        size, step = self._source.shape[axis], self._source.shape[axis] / self.shape[axis]
+        chunk = np.max((getattr(self._source, "chunks", None) or [1] * self.ndim)[axis])
+        cell = 1
+        if min(step * _SIDE, size) > _MOST_DECODED:
+            # Far out, every stored chunk would be decoded. Larger cells get by with a few.
+            cell = math.ceil(min(_SIDE, self.shape[axis]) / max(_MOST_DECODED // chunk, 1))
+        nearest: Array = ((places // cell + 0.5) * cell * step).astype(int).clip(max=size - 1)
+        return nearest
+
+
+def _picked(source: Any, picks: Sequence[Array]) -> Array:
+    """Return the values at all combinations of sorted indices, one set of them for each axis."""
+    cuts = [slice(p[0], p[-1] + 1) if p[-1] - p[0] < p.size else p for p in picks]
+    if hasattr(source, "oindex"):
+        return np.asarray(source.oindex[tuple(cuts)])
+    values = source[tuple(slice(p[0], p[-1] + 1) for p in picks)]
+    for axis, cut in enumerate(cuts):
+        if not isinstance(cut, slice):
+            values = values[*[slice(None)] * axis, cut - cut[0]]
+    # This already runs in one of dask's threads.
+    return np.asarray(values.compute(scheduler="synchronous") if is_dask(values) else values)
