@@ -1,0 +1,1 @@
+"""Appearance models, for faces and any other rigid object."""

@@ -1,0 +1,64 @@
+"""Lays fitted objects on the output grid, each with a trust that fades out around it."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage
+
+from srr_core import Array, Extra, Grid, Image
+from srr_plugins.face.appearance import MARGIN
+from srr_plugins.face.mesh import lattice, sample
+from srr_plugins.face.model import Model
+from srr_plugins.face.shapes import as_pairs
+from srr_plugins.face.texture import Posterior
+from srr_plugins.face.view import View
+
+
+class Canvas:
+    """An image on the output grid, in units of the noise, and how far to trust it."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.image: Image = np.zeros(grid.fine_shape, np.float32)
+        self.trust: Image = np.zeros(grid.fine_shape, np.float32)
+
+    def paint(self, view: View, cells: Array, trust: Array) -> None:
+        """Add an image on a view's own canvas, wherever it is trusted more than what is there."""
+        first = as_pairs(np.array(view.origin))
+        last = first + (np.array(view.values.shape) - 1) * view.pitch
+        top, left = np.clip(np.ceil(first), 0, self.image.shape).astype(int)
+        bottom, right = np.clip(last + 1, 0, self.image.shape).astype(int)
+        window = np.s_[top:bottom, left:right]
+        places = view.cells(lattice(self.image[window].shape) + complex(top, left))
+        trust = sample(trust, places)
+        better = trust > self.trust[window]
+        # Where cells are finer than output pixels, each pixel is their average.
+        cells_across = view.zoom / np.array(view.pitch)
+        cells = ndimage.gaussian_filter(cells, np.sqrt(np.maximum(cells_across**2 - 1, 0) / 12))
+        coordinates = as_pairs(places[better]).T
+        self.image[window][better] = ndimage.map_coordinates(cells, coordinates, mode="nearest")
+        self.trust[window][better] = trust[better]
+
+
+def coverage(fit: Posterior) -> Array:
+    """Return 1 on the object's cells, fading to 0 around it and where nothing was measured."""
+    sight, view = fit.sight, fit.sight.view
+    rise = np.interp(sample(sight.model.depth, sight.places), [-0.6 * MARGIN, 0.1 * MARGIN], [0, 1])
+    measured = sample(np.isfinite(view.variance), view.cells_in_pixels())
+    return np.asarray(rise * rise * (3 - 2 * rise) * sight.covered * measured**2)
+
+
+def findings(model: Model, fits: list[Posterior]) -> dict[str, Extra]:
+    """Return the landmarks of all objects, and their coefficients in standard deviations."""
+    appearance = model.appearance
+    table: dict[str, list[object]] = {"object": [], "subspace": [], "index": [], "value": []}
+    for number, fit in enumerate(fits):
+        shape = appearance.shape_coefficients(fit.sight.points)
+        texture = appearance.texture_coefficients(fit.texture)
+        joint = np.r_[shape, texture] @ model.subspaces.joint_axes / model.subspaces.joint_spreads
+        for name, values in (("shape", shape), ("texture", texture), ("joint", joint)):
+            table["object"] += [number] * len(values)
+            table["subspace"] += [name] * len(values)
+            table["index"] += range(len(values))
+            table["value"] += values.tolist()
+    points = np.concatenate([fit.sight.points for fit in fits])
+    return {"landmarks": Extra("points", as_pairs(points)), "coefficients": Extra("table", table)}

@@ -1,0 +1,125 @@
+"""From a rough guess to the shape and texture that explain the observed pixels best."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from srr_core import Array
+from srr_plugins.face.appearance import SIZE, Appearance
+from srr_plugins.face.cascade import MOST_PIXELS, descend, scattered
+from srr_plugins.face.fields import Fields
+from srr_plugins.face.model import Model
+from srr_plugins.face.shapes import extent, is_shape, pose
+from srr_plugins.face.sight import Sight
+from srr_plugins.face.subspaces import Reconstruction
+from srr_plugins.face.texture import Posterior, featureless
+from srr_plugins.face.view import Plane, View
+
+_RESTARTS = 12
+_FEWEST_PIXELS = 40
+_TEMPER = 0.75  # the pixels' errors are less Gaussian than the posterior takes them to be
+_ANCHOR = 0.3  # the weight of the coarse fit, which saw the same pixels
+_POSE_STEP = 5  # texels: the standard deviation that damps each step of the pose
+
+
+class LostError(Exception):
+    """The fit has left the measured pixels, or no longer has the object's shape."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """The outcome of the thesis's own procedures."""
+
+    reconstruction: Reconstruction
+    scatter: float
+    """How far restarts end from each other, as a share of the object. On it, they agree."""
+
+
+def start(model: Model, plane: Plane, guess: Array) -> Start:
+    """Fit the coarse model from fine landmarks that are roughly right (Procedure 1)."""
+    frame, view = model.frame, plane.view(guess, MOST_PIXELS, 0.6)
+    points, random = frame.coarsen(guess), np.random.default_rng(0)
+    for spread in (0.7, 0.5):
+        ends = descend(
+            frame, model.updates, view, scattered(frame, points, _RESTARTS, spread, random)
+        )
+        apart = np.abs(ends[:, None] - ends).mean(2)
+        typical = np.median(apart, 1)
+        points = ends[np.argsort(apart[typical.argmin()])[: 2 * _RESTARTS // 3]].mean(0)
+    if not is_shape(points) or not 0.5 < extent(points) / extent(frame.coarsen(guess)) < 2:
+        raise LostError
+    turn, shift = pose(points, frame.mean)
+    view = plane.view(turn * model.appearance.mean + shift, MOST_PIXELS)
+    reconstruction = Reconstruction(model.appearance, frame, model.subspaces, view, points)
+    sight_of(
+        model.appearance, view, reconstruction.points(np.zeros(model.appearance.modes.shape[1]))
+    )
+    return Start(reconstruction, float(typical.mean() / np.abs(turn[0]) / SIZE))
+
+
+def sight_of(model: Appearance, view: View, points: Array, inside: bool = False) -> Sight:
+    """Return the sight of a shape, provided that enough of it was measured."""
+    sight = Sight(model, view, points, 0) if inside else Sight(model, view, points)
+    seen = np.count_nonzero(sight.depths > 0)
+    if seen < max(_FEWEST_PIXELS, 0.5 * extent(points) ** 2 / np.prod(view.pitch)):
+        raise LostError
+    return sight
+
+
+def first_contrast(sight: Sight) -> float:
+    """Guess the contrast from the spread of the pixels inside the outline."""
+    values = sight.view.values[sight.used][sight.depths > 0]
+    noise = np.median(sight.view.variance[sight.used])
+    return float(0.6 * np.sqrt(max(values.var() - noise, 0.1 * noise)))
+
+
+def refine(
+    model: Appearance, view: View, points: Array, steps: int, anchor: Array | None = None
+) -> Posterior:
+    """Move the landmarks by Gauss-Newton steps on the pixels' probability, whatever the texture.
+
+    Procedure 3 never compares its shape with the pixels, and that is where most of the gain lies.
+    `anchor` is the precision of the shape coefficients of `points`, if they are an estimate.
+    """
+    fields, sight = Fields(view, points), sight_of(model, view, points)
+    posterior = Posterior(sight, fields, first_contrast(sight))
+    if not steps:
+        return Posterior(sight, fields, posterior.likelier_contrast())
+    first = shape = model.shape_coefficients(points)
+    count, middle = len(shape), model.mean.mean()
+    turn, centre = pose(points, model.mean)[0], points.mean()
+    held = np.zeros((count, count)) if anchor is None else _ANCHOR * anchor
+    for step in range(steps):
+        arms = (model.shape(shape) - middle) / SIZE
+        rigid = _POSE_STEP * np.c_[arms, 1j * arms, 1 + 0 * arms, 1j + 0 * arms]
+        slopes = posterior.sight.slopes(posterior.texture, turn * np.c_[model.modes, rigid])
+        slopes = posterior.unexplained(posterior.whiten(slopes))
+        curvature = _TEMPER * slopes.T @ slopes + np.eye(count + 4)
+        curvature[:count, :count] += held
+        pull = _TEMPER * slopes.T @ posterior.misfit
+        pull[:count] -= shape + held @ (shape - first)
+        change = np.linalg.solve(curvature, pull)
+        shape = shape + change[:count]
+        centre += turn * _POSE_STEP * complex(*change[-2:])
+        turn = turn * (1 + _POSE_STEP * complex(*change[-4:-2]) / SIZE)
+        contrast = posterior.contrast if step % 2 else posterior.likelier_contrast()
+        points = turn * (model.shape(shape) - middle) + centre
+        posterior = Posterior(sight_of(model, view, points), fields, contrast)
+    return posterior
+
+
+def support(model: Appearance, view: View, points: Array) -> float:
+    """Score how clearly the pixels inside the outline show the object. Clutter seldom reaches 6.
+
+    One part is how far the mean texture stands out. The other is the log odds against a texture
+    with no object, which is capped, because any sharp edge in the right place can inflate it.
+    """
+    sight, fields = sight_of(model, view, points, inside=True), Fields(view, points)
+    contrast = first_contrast(sight)
+    plain = featureless(
+        sight, fields, featureless(sight, fields, 0.7 * contrast).likelier_contrast()
+    )
+    fit = Posterior(sight, fields, Posterior(sight, fields, contrast).likelier_contrast())
+    return min(fit.significance, 5) + min(fit.evidence() - plain.evidence(), 70) / 10

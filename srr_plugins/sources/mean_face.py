@@ -1,0 +1,26 @@
+"""The data source that lends the average face (the thesis's section 3.3)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from srr_core import DataSource, Loan, Observation
+from srr_plugins.face.search import Search
+
+
+@dataclass(frozen=True)
+class MeanFace(Search, DataSource):
+    """The average face, laid on each face. An estimate, and no evidence of who someone is."""
+
+    name = "mean-face"
+
+    def lend(self, observation: Observation) -> Loan:
+        """Return the mean texture in each face's shape, under that face's light."""
+        from srr_plugins.face.canvas import Canvas, coverage
+        from srr_plugins.face.texture import relit_mean
+
+        fits, extras, notices = self.search(observation)
+        canvas = Canvas(observation.grid)
+        for fit in fits:
+            canvas.paint(fit.sight.view, relit_mean(fit), coverage(fit))
+        return Loan(canvas.image, canvas.trust, extras, notices)
