@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,25 +86,23 @@ def _cut(patch: Image, step: int) -> tuple[Array, Array]:
     if valid.all():
         pixels = cut(patch)
         return pixels, np.ones(len(pixels))
-    pixels = cut(np.where(valid, patch, averager(valid, np.array([0.01, 1, 1, 1, 0.01]))(patch)))
+    pixels = cut(np.where(valid, patch, local_mean(patch, np.array([0.01, 1, 1, 1, 0.01]))))
     whole = np.isfinite(pixels).all(1)
     return pixels[whole], cut(valid)[whole].mean(1)
 
 
-def averager(valid: Array, window: Array, own: float = 1) -> Callable[[Array], Image]:
-    """Return a function that averages an image's `valid` pixels in a separable window.
+def local_mean(plane: Array, window: Array, own: float = 1) -> Image:
+    """Average the finite pixels in a separable window, whose centre of 1 counts as `own`.
 
-    The window's centre is 1, and counts as `own`. The mean is NaN where the window holds none.
+    The result is NaN where the window holds none.
     """
     radius, gather = len(window) // 2, Filter.separable(window, window)
-    padded = np.zeros(np.add(valid.shape, 2 * radius), np.float32)
-    inner = np.s_[radius:-radius, radius:-radius]
+    padded = np.zeros(np.add(plane.shape, 2 * radius), np.float32)
+    inner, valid = np.s_[radius:-radius, radius:-radius], np.isfinite(plane)
 
     def total(values: Array) -> Image:
         np.copyto(padded[inner], values, where=valid)
-        sums = gather(padded)[inner]
-        return sums if own == 1 else sums - np.float32(1 - own) * padded[inner]
+        return gather(padded)[inner] - np.float32(1 - own) * padded[inner]
 
-    count = total(valid)
-    count[count <= 0] = np.nan
-    return lambda image: total(image) / count
+    with np.errstate(invalid="ignore"):
+        return total(plane) / total(valid)

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from srr_core.arrays import Array, Image, as_image
-from srr_core.blocks import Blocks, averager
+from srr_core.blocks import Blocks, local_mean
 
 # A pixel that set its own weight would count for less when its noise is positive, and the result
 # would darken. One that had no say would lower only its neighbours' weights, and it would brighten.
 _WINDOW = np.array([1, 3, 4, 3, 1]) / 4
-_OWN_SAY = 0.125
+_OWN_SAY = 0.35
 
 _MOST_LEAK = 0.5  # at 1, texture could not be told from noise
 _FAINT_LEAK = 1.2  # the faint texture that passes for noise is finer than the texture measured
@@ -49,7 +49,7 @@ class NoiseModel:
         """
         if self.gain == 0:
             return np.full(plane.shape, self.read, np.float32)
-        photons = averager(np.isfinite(plane), _WINDOW, _OWN_SAY)((plane - self.offset) / self.gain)
+        photons = local_mean((plane - self.offset) / self.gain, _WINDOW, _OWN_SAY)
         variance = np.fmax(photons, 0) + np.float32((self.read / self.gain) ** 2)
         # A window that caught no photon does not prove that none was coming.
         return as_image(np.sqrt(np.maximum(variance, 1 / _WINDOW.sum() ** 2)) * self.gain)

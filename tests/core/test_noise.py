@@ -6,7 +6,7 @@ from hypothesis.extra import numpy as arrays
 from scipy import ndimage
 from skimage import data
 
-from srr_core import NoiseModel, estimate_noise
+from srr_core import NoiseModel, estimate_noise, super_resolve
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
 
@@ -105,11 +105,15 @@ def test_any_patches_give_a_finite_model_and_map(patches):
     assert all(np.isfinite(model.map(patch)).all() for patch in patches)
 
 
-def test_the_map_follows_the_light_and_barely_biases_a_weighted_mean():
+def test_the_map_follows_the_light():
     image = noisy(np.full((300, 300), 10.0), 2, 2)
-    sd = NoiseModel(2, 2).map(image)
-    assert np.mean(sd**2) == pytest.approx(24, rel=0.01)
-    assert np.average(image, weights=sd**-2) == pytest.approx(image.mean(), rel=0.005)
+    assert np.mean(NoiseModel(2, 2).map(image) ** 2) == pytest.approx(24, rel=0.01)
+
+
+def test_weights_from_the_map_keep_the_mean_of_a_dim_image():
+    image = noisy(PHOTO[:128, 64:192] / 10, 2, 2)
+    result = super_resolve(image, 2, noise={"gain": 2, "read": 2, "offset": 0})
+    assert result.image.mean() == pytest.approx(image.mean(), rel=0.005)
 
 
 def test_the_map_reaches_two_pixels():

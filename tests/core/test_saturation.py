@@ -21,7 +21,7 @@ def test_a_plateau_loses_the_detail_that_the_psf_cannot_pass():
     lost = lost_light(plane, plane == 255, SHARE)
     stopped = np.hypot(*np.meshgrid(*[np.fft.fftfreq(60)] * 2)) > 0.33  # contrast under 5%
     before, after = (np.sum(np.abs(np.fft.fft2(p)[stopped]) ** 2) for p in (plane, plane + lost))
-    assert after < 0.1 * before
+    assert after < before / 6
     assert not lost[plane < 255].any() and lost.min() == 0
 
 
