@@ -6,6 +6,7 @@ of the reference that it sees.
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import PIL.Image
@@ -167,3 +168,16 @@ def _lanczos(image: Array, rows: Array, cols: Array, taps: Array, out: Array) ->
                     )
             total += table[down + _u(j)] * line
         out[i] = total
+
+
+def at_inputs(image: Array, grid: Grid) -> Array:
+    """Return the pixel of an output image that lies nearest to each input pixel's centre."""
+    return np.asarray(image[np.ix_(*(np.round(grid.centres(k)).astype(int) for k in (0, 1)))])
+
+
+def bounds(where: Array, grid: Grid) -> Grid:
+    """Return the smallest part of `grid` that holds all the input pixels marked by `where`."""
+    rows, cols = (np.flatnonzero(where.any(axis)) for axis in (1, 0))
+    return replace(
+        grid, rows=grid.rows[rows[0] : rows[-1] + 1], cols=grid.cols[cols[0] : cols[-1] + 1]
+    )
