@@ -74,21 +74,23 @@ class Job:
             for k in range(len(self._channels))
         ]
 
-    def lazy(self) -> Result:
-        """Return a result of dask arrays, of which only what is asked for is solved."""
+    def lazy(self, side: int = 1024) -> Result:
+        """Return a result of dask arrays, of which only what is asked for is solved.
+
+        Its chunks measure about `side` output pixels, or one tile if the job has a size for those.
+        """
         from srr_core.lazy import lazy_result
 
-        return lazy_result(self)
+        return lazy_result(self, side)
 
     def multiscale(self, coarser: Sequence[Any] = ()) -> list[Any]:
         """Return a lazy pyramid for a viewer, in which only the first level is ever solved.
 
         The other levels show the input. `coarser` are its own smaller levels, if it has any.
         """
-        from srr_core.lazy import lazy_result
         from srr_core.overview import overviews
 
-        return [lazy_result(self, _VIEWED_SIDE).image, *overviews(self.planes, self.grid, coarser)]
+        return [self.lazy(_VIEWED_SIDE).image, *overviews(self.planes, self.grid, coarser)]
 
     def run(self, progress: Progress | None = None) -> Result:
         """Solve everything. `progress` is called on this thread, and cancels by raising."""

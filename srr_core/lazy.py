@@ -21,10 +21,8 @@ from srr_core.wiring import Tasks
 if TYPE_CHECKING:
     from srr_core.job import Job
 
-_SIDE = 1024
 
-
-def lazy_result(job: Job, side: int = _SIDE) -> Result:
+def lazy_result(job: Job, side: int) -> Result:
     """Return the job's result in chunks of about `side` output pixels, with nothing solved yet."""
     graph = Graph(job, side)
     layout, grid = graph.layout, job.grid
