@@ -58,7 +58,7 @@ class Settings:
         if alone or self.recipe.estimates:
             return None
         shape, axis = image.pixels.shape, image.channel_axis
-        channels = None if axis is None else (axis, shape[axis])
+        channels = shape[:-2] if image.unnamed_axes else axis is not None and (axis, shape[axis])
         kind = (image.pixels.dtype.name, channels, image.color and shape[-1])
         if self.estimates == "shared":
             return kind

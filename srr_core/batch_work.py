@@ -107,7 +107,10 @@ def _intensities(image: ImageFile) -> Array:
 def _facts(image: ImageFile, settings: Settings) -> dict[str, Any]:
     """Return what the file says, as arguments of `super_resolve`."""
     names = ("color", "channel_axis", "pixel_size", "saturation", "optics")
-    return {name: getattr(image, name) for name in names} | dict(settings.facts)
+    facts = {name: getattr(image, name) for name in names}
+    if image.unnamed_axes:
+        facts["channel_axis"] = "auto"
+    return facts | dict(settings.facts)
 
 
 def _companions(

@@ -61,7 +61,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")  # Any file name, on any console.
     given = sys.argv[1:] if arguments is None else arguments
     try:
-        return int(app(given or ["--help"], prog_name="srr", standalone_mode=False) or 0)
+        status = int(app(given or ["--help"], prog_name="srr", standalone_mode=False) or 0)
+        if status == 130:
+            print("Stopped. The same command goes on from what was saved.", file=sys.stderr)
+        return status
     except typer.TyperException as error:
         message, status = error.format_message(), error.exit_code
     except (SrrError, OSError) as error:

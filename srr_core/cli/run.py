@@ -93,7 +93,7 @@ def run(
     if save_recipe and save_recipe.suffix.lower() != ".toml":
         raise SrrError(f"--save-recipe {save_recipe}: end the name in .toml")
     saved = _saved_recipe(recipe, inputs, estimates)
-    chosen = saved.changed(
+    chosen = saved.without_estimates().changed(
         scale=options.one_or_two(scale, "--scale"),
         prior=prior[0] if prior and len(prior) == 1 else prior or None,
         degradation=degradation,
@@ -108,6 +108,8 @@ def run(
     chosen = options.with_settings(chosen, settings)
     if chosen.scale is None:
         raise SrrError("give --scale, from 1 to 8")
+    # The saved estimates hold only if no choice that they depend on has changed in the end.
+    chosen = saved.changed(**{k: v for k, v in vars(chosen).items() if k != "estimates"})
     if estimates == "recipe" and not chosen.estimates:
         raise SrrError(
             "--estimates recipe needs a --recipe that has estimates, "

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -37,19 +37,29 @@ def gui(file: Annotated[Path | None, Argument(help="An image to open.")] = None)
         ) from error
     viewer = napari.Viewer()
     if file and image:
-        spatial = len(image.axes) - image.color - (image.channel_axis is not None)
-        viewer.add_image(
-            image.pixels[..., [0, 0, 0, 1]]
-            if image.color and image.pixels.shape[-1] == 2
-            else image.pixels,
-            rgb=image.color,
-            channel_axis=image.channel_axis,
-            name=list(image.channel_names) or file.stem,
-            scale=image.pixel_size and (1,) * (spatial - 2) + image.pixel_size,
-            units=image.pixel_size and ("pixel",) * (spatial - 2) + ("µm", "µm"),
-        )
+        _add_layers(viewer, file, image)
     viewer.window.add_plugin_dock_widget("napari-srr", "Super-resolve")
     napari.run()
+
+
+def _add_layers(viewer: Any, file: Path, image: "srr_core.ImageFile") -> None:
+    """Add a layer for each channel. napari's own reader would lose calibration and rotation."""
+    pixels, axis, size = image.pixels, image.channel_axis, image.pixel_size
+    if image.color and pixels.shape[-1] == 2:
+        pixels = pixels[..., [0, 0, 0, 1]]
+    leading = image.axes.index("Y") - (axis is not None)
+    metadata: Any = {"path": str(file.resolve())}
+    if axis is not None:
+        metadata = [metadata | {"channel": k} for k in range(pixels.shape[axis])]
+    viewer.add_image(
+        pixels,
+        rgb=image.color,
+        channel_axis=axis,
+        name=list(image.channel_names) if axis is not None and image.channel_names else file.stem,
+        scale=size and (1,) * leading + size,
+        units=size and ("pixel",) * leading + ("µm", "µm"),
+        metadata=metadata,
+    )
 
 
 def degrade(

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import srr_core
 from srr_core.cli.options import Settings, with_settings
-from srr_core.cli.terminal import progress_bar, say, warn
+from srr_core.cli.terminal import progress_bar, say
 
 
 def train(
@@ -60,8 +60,6 @@ def train(
                 figures = "; ".join(f"{name}: {value:.2f}" for name, value in step.figures.items())
                 say(f"{step.done:4.0%}  {figures}")
             if stop.is_set() and step.done < 1:
-                steps.close()
-                warn("Stopped. The same command goes on from here.")
                 raise typer.Exit(130)
     say(f"Wrote {output}")
 

@@ -78,6 +78,11 @@ class ImageFile:
         return next((leading.index(axis) for axis in "CSE" if axis in leading), None)
 
     @property
+    def unnamed_axes(self) -> bool:
+        """Whether the file leaves open which axis, if any, holds channels."""
+        return self.channel_axis is None and bool(set(self.axes) & set("QI"))
+
+    @property
     def plane_shape(self) -> tuple[int, int]:
         """The number of rows and columns."""
         rows = self.axes.index("Y")
