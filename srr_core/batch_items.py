@@ -17,9 +17,9 @@ from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.estimates import Estimate
 from srr_core.fields import parameters
-from srr_core.io.finding import SUFFIXES, Places, find_images
+from srr_core.io.finding import SUFFIXES, Places, find_images, is_pattern
 from srr_core.io.image_file import ImageFile
-from srr_core.io.reading import naming, open_images
+from srr_core.io.reading import naming, open_images, stamp_of
 from srr_core.recipe import Recipe
 from srr_core.records import file_hash
 
@@ -94,9 +94,10 @@ def items_of(
     as_file = not (target.is_dir() or os.fspath(output).endswith(("/", os.sep))) and (
         target.suffix.lower() in SUFFIXES or target.is_file() or (lone and bool(target.suffix))
     )
-    # A pattern such as **/* also finds the results of an earlier stretch.
-    inside = target.resolve()
-    sources = [s for s in sources if not s.resolve().is_relative_to(inside)] or sources
+    if not as_file and any(is_pattern(Path(place)) for place in places):
+        # A pattern such as **/* also finds the results of an earlier stretch.
+        named = set(find_images(place for place in places if not is_pattern(Path(place))))
+        sources = [s for s in sources if s in named or not _is_result(s, target)] or sources
     if as_file and len(sources) > 1:
         raise SrrError(f"there are {len(sources)} inputs, so the output must be a folder")
     found: list[tuple[Path, int, ImageFile]] = []
@@ -146,10 +147,11 @@ def files_of(recipe: Recipe) -> list[Path]:
 
 def made_from(result: Path, source: Path) -> bool:
     """Return whether `result` is an image that was made from the very content of `source`."""
-    try:
-        return file_hash(source) in (open_images(result)[0].stamp or "").split()
-    except SrrError:
-        return False
+    return file_hash(source) in stamp_of(result).split()
+
+
+def _is_result(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve()) and bool(stamp_of(path))
 
 
 def _calibrated(image: ImageFile, settings: Settings) -> ImageFile:

@@ -27,7 +27,7 @@ from srr_core.io.image_file import ImageFile
 from srr_core.io.labels import nearest_pixels
 from srr_core.io.limits import check_memory
 from srr_core.io.pyramid import Pyramid
-from srr_core.io.reading import load_lazily
+from srr_core.io.stored import load_lazily
 from srr_core.io.tiff_tiles import write_tiled
 from srr_core.io.writing import Guard, check_free, losses, replacing, write_image, write_text
 from srr_core.job import Progress
@@ -94,7 +94,9 @@ def stream(
     files = dict(extra_files(item.output, made, extras))
     made = replace(made, recipe=recipe.to_toml(), stamp=stamp)
     ending = "ome.zarr" if named_zarr(item.output) else "tif"
-    paths = {part: beside(item.output, f"{part}.{ending}") for part in parts} | {"image": item.output}
+    paths = {part: beside(item.output, f"{part}.{ending}") for part in parts} | {
+        "image": item.output
+    }
     effort.guard.check([*paths.values(), *files])
     for path in paths.values():  # Now, and not after hours of work.
         check_free(path, may_replace(path, stamp, effort.overwrite))
@@ -105,7 +107,9 @@ def stream(
         write_text(saved, recipe.to_toml(), overwrite=True)
         outputs = {p: _output(p, paths[p], stage, image, made, layout, labels) for p in parts}
     bits = None if labels or named_zarr(item.output) else made.packed_bits(dtype)
-    sink = Sink(stage.done, {p: output.pyramid for p, output in outputs.items()}, bits and 2**bits - 1)
+    sink = Sink(
+        stage.done, {p: output.pyramid for p, output in outputs.items()}, bits and 2**bits - 1
+    )
     tasks: Any
     if labels:
         tasks, name, client = _copying(sink, image, layout), "srr-labels", None
@@ -166,7 +170,9 @@ def _copying(sink: Sink, image: ImageFile, layout: Layout) -> dict[Any, Any]:
         return Chunk(part[rows - rows[0]][:, cols - cols[0]], np.empty(0), None, (0, 0, 0), ())
 
     return {
-        ("srr-labels", *place): Task(("srr-labels", *place), write_chunk, sink, place, partial(copied, place))
+        ("srr-labels", *place): Task(
+            ("srr-labels", *place), write_chunk, sink, place, partial(copied, place)
+        )
         for place in np.ndindex(layout.counts)
     }
 
@@ -179,7 +185,9 @@ def _describe(folder: Path, image: ImageFile, output: _Output) -> None:
         image, output.header, output.grid.scale, output.grid.offset, len(levels),
         labels=output.pyramid.labels, window=(float(seen.min()), float(seen.max())),
     )  # fmt: skip
-    zarr.open_group(folder, mode="a", zarr_format=levels[0].metadata.zarr_format).attrs.put(attributes)
+    zarr.open_group(folder, mode="a", zarr_format=levels[0].metadata.zarr_format).attrs.put(
+        attributes
+    )
 
 
 def _convert(output: _Output, overwrite: bool, heartbeat: Callable[[], object]) -> None:

@@ -24,7 +24,7 @@ from srr_core.grid import Grid
 from srr_core.io.image_file import ImageFile
 from srr_core.io.labels import enlarge_labels, looks_like_labels
 from srr_core.io.limits import check_memory
-from srr_core.io.reading import load, open_images
+from srr_core.io.reading import load, stamp_of
 from srr_core.io.writing import converted, write_image, write_text
 from srr_core.job import Progress
 from srr_core.recipe import Recipe
@@ -69,9 +69,7 @@ def write(files: Files, stamp: str, overwrite: bool) -> None:
         if isinstance(content, str):
             write_text(path, content, overwrite=overwrite)
             continue
-        left_by_this_run = False
-        with suppress(SrrError):
-            left_by_this_run = open_images(path)[0].stamp == stamp
+        left_by_this_run = stamp_of(path) == stamp
         write_image(path, replace(content, stamp=stamp), overwrite=overwrite or left_by_this_run)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,8 @@ from skimage import data
 
 from srr_core.api import super_resolve
 from srr_core.compare import Scores, score, side_by_side
-from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
-from srr_core.io.reading import open_images
+from srr_core.io.reading import stamp_of
 from srr_core.io.writing import check_free, write_image
 from srr_core.job import Progress
 from srr_core.simulate import degrade
@@ -27,8 +25,7 @@ def write_demo(path: Path, overwrite: bool, progress: Progress) -> dict[str, Sco
 
     An earlier demo's picture is replaced; any other file only with `overwrite`.
     """
-    with suppress(SrrError):
-        overwrite = overwrite or open_images(path)[0].stamp == _STAMP
+    overwrite = overwrite or stamp_of(path) == _STAMP
     check_free(path, overwrite)
     truth = data.camera()[60:380, 150:470]
     camera = {"name": "camera", "blur": _BLUR}

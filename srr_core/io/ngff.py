@@ -90,11 +90,10 @@ def attributes(
 def _placement(source: ImageFile) -> dict[str, Any]:
     """Return the source's axes, scale and translation, in the stored order."""
     place = dict(source.native.get("ngff") or _from_tiff(source))
-    if source.pixel_size and "unit" not in source.native.get("imagej", {}):
-        # The size was given by the user, or by a file that is no OME-Zarr.
+    if source.pixel_size != place.get("pixel_size"):  # The user has given another.
         last = [axis | {"unit": "micrometer"} for axis in place["axes"][-2:]]
         factors = place["outer"][0]["scale"][-2:] if place.get("outer") else 1
-        scale = np.divide(source.pixel_size, factors)
+        scale = np.divide(source.pixel_size or 1, factors)
         shift = np.multiply(place["translation"][-2:], scale) / place["scale"][-2:]
         for key, values in (("axes", last), ("scale", scale), ("translation", shift)):
             place[key] = [*place[key][:-2], *values]
@@ -120,7 +119,8 @@ def _from_tiff(source: ImageFile) -> dict[str, Any]:
     ]
     scale = [steps.get(letter) or 1.0 for letter in stored]
     origin = -np.multiply(source.origin or (0, 0), scale[-2:]) + 0.0
-    return {"axes": axes, "scale": scale, "translation": [*[0.0] * (len(axes) - 2), *origin]}
+    shift = [*[0.0] * (len(axes) - 2), *origin]
+    return {"axes": axes, "scale": scale, "translation": shift, "pixel_size": source.pixel_size}
 
 
 def _display(source: ImageFile, window: tuple[float, float]) -> dict[str, Any]:

@@ -74,6 +74,14 @@ def open_images(path: Path) -> list[ImageFile]:
     return images
 
 
+def stamp_of(path: Path) -> str:
+    """Return the stamp of an image that a run wrote, and nothing for any other path."""
+    try:
+        return open_images(path)[0].stamp or ""
+    except SrrError:
+        return ""
+
+
 def load(image: ImageFile) -> ImageFile:
     """Decode the pixels of an image from `open_images`."""
     if not isinstance(image.pixels, Unread):

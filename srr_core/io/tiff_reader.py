@@ -47,6 +47,9 @@ def open_tiff(path: Path) -> list[ImageFile]:
         whole = len(documents) == len(tiff.series) and all(
             series.kind == "ome" and None not in series.pages for series in tiff.series
         )
+        # A stack that a script appended page by page describes each page as an image of its own.
+        shapes = {series.shape for series in tiff.series} | {tiff.pages.first.shape}
+        flags["is_shaped"] = tiff.is_shaped and (len(tiff.series) == 1 or len(shapes) > 1)
     if not whole:
         flags["is_ome"] = False
 

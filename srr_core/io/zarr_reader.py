@@ -86,6 +86,7 @@ def _image(group: Any) -> ImageFile:
         )
     }
     shift = finest.translation_transform
+    size = (steps["Y"], steps["X"]) if steps["Y"] > 0 < steps["X"] else None
     native = {
         "version": version,
         "name": pyramid.name,
@@ -93,6 +94,7 @@ def _image(group: Any) -> ImageFile:
         "scale": finest.scale_transform.scale,
         "translation": shift.translation if shift else [0.0] * len(axes),
         "outer": outer,
+        "pixel_size": size,
         "omero": metadata.get("omero"),
         "labels": "image-label" in metadata,
     }
@@ -109,7 +111,7 @@ def _image(group: Any) -> ImageFile:
         native={"ngff": native},
         notices=("Its labels were left out; run them by themselves.",) * ("labels" in group),
     )
-    return _calibrated(image, steps) if steps["Y"] > 0 < steps["X"] else image
+    return _calibrated(image, steps) if size else image
 
 
 def _calibrated(image: ImageFile, steps: Mapping[str, float]) -> ImageFile:

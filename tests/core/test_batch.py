@@ -1,5 +1,4 @@
 import dataclasses
-import os
 import subprocess
 import sys
 import threading
@@ -59,7 +58,7 @@ def test_a_bad_file_is_named_and_the_rest_go_on(folder):
     first, bad, last = run_files(folder, folder.parent / "out", 2, **QUICK)
     assert (first.status, bad.status, last.status) == ("written", "failed", "written")
     assert "b.tif" in str(bad.error)
-    assert sorted(os.listdir(folder.parent / "out")) == ["a.tif", "c.tif"]
+    assert sorted(path.name for path in (folder.parent / "out").iterdir()) == ["a.tif", "c.tif"]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +132,11 @@ srr_core.run_files({str(folder)!r}, {str(folder.parent / "out")!r}, 2, workers=1
     assert subprocess.run([sys.executable, "-c", die_in_the_second_write]).returncode == 9
     assert [path.name for path in (folder.parent / "out").glob("[!.]*")] == ["a.tif"]
     assert statuses(folder) == ["skipped", "written", "written"]
-    assert sorted(os.listdir(folder.parent / "out")) == ["a.tif", "b.tif", "c.tif"]
+    assert sorted(path.name for path in (folder.parent / "out").iterdir()) == [
+        "a.tif",
+        "b.tif",
+        "c.tif",
+    ]
 
 
 def test_progress_rises_on_the_callers_thread_and_can_cancel(folder):
@@ -163,6 +166,24 @@ def test_inputs_are_never_overwritten(folder):
         with pytest.raises(SrrError, match="is an input"):
             run_files(source, output, 2, overwrite=True, **QUICK, **options)
     assert [path.read_bytes() for path in sorted(folder.iterdir())] == before
+
+
+def test_an_input_at_the_output_is_not_passed_over(folder):
+    with pytest.raises(SrrError, match="must be a folder"):
+        run_files(folder / "*.tif", folder / "b.tif", 2, overwrite=True, **QUICK)
+    other = save(folder.parent / "d.tif", scene())
+    with pytest.raises(SrrError, match="is an input"):
+        run_files([folder / "*.tif", other], folder, 2, overwrite=True, **QUICK)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize(
+    ("shape", "size"), [((1, 1), (3, 3)), ((1, 50), (3, 125)), ((45, 45), (113, 113))]
+)
+def test_odd_sizes(tmp_path, suffix, shape, size):
+    srr_core.write_image(tmp_path / f"a{suffix}", scene(side=50)[: shape[0], : shape[1]])
+    run_files(tmp_path / f"a{suffix}", tmp_path / "out", 2.5, tile=64, **QUICK)
+    assert read_image(tmp_path / f"out/a{suffix}").pixels.shape == size
 
 
 def test_a_pattern_passes_over_its_own_results(folder):

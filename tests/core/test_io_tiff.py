@@ -159,3 +159,37 @@ def test_inks_depth_and_orientation_are_passed_on(tmp_path):
         page = result.pages.first
         assert (page.photometric.name, page.shape) == ("SEPARATED", (10, 12, 4))
         assert (page.bitspersample, page.tags.valueof(274)) == (12, 6)
+
+
+def test_a_stack_appended_page_by_page_is_one_image(tmp_path):
+    pixels = noise(5, 6, 7)
+    for plane in pixels:
+        tifffile.imwrite(tmp_path / "a.tif", plane, append=True)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").pixels, pixels)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "expected"),
+    [
+        ((6, 7, 1), {}, (12, 14, 1)),
+        ((1, 1, 6, 7), {}, (1, 1, 12, 14)),
+        ((6, 7, 2), {"metadata": {"axes": "YXC"}}, (12, 14, 2)),
+        ((6, 7, 3), {"metadata": {"axes": "YXC"}, "photometric": "rgb"}, (12, 14, 3)),
+        ((6, 7, 5), {"photometric": "minisblack", "planarconfig": "contig"}, (12, 14, 5)),
+        ((6, 7), {"imagej": True, "photometric": "miniswhite"}, (12, 14)),
+        ((6, 7), {"imagej": True, "byteorder": ">"}, (12, 14)),
+        ((2, 6, 7, 3), {"imagej": True}, (2, 12, 14, 3)),
+        (
+            (2, 3, 6, 7),
+            {"ome": True, "photometric": "rgb", "planarconfig": "separate"},
+            (2, 3, 12, 14),
+        ),
+    ],
+)
+@pytest.mark.parametrize("dtype", [None, np.float32])
+def test_unusual_layouts_come_back_as_they_were(tmp_path, shape, options, expected, dtype):
+    tifffile.imwrite(tmp_path / "a.tif", noise(*shape, dtype="u1"), **options)
+    with doubled(tmp_path, dtype) as result, tifffile.TiffFile(tmp_path / "a.tif") as source:
+        assert result.asarray().shape == expected
+        assert result.asarray().sum() == 4 * source.asarray().sum()
+        assert result.pages.first.photometric == source.pages.first.photometric
