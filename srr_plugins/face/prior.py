@@ -20,6 +20,7 @@ from srr_core import (
     as_image,
 )  # fmt: skip
 from srr_plugins.face.search import Search
+from srr_plugins.face.threads import single_threaded
 from srr_plugins.priors.refinement import Refinement
 
 _SHARE = 0.65  # of the synthesis: its errors and the base's differ, so a mean beats both
@@ -64,7 +65,13 @@ class Face(Search, Refinement):
         """Learn a model from images with landmarks. It serves every scale, camera and noise."""
         from srr_plugins.face.training import train
 
-        return train(lesson, self.faces)
+        steps = train(lesson, self.faces)
+        while True:
+            with single_threaded():
+                step = next(steps, None)
+            if step is None:
+                return
+            yield step
 
 
 @dataclass(frozen=True)

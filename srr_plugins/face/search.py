@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from srr_core import Component, Extra, FinePoints, Observation, Points, SrrError, parameter
+from srr_plugins.face.threads import single_threaded
 from srr_plugins.modelfile import locate
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Search(Component):
         4, doc="Steps that refine the landmarks against the observed pixels.", least=0, most=30
     )
 
+    @single_threaded()
     def search(
         self, observation: Observation
     ) -> tuple[list[Posterior], dict[str, Extra], list[str]]:
