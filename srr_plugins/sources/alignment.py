@@ -8,7 +8,7 @@ import numpy as np
 
 from srr_core import Array, DataTerm, Image, as_image
 from srr_plugins.sources.flow import Target, descend, propagate, search
-from srr_plugins.sources.photometry import match_lighting, match_tones
+from srr_plugins.sources.photometry import match_lighting, match_sharpness, match_tones
 from srr_plugins.sources.warp import inside, moved, render, resized, tears, zoom
 from srr_plugins.sources.windows import smooth
 
@@ -40,9 +40,17 @@ def align(reference: Image, places: Array, data: DataTerm) -> tuple[Image, Array
         return inside(moved(places, flow), reference.shape, side / 2)
 
     flow = search(target, draft(np.zeros_like(places)), present)
+    weight = data.weight * covered(flow)
+    if np.count_nonzero(weight) < FEWEST_PIXELS:
+        return None
+    # Another tone curve puts blurred edges elsewhere, so the tones come before the fine flow.
+    image = render(reference, places, flow, grid, exact=False)
+    reference = match_tones(reference, image, data, weight)
     for step, give in enumerate(_GIVES):
         if step == 1:
             flow = propagate(target, flow, draft, 2)
+        if step == 3:
+            reference = match_tones(reference, image, data, weight)
         image = render(reference, places, flow, grid, exact=give == _GIVES[-1])
         down, across = np.gradient(image, 1 / grid.scale[0], 1 / grid.scale[1])
         view = forward(image), forward(as_image(down)), forward(as_image(across)), covered(flow)
@@ -52,7 +60,7 @@ def align(reference: Image, places: Array, data: DataTerm) -> tuple[Image, Array
     weight = data.weight * present
     if np.count_nonzero(weight) < FEWEST_PIXELS:
         return None
-    image = match_tones(render(reference, places, flow, grid, exact=True), data, weight)
+    image = match_sharpness(render(reference, places, flow, grid, exact=True), data, weight)
     # A real edge tears the flow along a line. Scraps that were shuffled to fit tear it all over.
     sound = np.clip(3 - 5 * smooth(tears(flow), 2.5), 0, 1) * np.clip(
         4 * smooth(present, 1) - 2.8, 0, 1

@@ -25,7 +25,7 @@ def solve(tensor: Array, bonds: Array, force: Array) -> Image:
         The pull down and across.
     """
     levels = [(as_image(tensor), as_image(bonds))]
-    while max(levels[-1][0].shape[1:]) > 2:
+    while max(levels[-1][0].shape[1:]) > 1:
         levels.append(_coarsened(*levels[-1]))
     change = np.zeros(force.shape, np.float32)
     for _ in range(_CYCLES):

@@ -12,25 +12,29 @@ _LIGHTING, _GAIN, _OFFSET = 2, 4, 2.5  # windows, in input pixels
 _SEGMENTS = 6  # of the tone curve
 
 
-def match_tones(image: Image, data: DataTerm, weight: Image) -> Image:
-    """Return `image` through the tone curve and the sharpening that best explain the data."""
+def match_tones(reference: Image, image: Image, data: DataTerm, weight: Image) -> Image:
+    """Return `reference` through the tone curve with which its aligned `image` explains the data."""
     coarse = data.operator.forward(image)
     knots = np.unique(np.quantile(coarse[weight > 0], np.linspace(0, 1, _SEGMENTS + 1)[1:-1]))
-    bounds = list(zip([-np.inf, *knots], [*knots, np.inf], strict=True))
+    segments = list(zip([-np.inf, *knots.tolist()], [*knots.tolist(), np.inf], strict=True))
     window = Window(weight, _LIGHTING)
     seen = window.detail(data.observed)
-    parts = [window.detail(data.operator.forward(as_image(image.clip(*b)))) for b in bounds]
-    whole = np.sum(parts, 0)
-    gain = math.sqrt(np.sum(weight * seen**2) / (np.sum(weight * whole**2) + 1e-12))
+    parts = [window.detail(data.operator.forward(image.clip(*ends))) for ends in segments]
+    gain = math.sqrt(np.sum(weight * seen**2) / (np.sum(weight * np.sum(parts, 0) ** 2) + 1e-12))
     slopes = _regress(seen, parts, weight, np.full(len(parts), gain)).clip(0.1 * gain, None)
-    image = as_image(
-        sum(np.float32(s) * image.clip(*b) for s, b in zip(slopes, bounds, strict=True))
-    )
+    toned = np.zeros_like(reference)
+    for slope, ends in zip(slopes.tolist(), segments, strict=True):
+        toned += slope * reference.clip(*ends)
+    return toned
 
+
+def match_sharpness(image: Image, data: DataTerm, weight: Image) -> Image:
+    """Return `image` sharpened or softened, as far as the aliasing in the data bears that out."""
+    window = Window(weight, _LIGHTING)
     detail = image - smooth(image, max(0.25 * math.sqrt(data.grid.area), 0.6))
     parts = [window.detail(data.operator.forward(part)) for part in (image, detail)]
-    gain, sharpening = _regress(seen, parts, weight, np.array([1.0, 0.0]))
-    return image + np.float32(np.clip(sharpening / max(gain, 0.1), -1, 2)) * detail
+    gain, sharpening = _regress(window.detail(data.observed), parts, weight, np.array([1.0, 0.0]))
+    return as_image(gain * image + np.clip(sharpening, -abs(gain), 2 * abs(gain)) * detail)
 
 
 def match_lighting(image: Image, data: DataTerm, weight: Image) -> Image:
@@ -67,10 +71,12 @@ def _inliers(miss: Array, weight: Image) -> Image:
 def _regress(seen: Image, parts: list[Image], weight: Image, guess: Array) -> Array:
     """Return robust coefficients of `parts`, which stay near `guess` where the data say little."""
     basis, found = np.reshape(parts, (len(parts), -1)), guess
+    # Otherwise each strong edge would be an outlier, though it says the most about the tones.
+    weight = as_image(weight / (1 + 0.1**2 * weight * smooth(seen**2, 1)))
     for _ in range(4):
         miss = seen - (as_image(found) @ basis).reshape(seen.shape)
         weighted = basis * _inliers(miss, weight).ravel()
         normal = (weighted @ basis.T).astype(float)
-        ridge = (1e-4 * np.trace(normal) + 1) * np.eye(len(parts))
+        ridge = np.diag(1e-3 * np.diag(normal) + 1e-6 * np.trace(normal) + 1e-9)
         found = np.linalg.solve(normal + ridge, weighted @ seen.ravel() + ridge @ guess)
     return found
