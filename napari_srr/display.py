@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import psutil
 from napari.layers._multiscale_data import MultiScaleData
 
 from napari_srr.planner import Input
 from napari_srr.runner import Report
-from srr_core import Array, cast
+from srr_core import Array, Result, SrrError, cast, is_lazy
 
 MOST_PLAIN = 4096**2
 """Pixels in a plane. To send more to the graphics card at once would stall the window."""
@@ -21,13 +23,35 @@ class Levels(MultiScaleData):
     """A pyramid that counts as its finest level. napari's own would be saved as its coarsest."""
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[0], dtype)
+        finest = self[0]
+        if is_lazy(finest) and 2 * finest.nbytes > psutil.virtual_memory().available:
+            raise SrrError(
+                "this result does not fit in memory; save its recipe, and write it with `srr run`"
+            )
+        return np.asarray(finest, dtype)
 
 
-def displayable(image: Array, source: Input) -> Array:
+def displayable(image: Any, source: Input) -> Any:
     """Return colour in the input's own type, as napari takes float colour to run from 0 to 1."""
     dtype = np.dtype(source.data.dtype)
-    return cast(image, dtype)[0] if source.color and dtype.kind in "ui" else image
+    if not (source.color and dtype.kind in "ui"):
+        return image
+    if is_lazy(image):
+        return image.map_blocks(lambda block: cast(block, dtype)[0], meta=np.empty(0, dtype))
+    return cast(image, dtype)[0]
+
+
+def measures(result: Result, residual: bool, color: bool) -> Iterator[tuple[str, Any]]:
+    """Yield the residual, if wanted, and any uncertainty. Of colour, each pixel's worst band."""
+    for name, data in (
+        ("residual", result.residual if residual else None),
+        ("uncertainty", result.uncertainty),
+    ):
+        if data is not None and color:
+            high, low = data[..., :3].max(axis=-1), data[..., :3].min(axis=-1)
+            yield name, np.where(high >= -low, high, low)
+        elif data is not None:
+            yield name, data
 
 
 def pyramid(image: Array, color: bool, report: Report) -> Any:

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from napari.layers import Image, Points
 from napari.utils import Colormap
 
-from napari_srr.display import displayable, pyramid
+from napari_srr.display import Levels
 from napari_srr.geometry import Region, placement
-from napari_srr.planner import Input
-from napari_srr.runner import Report
+from napari_srr.lazy import slice_in_background
+from napari_srr.parts import Part, Solved
 from srr_core import Array, Result
 
 RESIDUAL_LIMIT = 4  # standard deviations of the noise
@@ -22,59 +20,6 @@ _STYLE = ("colormap", "contrast_limits", "gamma", "interpolation2d")
 _DIVERGING = ["#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b"]
 
 _origins: weakref.WeakKeyDictionary[Any, tuple[weakref.ref[Any], str]] = weakref.WeakKeyDictionary()
-
-
-@dataclass(frozen=True)
-class Part:
-    """One layer's worth of a result, made ready off the main thread."""
-
-    name: str
-    kind: str
-    """"image", "residual", "uncertainty", or the kind of an extra."""
-    data: Any
-    top: float = 1.0
-    """The largest value worth showing."""
-
-
-def parts_of(
-    source: Input, result: Result, region: Region | None, residual: bool, report: Report
-) -> list[Part]:
-    """Return a result's layers, the image first. One plane of a stack keeps its leading axes."""
-    lead = (None,) * len(region.index) if region else ()
-    made = []
-    for name, kind, data in _contents(source, result, residual):
-        if kind == "points":
-            made.append(Part(name, kind, np.hstack([np.zeros((len(data), len(lead))), data])))
-        else:
-            top = _top(data) if kind in ("map", "uncertainty") else 1.0
-            made.append(
-                Part(name, kind, pyramid(data[lead], kind == "image" and source.color, report), top)
-            )
-    return made
-
-
-def _contents(source: Input, result: Result, residual: bool) -> Iterator[tuple[str, str, Any]]:
-    yield "", "image", displayable(result.image, source)
-    for name, data in (
-        ("residual", result.residual if residual else None),
-        ("uncertainty", result.uncertainty),
-    ):
-        if data is not None:
-            yield name, name, _worst_band(data) if source.color else data
-    for name, extra in result.extras.items():
-        if extra.kind != "table" and len(extra.data):
-            yield name, extra.kind, extra.data
-
-
-def _worst_band(bands: Array) -> Array:
-    high, low = bands[..., :3].max(axis=-1), bands[..., :3].min(axis=-1)
-    return np.where(high >= -low, high, low)
-
-
-def _top(data: Array) -> float:
-    values = data.reshape(-1)[:: data.size // 100_000 | 1]
-    values = values[np.isfinite(values)]
-    return float(np.quantile(values, 0.999) or values.max() or 1) if values.size else 1.0
 
 
 def result_name(layer: Any, result: Result) -> str:
@@ -99,21 +44,22 @@ def style_of(layer: Any) -> dict[str, Any]:
 def image_like(layer: Any, data: Any, **settings: Any) -> Any:
     """Return an image in `layer`'s style. `data` is an array, or the levels of a pyramid."""
     settings = {**style_of(layer), "rgb": layer.rgb, **settings}
-    made = Image(data, multiscale=not hasattr(data, "__array_function__"), **settings)
+    made = Image(data, multiscale=isinstance(data, Levels), **settings)
     if tuple(settings["contrast_limits"]) == tuple(layer.contrast_limits):
         made.contrast_limits_range = layer.contrast_limits_range
     return made
 
 
-def add_part(viewer: Any, layer: Any, result: Result, region: Region | None, part: Part) -> Any:
+def add_part(viewer: Any, solved: Solved, part: Part) -> Any:
     """Put one part of a result above its input and the input's earlier results."""
+    layer, result, region = solved.source.layer, solved.result, solved.region
     where = fine_placement(layer, result, region)
     where["name"] = f"{result_name(layer, result)} {part.name}".strip()
     aside = {"rgb": False, "visible": False, "gamma": 1}
     if part.kind == "points":
         made = _points(part.data, where)
     elif part.kind == "image":
-        about = {"recipe": result.recipe, "notices": list(result.notices), "misfit": result.misfit}
+        about = {"recipe": result.recipe, "notices": list(result.notices)}
         about |= {name: e.data for name, e in result.extras.items() if e.kind == "table"}
         made = image_like(
             layer,
@@ -140,6 +86,8 @@ def add_part(viewer: Any, layer: Any, result: Result, region: Region | None, par
     if part.kind == "image" and _shows_through(layer):
         for other in family:
             other.visible = False
+    if part.lazy:
+        slice_in_background(viewer, made)
     _origins[made] = weakref.ref(layer), part.name
     viewer.layers.insert(max(map(viewer.layers.index, family)) + 1, made)
     return made

@@ -23,6 +23,8 @@ class Input:
     layer: Any
     name: str
     data: Any
+    coarser: tuple[Any, ...]
+    """The other levels of a multiscale layer."""
     color: bool
     pixel_size: tuple[float, float] | None
     path: Path | None
@@ -42,6 +44,7 @@ class Input:
             layer,
             layer.name,
             data,
+            tuple(layer.data[1:]) if layer.multiscale else (),
             bool(layer.rgb),
             pixel_size(layer),
             Path(path) if isinstance(path, str | Path) else None,

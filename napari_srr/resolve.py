@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,13 +13,14 @@ from qtpy.QtWidgets import QCheckBox, QWidget
 from napari_srr import controls
 from napari_srr.forms import Form
 from napari_srr.geometry import Region, pixels, shown_index
-from napari_srr.layers import Part, add_part, parts_of
+from napari_srr.layers import add_part
 from napari_srr.panel import Panel
+from napari_srr.parts import Part, Solved, solve
 from napari_srr.picks import InputChooser
 from napari_srr.planner import Input, Planner
 from napari_srr.preview import Preview
 from napari_srr.recipe_form import SCALE, RecipeForm
-from napari_srr.runner import Report, follow
+from napari_srr.runner import Report
 from napari_srr.sharing import Sharing
 from srr_core import Parameter, Recipe, Result, Step
 
@@ -39,14 +39,6 @@ _TOP = (
 _MOST_ROWS = 500
 
 
-@dataclass(frozen=True)
-class _Solved:
-    source: Input
-    region: Region | None
-    result: Result
-    parts: list[Part]
-
-
 class SuperResolve(Panel):
     """Layer, scale and Run on top, and every other choice folded away below."""
 
@@ -63,7 +55,7 @@ class SuperResolve(Panel):
         self.sharing = Sharing(self, self.form, self.chooser, self.planner)
         self.tables = QWidget()
         controls.column(self.tables)
-        self._waiting: list[tuple[_Solved, Part]] = []
+        self._waiting: list[tuple[Solved, Part]] = []
         self._adder = QTimer(self, singleShot=True, interval=20, timeout=self._add_next)
         self.arrange(
             self.top, self.action, controls.row(self.preview.switch, self.preview.state),
@@ -100,7 +92,7 @@ class SuperResolve(Panel):
         self.top.show_row("slices", any(layer.ndim > 2 for layer in self.chooser.layers))
         self.notify(())
 
-    def _finish(self, start: float, solved: list[_Solved]) -> None:
+    def _finish(self, start: float, solved: list[Solved]) -> None:
         self.status.say(f"Done in {time.perf_counter() - start:.1f} s.")
         self.notify(notice for each in solved for notice in each.result.notices)
         self._show_tables(solved[0].result)
@@ -115,7 +107,7 @@ class SuperResolve(Panel):
         layer, layers = solved.source.layer, self.viewer.layers
         if layer in layers:
             before = layers.selection.active
-            made = add_part(self.viewer, layer, solved.result, solved.region, part)
+            made = add_part(self.viewer, solved, part)
             layers.selection.active = made if made.visible else before
 
     def _show_tables(self, result: Result) -> None:
@@ -135,15 +127,11 @@ class SuperResolve(Panel):
 def _solve(
     planner: Planner, sources: list[Input], regions: list[Region | None], recipe: Recipe,
     residual: bool, report: Report,
-) -> list[_Solved]:  # fmt: skip
-    def advance(number: int, step: Step) -> None:
-        report(Step(number * step.total + step.done, len(sources) * step.total, step.note))
+) -> list[Solved]:  # fmt: skip
+    def advance(number: int, step: Step | None) -> None:
+        report(step and Step(number * step.total + step.done, len(sources) * step.total, step.note))
 
-    solved = []
-    for number, (source, region) in enumerate(zip(sources, regions, strict=True)):
-        steps = planner.job(source, recipe).steps(region.index if region else None)
-        result = follow(steps, partial(advance, number))
-        solved.append(
-            _Solved(source, region, result, parts_of(source, result, region, residual, report))
-        )
-    return solved
+    return [
+        solve(source, planner.job(source, recipe), region, residual, partial(advance, number))
+        for number, (source, region) in enumerate(zip(sources, regions, strict=True))
+    ]

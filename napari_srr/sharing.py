@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication, QGridLayout, QWidget
 
 import srr_core
 from napari_srr import controls
-from napari_srr.geometry import pixel_size, pixels
+from napari_srr.geometry import pixel_size
 from napari_srr.panel import Panel
 from napari_srr.picks import InputChooser
 from napari_srr.planner import Input, Planner
@@ -127,7 +127,7 @@ class Sharing(QWidget):
             self, "save", "Save the result", "result.tif", "TIFF (*.tif *.tiff)"
         ):
             target = path if path.suffix else path.with_suffix(".tif")
-            data, size = pixels(layer), pixel_size(layer)
+            data, size = layer.data, pixel_size(layer)
             axes = "Q" * (layer.ndim - 2) + "YX" + "S" * layer.rgb
 
             def write(report: Report) -> None:

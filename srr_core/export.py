@@ -27,7 +27,6 @@ from srr_core.io.writing import write_image
 from srr_core.job import Job
 from srr_core.recipe import Recipe
 from srr_core.records import MOST_EMBEDDED
-from srr_core.sampling import channel_axis_of
 from srr_core.stack import Stack
 
 _HOLDERS = ("degradation", "noise", "prior", "solver", "reference", "mask")
@@ -123,8 +122,7 @@ def _source(run: Run, folder: Path | None) -> Path:
     planes = run.job.planes
     check_memory(3 * planes.dtype.itemsize * float(np.prod(planes.image.shape)), "a copy of it")
     pixels, color = np.asarray(planes.image), bool(planes.samples)
-    given = run.facts.get("channel_axis", "auto")
-    axis = channel_axis_of(planes, given, len(run.job.recipe.estimates))
+    axis = run.job.channel_axis
     with suppress(SrrError):
         if run.path:
             file = read_image(run.path)

@@ -1,0 +1,71 @@
+"""Results too large to compute at once, as pyramids of which only what is on screen is solved."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import psutil
+from napari.settings import get_settings
+
+from napari_srr.display import Levels, displayable, measures
+from napari_srr.planner import Input
+from srr_core import Job, Result, is_lazy
+
+NOTICE = (
+    "This result is solved only where you look at it from close by. "
+    "Zoomed out, the layer shows the input."
+)
+MOST_EAGER = 2**30
+"""Bytes of result, past which an input that is not in memory gets a lazy one."""
+_CHUNK = 512
+
+
+def is_huge(source: Input, job: Job, one_plane: bool) -> bool:
+    """Return whether the result should be lazy."""
+    planes = job.planes
+    values = math.prod((*job.grid.fine_shape, *planes.samples, 1 if one_plane else planes.count))
+    needed = 4 * values * (1 + job.recipe.uncertainty)
+    most = psutil.virtual_memory().available / 3
+    return bool(
+        source.coarser or needed > (min(most, MOST_EAGER) if is_lazy(source.data) else most)
+    )
+
+
+def lazy_result(source: Input, job: Job, residual: bool) -> tuple[Result, dict[str, Levels]]:
+    """Return the result, and a pyramid for its image, its residual and its uncertainty."""
+    result, levels = job.lazy(_CHUNK), job.multiscale(source.coarser)
+    others = {
+        name: _blank_from_afar(data) for name, data in measures(result, residual, source.color)
+    }
+    return result, {"image": Levels([displayable(level, source) for level in levels]), **others}
+
+
+def _blank_from_afar(data: Any) -> Levels:
+    import dask.array as da
+
+    levels = [data]
+    while len(levels) == 1 or max(levels[-1].shape[-2:]) > _CHUNK:
+        shape = (*data.shape[:-2], *(-(-side // 2) for side in levels[-1].shape[-2:]))
+        levels.append(
+            da.zeros(shape, dtype=np.float32, chunks=(*[1] * (data.ndim - 2), 2048, 2048))
+        )
+    return Levels(levels)
+
+
+def slice_in_background(viewer: Any, layer: Any) -> None:
+    """Have the viewer fetch pixels off the main thread for as long as `layer` is in it.
+
+    napari's public switch for this is a preference, which would outlast the session.
+    """
+    layers, slicer = viewer.layers, viewer._layer_slicer
+
+    def restore(event: Any) -> None:
+        if event.value is layer:
+            layers.events.removed.disconnect(restore)
+            if not any(isinstance(each.data, Levels) and is_lazy(each.data[0]) for each in layers):
+                slicer._force_sync = not get_settings().experimental.async_
+
+    slicer._force_sync = False
+    layers.events.removed.connect(restore)

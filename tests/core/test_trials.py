@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from dense import bicubic, matrix, photo
+from numpy.testing import assert_allclose
+
+import srr_core
+from srr_core import Grid, Recipe, SrrError, compare_methods
+
+CAMERA = {"name": "camera", "blur": 0.5}
+
+
+def test_richardson_lucy_is_the_textbook_iteration():
+    grid, rng = Grid.of((7, 8), 2), np.random.default_rng(0)
+    observed, counts = (
+        rng.uniform(50, 90, grid.shape).astype(np.float32),
+        rng.random(grid.shape) > 0.1,
+    )
+    camera = srr_core.registry().create("degradation", CAMERA)
+    data = srr_core.data_term(grid, camera, observed, 1, counts)
+    system, y = matrix(data.operator.forward, grid.fine_shape)[counts.ravel()], observed[counts]
+    x = bicubic(observed, 2).ravel().astype(float)
+    for _ in range(5):
+        x *= system.T @ (y / (system @ x)) / system.sum(0)
+    assert_allclose(srr_core.richardson_lucy(data, 5).ravel(), x, rtol=1e-4)
+
+
+def test_each_method_gives_that_part_of_its_whole_result():
+    truth = photo(81) - 100
+    image, recipe = (
+        srr_core.degrade(truth, 2, degradation=CAMERA, noise=1, rng=0),
+        Recipe(2, CAMERA),
+    )
+    priors, steps = ["tikhonov", "tikhonov"], []
+    whole = compare_methods(
+        image, priors, (), range(40), range(40), recipe=recipe, truth=truth, progress=steps.append
+    )
+    part = compare_methods(image, priors, (), range(25, 35), range(3, 20), recipe=recipe)
+    assert [t.name for t in whole] == [
+        "bicubic",
+        "Richardson-Lucy",
+        "tikhonov",
+        "tikhonov #2",
+        "truth",
+    ]
+    for small, large in zip(part, whole[:-1], strict=True):
+        assert_allclose(small.image, large.image[50:70, 6:40], atol=0.5)
+    assert_allclose(whole[0].image, bicubic(image, 2), atol=1e-3)
+    assert whole[1].scores.psnr > whole[0].scores.psnr + 1
+    assert [s.done for s in steps] == sorted(s.done for s in steps)
+    with pytest.raises(SrrError, match="check the scale"):
+        compare_methods(image, priors, (), range(9), range(9), recipe=recipe, truth=image)

@@ -1,0 +1,68 @@
+import threading
+
+import dask.array as da
+import numpy as np
+import pytest
+from dense import photo
+from numpy.testing import assert_allclose
+
+import srr_core
+from napari_srr import lazy
+from srr_core.tiles import Plane
+
+
+@pytest.fixture
+def solves(monkeypatch):
+    """Each tile that is solved, and whether the main thread waited for it."""
+    calls, solve = [], Plane.solve
+
+    def counted(self, tile):
+        calls.append((np.prod(tile.shape), threading.current_thread() is threading.main_thread()))
+        return solve(self, tile)
+
+    monkeypatch.setattr(Plane, "solve", counted)
+    return calls
+
+
+def test_only_what_is_on_screen_is_solved(viewer, dock, run, until, solves):
+    pattern = photo(512)[:256, :256].astype(np.uint8)
+    levels = [da.tile(da.from_array(pattern[::k, ::k]), (32, 32)) for k in (1, 4, 16)]
+    source = viewer.add_image(levels, multiscale=True, scale=(0.5, 0.5), contrast_limits=(0, 255))
+    widget, camera = dock(), viewer.scene.camera
+    widget.residual.setChecked(True)
+    made, residual = run(widget)
+
+    def drawn():
+        viewer.screenshot(flash=False)
+        until(lambda: made.loaded and residual.loaded)
+
+    assert made.data.shape == (16384, 16384) and lazy.NOTICE in widget.notices.text()
+    assert_allclose(made.data_to_world((-0.5, -0.5)), source.data_to_world((-0.5, -0.5)))
+    solves.clear()
+    residual.visible = True
+    drawn()
+    assert made.data_level > 0 and not solves
+    residual.visible = False
+    camera.center, camera.zoom = (1088, 1088), 16
+    drawn()
+    assert made.data_level == 0 and 0 < sum(size for size, _ in solves) <= 4 * 256**2
+    assert not any(on_main for _, on_main in solves)
+    job = srr_core.plan(levels[0], recipe=made.metadata["recipe"])
+    expected = job.region((), range(2176, 2177), range(2176, 2177)).image[0, 0]
+    assert_allclose(made.get_value((4352, 4352))[1], expected, atol=0.5)
+    solves.clear()
+    viewer.reset_view()
+    drawn()
+    assert not solves
+    viewer.layers.clear()
+    assert viewer._layer_slicer._force_sync
+
+
+def test_a_large_dask_layer_in_colour_is_lazy_too(viewer, dock, run, image, monkeypatch):
+    monkeypatch.setattr(lazy, "MOST_EAGER", 1000)
+    data = np.stack([image, image[::-1], image // 2], -1).clip(0, 255).astype(np.uint8)
+    viewer.add_image(da.from_array(data), rgb=True)
+    (made,) = run(dock())
+    assert isinstance(made.data[0], da.Array) and made.dtype == np.uint8
+    expected = srr_core.super_resolve(data, 2, prior="tikhonov", color=True).image.clip(0, 255)
+    assert_allclose(np.asarray(made.data), expected, atol=0.51)

@@ -1,0 +1,151 @@
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from importlib import resources
+
+import numpy as np
+import pytest
+from dense import photo, psnr
+from npe2 import PluginManifest
+from numpy.testing import assert_allclose, assert_array_equal
+from qtpy.QtCore import QPoint, Qt
+
+import srr_core
+from napari_srr import samples
+
+
+def test_the_manifest_is_valid_and_finding_it_imports_nothing_heavy():
+    PluginManifest.from_file(resources.files("napari_srr") / "napari.yaml").validate_imports()
+    code = (
+        "import sys, npe2; npe2.PluginManifest.from_distribution('napari-srr');"
+        "import napari_srr.samples; print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numba", "scipy", "onnxruntime", "qtpy", "napari", "srr_plugins"} & set(loaded)
+
+
+@pytest.mark.parametrize("name", ["cameraman", "motorcycle", "astronaut"])
+def test_samples_lie_on_their_truth(viewer, dock, name):
+    coarse, *_, truth = viewer.open_sample("napari-srr", name)
+    assert_allclose(*(layer.data_to_world((-0.5, -0.5)) for layer in (coarse, truth)))
+    assert abs(coarse.data.mean() - truth.data.mean()) < 1
+    assert dock().chooser.layers == [coarse]
+
+
+def test_the_simulated_sample_has_the_noise_that_it_was_given():
+    background = samples.filaments()[1][0]
+    assert background.shape == (4, 256, 256)
+    assert_allclose(np.quantile(background, [0.16, 0.5]), [110 - np.sqrt(14), 110], atol=1)
+
+
+def test_degrade_lays_an_observation_on_the_sharp_image(viewer, dock, run, image):
+    source = viewer.add_image(image, scale=(1, 2), rotate=15)
+    widget = dock("Degrade")
+    widget.form.editors["scale"].set(4)
+    (made,) = run(widget)
+    assert_allclose(made.data, image.reshape(10, 4, 12, 4).mean((1, 3)), atol=1e-3)
+    assert_allclose(made.data_to_world((1, 2)), source.data_to_world((5.5, 9.5)))
+    widget.form.editors["noise"].set(3)
+    assert 2.4 < np.std(run(widget)[0].data - made.data) < 3.6
+
+
+def test_compare_shows_scores_and_a_profile_and_tidies_up(viewer, dock, run, qtbot):
+    truth = photo(64)
+    source = viewer.add_image(
+        srr_core.degrade(truth, 2, noise=1, rng=0), scale=(2, 2), translate=(0.5, 0.5)
+    )
+    widget = dock("Compare", ["tikhonov", "welsch"])
+    sharp = viewer.add_image(truth, name="sharp", visible=False)
+    widget.top.editors["truth"].set(sharp)
+    viewer.reset_view()
+    made = run(widget)
+    assert [layer.name for layer in made] == [
+        "bicubic",
+        "Richardson-Lucy",
+        "tikhonov",
+        "welsch",
+        "truth",
+    ]
+    assert viewer.canvas.grid.enabled and not source.visible
+    assert_allclose(
+        made[3].data, srr_core.super_resolve(source.data, 2, prior="welsch").image, atol=1e-3
+    )
+    assert_allclose(made[3].extent.world, sharp.extent.world)
+    assert_allclose(
+        widget.trials[3].scores.rmse, 255 / 10 ** (psnr(made[3].data, truth) / 20), 1e-5
+    )
+    middle = widget.picker.width() // 2
+    qtbot.mousePress(widget.picker, Qt.MouseButton.LeftButton, pos=QPoint(middle, 0))
+    qtbot.mouseRelease(widget.picker, Qt.MouseButton.LeftButton, pos=QPoint(middle, 999))
+    profile = widget.plot.curves["truth"][1][:, 1]
+    assert len(profile) == 64 and np.corrcoef(profile, truth[:, 31:33].mean(1))[0, 1] > 0.99
+    assert not widget.grab().isNull()
+    widget.leave_button.click()
+    assert list(viewer.layers) == [source, sharp] and not viewer.canvas.grid.enabled
+    assert source.visible and not sharp.visible
+
+
+def test_batch_names_a_bad_file_and_goes_on(dock, run, image, tmp_path):
+    for name in ("a.tif", "c.png"):
+        srr_core.write_image(tmp_path / "in" / name, image)
+    (tmp_path / "in" / "b.tif").write_bytes(b"II*")
+    widget = dock("Batch")
+    widget.top.editors["images"].control.value = f'"{tmp_path / "in"}"'
+    widget.top.editors["results"].set(tmp_path / "out")
+    run(widget)
+    assert widget.status.text() == "2 written, 1 failed." and "b.tif" in widget.log.toPlainText()
+    expected = srr_core.super_resolve(image, 2, prior="tikhonov").image
+    assert_allclose(srr_core.read_image(tmp_path / "out" / "a.tif").pixels, expected, atol=0.5)
+    run(widget)
+    assert widget.status.text() == "2 skipped, 1 failed."
+
+
+def test_train_teaches_any_trainable_prior_and_stops(
+    viewer, dock, run, until, install, image, tmp_path
+):
+    lessons = []
+
+    @dataclass(frozen=True)
+    class Pupil(srr_core.Prior):
+        name = "pupil"
+        steps: int = 3
+
+        def terms(self, context):
+            return []
+
+        def train(self, lesson):
+            lessons.append(lesson)
+            try:
+                for step in range(1, self.steps + 1):
+                    time.sleep(0.005)
+                    yield srr_core.TrainingStep(step / self.steps, 1 / step, {"gain (dB)": 1.5})
+            finally:
+                lesson.output.write_text(str(step))
+
+    install(Pupil)
+    srr_core.write_image(tmp_path / "in" / "a.tif", image)
+    widget = dock("Train")
+    assert widget.prior.box.findText("tikhonov") < 0
+    widget.prior.set("pupil")
+    widget.examples.set(
+        [
+            viewer.add_image(image.T, scale=(2, 2)),
+            viewer.add_image(np.stack([image] * 2)),
+            tmp_path / "in",
+        ]
+    )
+    widget.examples.editors[0].landmarks.set(viewer.add_points([[4, 6]]))
+    widget.top.editors["output"].set(tmp_path / "model")
+    run(widget)
+    assert [example.image.shape for example in lessons[0].examples] == [(48, 40), *[(40, 48)] * 3]
+    assert_array_equal(lessons[0].examples[0].points, [[2, 3]])
+    assert_allclose(widget.plot.curves["loss"][1][:, 1], [1, 1 / 2, 1 / 3])
+    assert widget.figures.text() == "gain (dB): 1.50"
+    widget.prior.set({"name": "pupil", "steps": 100_000})
+    widget.top.editors["output"].set(tmp_path / "stopped")
+    widget.run_button.click()
+    until(widget.figures.text)
+    widget.cancel_button.click()
+    until(widget.run_button.isEnabled)
+    assert int((tmp_path / "stopped").read_text()) < 100_000
