@@ -193,7 +193,9 @@ class _Batch:
             self.outcomes.append(news)
             self._progress(BatchStep(self._done, self._total, "", news.source, news))
         else:
-            self._progress(BatchStep(self._done, self._total, news.note, item and item.source))
+            self._progress(
+                BatchStep(self._done, self._total, news.note, item.source if item else None)
+            )
 
     def _obstacle(self, item: Item, resume: bool) -> SrrError | None:
         pixels = item.image.pixels

@@ -16,10 +16,10 @@ from srr_core.batch_names import result_paths, split_name
 from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.estimates import Estimate
-from srr_core.fields import parameters
 from srr_core.io.finding import SUFFIXES, Places, find_images, is_pattern
 from srr_core.io.image_file import ImageFile
 from srr_core.io.reading import naming, open_images, stamp_of
+from srr_core.plugins import registry
 from srr_core.recipe import Recipe
 from srr_core.records import file_hash
 
@@ -176,7 +176,7 @@ def _paths(value: Any) -> Iterator[Path]:
     if isinstance(value, Path):
         yield value
     elif isinstance(value, Component):
-        yield from _paths([getattr(value, field.name) for field in parameters(type(value))])
+        yield from _paths(list(registry().unpack(value.kind, value)[1].values()))
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _paths(item)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from srr_core.api import estimate, plan
-from srr_core.arrays import Array
+from srr_core.arrays import Array, as_image
 from srr_core.batch_items import Item, Settings
 from srr_core.batch_names import beside
 from srr_core.errors import SrrError
@@ -126,7 +126,7 @@ def _companions(
             axes = {f"axis-{axis}": column for axis, column in enumerate(extra.data.T)}
             yield beside(output, f"{word}.csv"), _csv({"index": range(len(extra.data)), **axes})
         else:
-            yield beside(output, f"{word}.tif"), fine.measurement(np.float32(extra.data))
+            yield beside(output, f"{word}.tif"), fine.measurement(as_image(extra.data))
 
 
 def _csv(columns: Mapping[str, Iterable[Any]]) -> str:

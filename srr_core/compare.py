@@ -88,7 +88,7 @@ def common_part(image: ImageFile, other: ImageFile) -> ImageFile:
     first = (..., slice(rows), slice(cols)) + (slice(None),) * image.color
     surplus = np.subtract(image.plane_shape, other.plane_shape)
     rest = [np.delete(x.pixels.shape, np.arange(2) + x.axes.index("Y")) for x in (image, other)]
-    if np.abs(surplus).max() > _MOST_SURPLUS or not np.array_equal(*rest):
+    if np.abs(surplus).max() > _MOST_SURPLUS or not np.array_equal(rest[0], rest[1]):
         raise SrrError(
             f"its shape is {other.pixels.shape}, and the truth's is {image.pixels.shape}"
         )

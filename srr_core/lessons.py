@@ -77,9 +77,10 @@ def train(
 
 
 def _examples(sources: _Source | Iterable[_Source]) -> Iterator[Example]:
-    alone = isinstance(sources, str | os.PathLike | np.ndarray | Example)
+    if isinstance(sources, str | os.PathLike | np.ndarray | Example):
+        sources = [sources]
     places = []
-    for number, source in enumerate([sources] if alone else sources, 1):  # type: ignore[arg-type]
+    for number, source in enumerate(sources, 1):
         if isinstance(source, str | os.PathLike):
             places.append(source)
         elif isinstance(source, Example):

@@ -79,7 +79,8 @@ def _check(name: str, settings: list[str]) -> None:
 
 
 def _describe(name: str | None) -> None:
-    shown, registry = _named(name), srr_core.registry()
+    shown: list[Any] = _named(name)
+    registry = srr_core.registry()
     for index, cls in enumerate(shown):
         if not index or cls.kind != shown[index - 1].kind:
             say("\n" * bool(index) + f"{cls.kind}s")
