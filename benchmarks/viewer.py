@@ -1,6 +1,6 @@
 """How quickly the Super-resolve widget answers, in a real window.
 
-    python benchmarks/viewer.py        # without a display: xvfb-run -a -s "-screen 0 1400x900x24" ...
+    xvfb-run -a -s "-screen 0 1400x900x24" python benchmarks/viewer.py  # or on a real display
 
 A stall is the longest gap between the ticks of a 2 ms timer on the main thread. With software
 rendering, as under Xvfb, it includes drawing that a graphics card would do.
@@ -8,6 +8,7 @@ rendering, as under Xvfb, it includes drawing that a graphics card would do.
 
 import argparse
 import statistics
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,7 @@ import numpy as np
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 from skimage import data
 
+import napari_srr.preview
 import srr_core
 
 PREVIEWED = 256  # input pixels a side, which x2 makes 512
@@ -51,9 +53,7 @@ def press(button: Any) -> None:
 
 def preview(viewer: Any, widget: Any) -> None:
     """Time the default prior's preview, from a pan to the layer's new pixels."""
-    from napari_srr import preview as module
-
-    module.MOST_PIXELS = (2 * PREVIEWED) ** 2
+    napari_srr.preview.MOST_PIXELS = (2 * PREVIEWED) ** 2
     viewer.scene.camera.zoom = min(viewer.canvas.size) / (PREVIEWED + 8)
     widget.preview.switch.setChecked(True)
     times = []
@@ -66,14 +66,12 @@ def preview(viewer: Any, widget: Any) -> None:
     rest(0.3)
     warm = times[1:]
     print(
-        f"preview of 512 x 512, gcrf: median {statistics.median(warm):.3f} s, worst {max(warm):.3f} s"
+        f"gcrf, 512 x 512 preview: median {statistics.median(warm):.3f} s, worst {max(warm):.3f} s"
     )
 
 
 def cancelled_run(widget: Any, seconds: float) -> None:
     """Run the default prior for a while, and time Cancel until the last thread has ended."""
-    import threading
-
     press(widget.run_button)
     stall = rest(seconds)
     press(widget.cancel_button)
@@ -92,9 +90,7 @@ def whole_run(viewer: Any, widget: Any) -> None:
     adding = wait(lambda: widget.idle)[1]
     drawing = rest(1)
     shape = " x ".join(map(str, viewer.layers[-1].data.shape))
-    print(
-        f"tikhonov, a whole run to {shape} in {seconds:.1f} s: longest stall {1000 * solving:.0f} ms"
-    )
+    print(f"tikhonov, a run to {shape} in {seconds:.1f} s: longest stall {1000 * solving:.0f} ms")
     print(f"adding and drawing the result: longest stall {1000 * max(adding, drawing):.0f} ms")
     QTimer.singleShot(0, lambda: viewer.add_image(np.zeros((8, 8), np.float32)))
     print(f"for comparison, napari adding an 8 x 8 image: longest stall {1000 * rest(1):.0f} ms")

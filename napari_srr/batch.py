@@ -60,8 +60,15 @@ class Batch(Panel):
         )  # fmt: skip
         self.log = QPlainTextEdit(readOnly=True)
         self.log.setFixedHeight(180)
-        self.form.layout().addWidget(controls.Fold("Files", self.files))
-        self.arrange(self.top, self.load_button, self.action, self.status, self.log, self.form)
+        self.arrange(
+            self.top,
+            self.load_button,
+            self.action,
+            self.status,
+            self.log,
+            self.form,
+            controls.Fold("Files", self.files),
+        )
         self.log.hide()
 
     def run(self) -> None:

@@ -85,10 +85,16 @@ class Compare(Panel):
         priors = [form.get() for form in self.form.prior.editors]
         source, self.in_use = Input.of(layer), [layer]
         options = {"recipe": recipe, "truth": self.top.get()["truth"], **self.iterations.get()}
-        where = region.index, region.rows, region.cols
         self.runner.start(
             lambda report: compare_methods(
-                source.data, priors, *where, progress=report, **options, **source.facts()
+                source.data,
+                priors,
+                region.index,
+                region.rows,
+                region.cols,
+                progress=report,
+                **options,
+                **source.facts(),
             ),
             partial(
                 self._show, source, region, Grid(region.rows, region.cols, grid.scale, grid.align)

@@ -6,7 +6,7 @@ import html
 from collections.abc import Callable
 from pathlib import Path
 
-from qtpy.QtCore import QEvent, Qt
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import (
     QApplication,
@@ -46,6 +46,7 @@ class Note(QLabel):
         self.tone = tone
         if self.parent() or not text:  # Without a parent it would open as a window.
             self.setVisible(bool(text))
+            settle(self)
 
 
 class Dropdown(QComboBox):
@@ -68,7 +69,8 @@ class Fold(QWidget):
     def __init__(self, title: str, *content: QWidget) -> None:
         super().__init__()
         self._title, self._choice = title, ""
-        self.heading = QPushButton(checkable=True)
+        self.heading = QPushButton()
+        self.heading.setCheckable(True)
         self.heading.setStyleSheet(
             "QPushButton, QPushButton:checked { text-align: left; background: transparent;"
             " border-top: 1px solid rgba(128, 128, 128, 70); border-radius: 0; padding: 6px 0 2px }"
@@ -96,9 +98,10 @@ class Fold(QWidget):
 
 def settle(widget: QWidget) -> None:
     """Lay a changed widget out now. Qt would take a frame for each level, squashed meanwhile."""
-    if widget.isVisible():
-        while widget := widget.parentWidget():
-            QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
+    parent = widget.parentWidget()
+    if parent is not None and parent.isVisible():
+        QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
+        settle(parent)
 
 
 def column(owner: QWidget, *widgets: QWidget) -> QBoxLayout:
@@ -129,6 +132,15 @@ def button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
     if len(text) == 1:
         made.setFixedWidth(24)
         made.setAccessibleName(tip)
+    return made
+
+
+def timer(
+    parent: QObject, milliseconds: int, action: Callable[[], object], *, once: bool = False
+) -> QTimer:
+    """Return a timer that is not yet running."""
+    made = QTimer(parent, singleShot=once, interval=milliseconds)
+    made.timeout.connect(action)
     return made
 
 

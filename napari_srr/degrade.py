@@ -54,7 +54,7 @@ class Degrade(Panel):
             (1, 1), scale, registry().create("degradation", options["degradation"]).align
         )
 
-        def work(report: Any) -> Array:
+        def work(report: Any) -> Any:
             facts = {"color": source.color, "pixel_size": source.facts()["pixel_size"]}
             return displayable(degrade(source.data, scale, rng=seed, **facts, **options), source)
 

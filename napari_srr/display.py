@@ -19,7 +19,7 @@ _COARSEST = 1024
 _STRIP = 512
 
 
-class Levels(MultiScaleData):
+class Levels(MultiScaleData):  # type: ignore[misc]
     """A pyramid that counts as its finest level. napari's own would be saved as its coarsest."""
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

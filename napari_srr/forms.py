@@ -9,7 +9,7 @@ from typing import Any
 
 from napari.layers import Layer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFormLayout, QLabel, QWidget
+from qtpy.QtWidgets import QFormLayout, QHBoxLayout, QLabel, QWidget
 
 from napari_srr import controls
 from napari_srr.editors import OPEN, Editor, Location, Number, Plain
@@ -133,9 +133,12 @@ class Variants(Editor):
         for index, (name, (summary, _)) in enumerate(variants.items()):
             self.box.addItem(name)
             self.box.setItemData(index, controls.tooltip(summary), Qt.ItemDataRole.ToolTipRole)
-        self._restore = controls.button("↺", "Restore the defaults", lambda: self.form.set({}))
-        self.heading = controls.row(self.box, self._restore)
-        self._layout = controls.column(self, self.heading, self.summary)
+        self.restore = controls.button("↺", "Restore the defaults", lambda: self.form.set({}))
+        self.heading = QHBoxLayout()
+        self.heading.addWidget(self.box)
+        self.heading.addWidget(self.restore)
+        self._layout = controls.column(self, self.summary)
+        self._layout.insertLayout(0, self.heading)
         self.box.currentTextChanged.connect(self._show)
         self._show()
 
@@ -164,7 +167,7 @@ class Variants(Editor):
             self.form.changed.connect(self.changed)
         for form in self._forms.values():
             form.setVisible(form is self.form and bool(fields))
-        self._restore.setEnabled(bool(fields))
+        self.restore.setEnabled(bool(fields))
         self.summary.say(summary, "hint")
         controls.settle(self)
         self.changed.emit()
@@ -177,7 +180,8 @@ class ComponentForm(Variants):
         variants: dict[str, tuple[str, Sequence[Parameter]]] = {}
         if parameter.optional:
             variants[OPEN] = ("", ())
-        for name, cls in registry().classes(parameter.type).items():
+        classes: Mapping[str, Any] = registry().classes(parameter.type)
+        for name, cls in classes.items():
             if name in parameter.choices or not parameter.choices:
                 summary = inspect.cleandoc(cls.__doc__ or "").split("\n\n")[0]
                 variants[name] = (" ".join(summary.replace("`", "").split()), parameters(cls))
@@ -226,7 +230,7 @@ class Many(Editor):
         editor.changed.connect(self.changed)
         less = controls.button("×", "Remove", lambda: self._remove([editor]))
         if isinstance(editor, Variants):
-            editor.heading.layout().addWidget(less)
+            editor.heading.addWidget(less)
         self._rows[editor] = (
             editor if isinstance(editor, Variants) else controls.row(editor, less),
             less,
@@ -267,6 +271,10 @@ class Priors(Many):
     def __init__(self, parameter: Parameter, scene: Scene, more: str = STACKING) -> None:
         super().__init__(lambda: ComponentForm(parameter, scene), parameter, least=1)
         controls.explain(self._more, more)
+        self.changed.connect(self._offer_more)
+
+    def _offer_more(self) -> None:
+        self._more.setVisible(all(form.name != OPEN for form in self.editors))
 
     def get(self) -> Any:
         """Return a spec, or a list of them."""

@@ -36,7 +36,7 @@ def pixels(layer: Any) -> Any:
     return layer.data[0] if layer.multiscale else layer.data
 
 
-def placement(layer: Any, origin: Sequence[float], step: Sequence[float]) -> dict[str, Any]:
+def placement(layer: Any, origin: Sequence[float], step: Sequence[float] | Array) -> dict[str, Any]:
     """Return the geometry of a layer that lies on `layer`, on a grid of its own.
 
     Its first pixel is centred on `origin`, and its rows and columns are `step` apart, both in

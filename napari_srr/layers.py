@@ -98,10 +98,8 @@ def _points(data: Array, where: dict[str, Any]) -> Any:
 
     # Dots that overlap cannot be told apart, or dragged.
     gaps = KDTree(data[:, -2:]).query(data[:, -2:], 2)[0][:, 1]
-    size = float(np.clip(np.median(gaps) * 0.6, 1, 10))
-    made = Points(data, size=size, face_color="#ffd23f", border_width=0, **where)
-    made.mode = "select"
-    return made
+    size = float(np.clip(np.median(gaps) * 0.35, 1, 10))
+    return Points(data, size=size, face_color="#00e5ff", border_width=0, **where)
 
 
 def _shows_through(layer: Any) -> bool:

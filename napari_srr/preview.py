@@ -68,7 +68,7 @@ class Preview(QObject):
         self.runner = Runner(self)
         self.runner.reported.connect(self._hear)
         self.runner.failed.connect(self._fail)
-        self._timer = QTimer(self, singleShot=True, interval=_SETTLING, timeout=self._start)
+        self._timer = controls.timer(self, _SETTLING, self._start, once=True)
         scene = panel.scene
         for signal in (form.changed, chooser.changed, self.switch.toggled):
             signal.connect(self._on_changed)

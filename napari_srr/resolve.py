@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from magicgui.widgets import Table
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QWidget
 
 from napari_srr import controls
@@ -16,7 +15,7 @@ from napari_srr.geometry import Region, pixels, shown_index
 from napari_srr.layers import add_part
 from napari_srr.panel import Panel
 from napari_srr.parts import Part, Solved, solve
-from napari_srr.picks import InputChooser
+from napari_srr.picks import InputChooser, Pick
 from napari_srr.planner import Input, Planner
 from napari_srr.preview import Preview
 from napari_srr.recipe_form import SCALE, RecipeForm
@@ -54,9 +53,9 @@ class SuperResolve(Panel):
         self.preview = Preview(self, self.chooser, self.form, self.planner)
         self.sharing = Sharing(self, self.form, self.chooser, self.planner)
         self.tables = QWidget()
-        controls.column(self.tables)
+        self._tables = controls.column(self.tables)
         self._waiting: list[tuple[Solved, Part]] = []
-        self._adder = QTimer(self, singleShot=True, interval=20, timeout=self._add_next)
+        self._adder = controls.timer(self, 20, self._add_next, once=True)
         self.arrange(
             self.top, self.action, controls.row(self.preview.switch, self.preview.state),
             self.preview.estimates, self.status, self.notices, self.form, self.tables, self.sharing,
@@ -75,8 +74,8 @@ class SuperResolve(Panel):
         regions: list[Region | None] = [None] * len(layers)
         for k, layer in enumerate(layers):
             if layer.ndim > 2 and self.top.get()["slices"] == _THIS:
-                sides = pixels(layer).shape[layer.ndim - 2 : layer.ndim]
-                regions[k] = Region(shown_index(self.viewer, layer), *map(range, sides))
+                height, width = pixels(layer).shape[layer.ndim - 2 : layer.ndim]
+                regions[k] = Region(shown_index(self.viewer, layer), range(height), range(width))
         self.preview.switch.setChecked(False)
         self.notify(())
         self.in_use, sources = list(layers), [Input.of(layer) for layer in layers]
@@ -93,7 +92,10 @@ class SuperResolve(Panel):
         self.notify(())
 
     def _finish(self, start: float, solved: list[Solved]) -> None:
-        self.status.say(f"Done in {time.perf_counter() - start:.1f} s.")
+        fields = {pick.parameter.name for pick in self.form.findChildren(Pick)}
+        marks = [p.name for p in solved[0].parts if p.kind == "points" and p.name in fields]
+        advice = f" To correct the {marks[0]}, drag them and run again." if marks else ""
+        self.status.say(f"Done in {time.perf_counter() - start:.1f} s.{advice}")
         self.notify(notice for each in solved for notice in each.result.notices)
         self._show_tables(solved[0].result)
         self._waiting += [(each, part) for each in solved for part in each.parts]
@@ -108,7 +110,7 @@ class SuperResolve(Panel):
         if layer in layers:
             before = layers.selection.active
             made = add_part(self.viewer, solved, part)
-            layers.selection.active = made if made.visible else before
+            layers.selection.active = made if part.kind == "image" else before
 
     def _show_tables(self, result: Result) -> None:
         for fold in self.tables.findChildren(controls.Fold):
@@ -121,7 +123,7 @@ class SuperResolve(Panel):
                 count = len(next(iter(extra.data.values())))
                 fold = controls.Fold(name.capitalize(), table.native)
                 fold.describe(f"the first {_MOST_ROWS} of {count} rows" * (count > _MOST_ROWS))
-                self.tables.layout().addWidget(fold)
+                self._tables.addWidget(fold)
 
 
 def _solve(

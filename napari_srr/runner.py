@@ -11,8 +11,9 @@ from contextlib import closing
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
+from napari_srr import controls
 from srr_core import SrrError
 
 Report: TypeAlias = Callable[[Any], None]
@@ -38,7 +39,7 @@ class Runner(QObject):
         self._latest: _Task | None = None
         self._thread: threading.Thread | None = None
         self._done: Callable[[Any], object] = print
-        self._timer = QTimer(self, interval=_POLL, timeout=self._listen)
+        self._timer = controls.timer(self, _POLL, self._listen)
         self._deleted = deleted = threading.Event()
         self.destroyed.connect(lambda: deleted.set())
 

@@ -56,7 +56,7 @@ def filaments() -> Sample:
         sharp = np.empty((frames, side, side))
         for frame in sharp:
             places = places + rng.normal(0, 1, (2, 40, 1))
-            frame[:] = np.histogram2d(*places.reshape(2, -1), side, [(0, side)] * 2)[0] * light
+            frame[:] = np.histogramdd(places.reshape(2, -1).T, side, [(0, side)] * 2)[0] * light
         sharp = ndimage.gaussian_filter(sharp, (0, 0.8, 0.8)) + 110
         camera, noise = {"name": "camera", "blur": 0.6}, {"gain": 1, "read": 2, "offset": 100}
         seen = degrade(sharp, 2, degradation=camera, noise=noise, rng=rng).round().astype(np.uint16)

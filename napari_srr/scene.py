@@ -63,7 +63,7 @@ class Scene(QObject):
         return [
             layer
             for layer in reversed(self.viewer.layers)
-            if isinstance(layer, kinds or Image) and TRANSIENT not in layer.metadata
+            if TRANSIENT not in layer.metadata and isinstance(layer, kinds or Image)
         ]
 
     def _links(self) -> Iterator[tuple[Any, Callable[[Any], None]]]:

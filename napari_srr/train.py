@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Layer
-from qtpy.QtCore import QTimer
 
 from napari_srr import controls
 from napari_srr.forms import ComponentForm, Form, Many
@@ -115,7 +114,7 @@ class Train(Panel):
         self.more, self.figures = Form(_MORE, self.scene), controls.Note()
         self.plot = Plot("loss, by % done")
         self._losses: list[tuple[float, float]] = []
-        self._saving = QTimer(self, interval=50, timeout=self._on_saved)
+        self._saving = controls.timer(self, 50, self._on_saved)
         self.arrange(
             self.top,
             controls.Fold("Options", self.more),

@@ -18,13 +18,13 @@ import numpy as np
 
 from srr_core.component import Component
 from srr_core.errors import SrrError
-from srr_core.fields import parameters
 from srr_core.io.image_file import ImageFile
 from srr_core.io.limits import check_memory
 from srr_core.io.reading import read_image
 from srr_core.io.recipes import write_recipe
 from srr_core.io.writing import write_image
 from srr_core.job import Job
+from srr_core.plugins import registry
 from srr_core.recipe import Recipe
 from srr_core.records import MOST_EMBEDDED
 from srr_core.stack import Stack
@@ -193,6 +193,6 @@ def _visit(key: str, value: Any, change: Callable[[str, Any], Any]) -> Any:
     if isinstance(value, tuple) and any(isinstance(item, Component) for item in value):
         return tuple(_visit(f"{key}.{k}", item, change) for k, item in enumerate(value))
     if isinstance(value, Component):
-        names = [parameter.name for parameter in parameters(type(value))]
-        return type(value)(**{n: _visit(f"{key}.{n}", getattr(value, n), change) for n in names})
+        cls, given = registry().unpack(value.kind, value)
+        return cls(**{name: _visit(f"{key}.{name}", item, change) for name, item in given.items()})
     return change(key, value)

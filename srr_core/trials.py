@@ -76,7 +76,8 @@ def compare_methods(
     options["recipe"] = first.recipe
     region = replace(first.grid, rows=rows, cols=cols).clipped(first.grid)
     sharp = None if truth is None else _truth(first, truth, index, region)
-    count, trials = len(priors) + 2, []
+    count = len(priors) + 2
+    trials: list[Trial] = []
 
     def report(number: int, step: Step) -> None:
         if progress:

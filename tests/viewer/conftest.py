@@ -53,13 +53,13 @@ def window(request, tmp_path_factory):
         server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         number = server.stdout.readline().decode().strip()
         assert number, "Xvfb did not start"
-        os.environ |= {"DISPLAY": f":{number}", "QT_QPA_PLATFORM": "xcb"}
+        os.environ |= {"DISPLAY": f":{number}", "QT_QPA_PLATFORM": "xcb", "LP_NUM_THREADS": "0"}
     os.environ["NAPARI_CONFIG"] = str(tmp_path_factory.mktemp("napari") / "settings.yaml")
     request.getfixturevalue("qapp")
     import napari
 
     viewer = napari.Viewer()
-    viewer.window.resize(1000, 600)
+    viewer.window.resize(1000, 560)
     yield viewer
     viewer.close()
 

@@ -82,7 +82,7 @@ def test_a_strangers_prior_gets_a_form(widget, tmp_path):
     other = Stranger(2e-9, 3, (4, 5), False, False, "b c", "x", ("y",), tmp_path, inner=inner)
     form.set(other)
     assert widget.form.get().checked().prior == other
-    form.heading.layout().itemAt(1).widget().click()
+    form.restore.click()
     assert widget.form.get().checked().prior == Stranger()
 
 
