@@ -98,7 +98,7 @@ def estimate_channel(
             _clean_floor(model, isinstance(noise, str), level, span, own) if maps[0] is None else 0
         )
         least = max(clean, rounding * share, floor)
-        model = replace(model, read=max(model.read, least))
+        model = replace(model, read=float(max(model.read, least)))
         unit = max(_extent([m for m in maps if m is not None])[0], float(model.sd(level)))
         estimate = Estimate(model, 0.0 if component else level, unit, 0.0)
         spreads = [

@@ -31,11 +31,11 @@ class NoiseModel:
     5.0
     """
 
-    gain: float = 0
+    gain: float = 0.0
     """Intensity per photon. With 0 the noise is white."""
-    read: float = 0
+    read: float = 0.0
     """The standard deviation at `offset` and below."""
-    offset: float = 0
+    offset: float = 0.0
 
     def sd(self, intensity: ArrayLike) -> Array:
         """Return the standard deviation at each expected intensity."""
@@ -82,7 +82,7 @@ def estimate_noise(patches: Sequence[Array]) -> NoiseModel:
     return NoiseModel(
         gain=float(slope * blocks.unit),
         read=float(np.sqrt(variance) * blocks.unit),
-        offset=blocks.level + darkest * blocks.unit if slope else 0,
+        offset=blocks.level + darkest * blocks.unit if slope else 0.0,
     )
 
 

@@ -25,7 +25,7 @@ from srr_plugins.degradations.sharpness import BLOCKS, PIXEL_VARIANCE, describe
 from srr_plugins.gcrf.scenes import log_uniform
 from srr_plugins.modelfile import save_model
 
-QUANTILE = 0.3
+QUANTILE = 0.12
 """The share of images whose blur is overestimated. Too much costs more than too little."""
 
 BICUBIC_BLUR = 0.15  # the camera whose response is nearest to that of bicubic shrinking

@@ -25,10 +25,10 @@ def estimate(*patches, camera=Camera()):  # noqa: B008
     return camera.prepare(Sample(patches, [np.ones_like(p) for p in patches], (2, 2))).blur
 
 
-@pytest.mark.parametrize("scene", SCENES)
 @pytest.mark.parametrize("blur", [0, 0.5, 1])
-def test_the_estimate_is_near_and_seldom_above(scene, blur):
-    assert blur - 0.3 <= estimate(seen(SCENES[scene], blur)) <= blur + 0.15
+def test_the_estimate_finds_over_half_the_blur_and_hardly_more_than_all(blur):
+    estimates = [estimate(seen(scene, blur)) for scene in SCENES.values()]
+    assert np.mean(estimates) >= blur / 2 and max(estimates) <= blur + 0.1
 
 
 def test_the_sharpest_part_decides():
