@@ -13,10 +13,11 @@ from typing import Any, Literal, Unpack, get_args
 from srr_core.api import Options
 from srr_core.batch_items import Item, Settings, Sharing, files_of, finished, items_of
 from srr_core.batch_threads import Report, run_together
-from srr_core.batch_work import shared_estimates, solve, write
+from srr_core.batch_work import Effort, shared_estimates, solve, streams, write
 from srr_core.choices import check, pair
+from srr_core.cluster import connection
 from srr_core.errors import SrrError
-from srr_core.io.finding import Places
+from srr_core.io.finding import Places, named_zarr
 from srr_core.io.image_file import Unread
 from srr_core.io.writing import DTYPES, Guard, check_format, check_free
 from srr_core.pool import default_workers
@@ -67,6 +68,7 @@ def run_files(
     residual: bool = False,
     extras: bool = False,
     overwrite: bool = False,
+    scheduler: Any = None,
     progress: Callable[[BatchStep], object] | None = None,
     **options: Unpack[Options],
 ) -> list[Outcome]:
@@ -81,7 +83,8 @@ def run_files(
     inputs
         One or more files, folders or patterns.
     output
-        A folder or, for one input, a file whose name ends in .png or .tif.
+        A folder or, for one input, a file whose name ends in .png, .tif or .zarr. A result
+        that is too large for memory is solved and written in chunks.
     scale, **options
         As in `super_resolve`. Colour, channels, pixel size, saturation and optics come from each
         file unless given. With `uncertainty`, error bars are written beside each result.
@@ -99,6 +102,9 @@ def run_files(
         Whether to write these beside each result.
     overwrite
         Whether to replace files that are in the way.
+    scheduler
+        The address of a dask scheduler, or a client, whose workers solve the chunks. By default,
+        the client that is active, if any.
     progress
         Called on this thread with each `BatchStep`. It cancels by raising.
     """
@@ -125,10 +131,12 @@ def run_files(
     items, faults, as_file = items_of(inputs, output, settings)
     guard = Guard([*(item.source for item in items), *faults, *files_of(recipe)])
     guard.check(item.output for item in items)
-    batch = _Batch(items, settings, guard, overwrite, options.get("tile", "auto"), progress)
-    for source, error in faults.items():
-        batch.hear(None, Outcome(source, "failed", error=error))
-    batch.run(workers, resume=not as_file)
+    with connection(scheduler) as client:
+        effort = Effort(options.get("tile", "auto"), workers, client, overwrite, guard)
+        batch = _Batch(items, settings, effort, progress)
+        for source, error in faults.items():
+            batch.hear(None, Outcome(source, "failed", error=error))
+        batch.run(workers, resume=not as_file)
     return sorted(batch.outcomes, key=lambda outcome: (outcome.source, outcome.files))
 
 
@@ -139,13 +147,10 @@ class _Batch:
         self,
         items: Sequence[Item],
         settings: Settings,
-        guard: Guard,
-        overwrite: bool,
-        tile: Any,
+        effort: Effort,
         progress: Callable[[BatchStep], object] | None,
     ) -> None:
-        self._items, self._settings, self._guard = items, settings, guard
-        self._overwrite, self._tile = overwrite, tile
+        self._items, self._settings, self._effort = items, settings, effort
         self._progress = progress or (lambda step: None)
         self._digest = settings.digest()
         self._shared: dict[Hashable, Recipe | SrrError] = {}
@@ -201,9 +206,10 @@ class _Batch:
         pixels = item.image.pixels
         retyped = Unread(pixels.shape, self._settings.dtype_of(item.image), pixels.read)
         try:
-            check_format(item.output, replace(item.image, pixels=retyped))
+            if not named_zarr(item.output):
+                check_format(item.output, replace(item.image, pixels=retyped))
             why = ", but not from this input and these settings" if resume else ""
-            check_free(item.output, self._overwrite, why)
+            check_free(item.output, self._effort.overwrite, why)
         except SrrError as error:
             return error
         return None
@@ -219,11 +225,18 @@ class _Batch:
                 raise shared
             report(Step(0, 1))
             stamp, recipe = item.stamp(self._digest), shared or self._settings.recipe
-            files, recipe, notices = solve(
-                item, self._settings, recipe, report, tile=self._tile, workers=workers
-            )
-            self._guard.check(files)
-            write(files, stamp, self._overwrite)
+            effort = replace(self._effort, workers=workers)
+            files: Any
+            if effort.client or streams(item, self._settings):
+                from srr_core.batch_stream import stream
+
+                files, recipe, notices = stream(item, self._settings, recipe, stamp, effort, report)
+            else:
+                files, recipe, notices = solve(
+                    item, self._settings, recipe, report, tile=effort.tile, workers=workers
+                )
+                effort.guard.check(files)
+                write(files, stamp, effort.overwrite)
         except CancelledError:
             raise
         except Exception as error:  # Not even a plugin's fault on one file may end the batch.

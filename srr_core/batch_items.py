@@ -16,12 +16,19 @@ from srr_core.batch_names import result_paths, split_name
 from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.estimates import Estimate
-from srr_core.io.finding import SUFFIXES, Places, find_images, is_pattern
+from srr_core.io.finding import (
+    SUFFIXES,
+    Places,
+    content_hash,
+    find_images,
+    is_pattern,
+    is_zarr,
+    named_zarr,
+)
 from srr_core.io.image_file import ImageFile
 from srr_core.io.reading import naming, open_images, stamp_of
 from srr_core.plugins import registry
 from srr_core.recipe import Recipe
-from srr_core.records import file_hash
 
 Sharing = Literal["auto", "shared", "separate"]
 _STAMP_FORMAT = "1"
@@ -43,7 +50,7 @@ class Settings:
     def digest(self) -> str:
         """Return text that differs whenever the settings or the files that they name do."""
         rest = {key: value for key, value in vars(self).items() if key != "recipe"}
-        hashes = [file_hash(path) for path in files_of(self.recipe)]
+        hashes = [content_hash(path) for path in files_of(self.recipe)]
         text = f"{self.recipe.checked().to_toml()}{rest}{hashes}"
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -79,7 +86,7 @@ class Item:
 
     def stamp(self, digest: str) -> str:
         """Return what its result says of the input and the settings that it was made from."""
-        return f"{_STAMP_FORMAT} {file_hash(self.source)} {self.number} {digest}"
+        return f"{_STAMP_FORMAT} {content_hash(self.source)} {self.number} {digest}"
 
 
 def items_of(
@@ -90,9 +97,14 @@ def items_of(
     sources, target = find_images(places), Path(output).expanduser()
     if not sources:
         raise SrrError("give at least one file or folder")
-    lone = len(places) == 1 and Path(places[0]).expanduser().is_file()
-    as_file = not (target.is_dir() or os.fspath(output).endswith(("/", os.sep))) and (
-        target.suffix.lower() in SUFFIXES or target.is_file() or (lone and bool(target.suffix))
+    first = Path(places[0]).expanduser()
+    lone = len(places) == 1 and (first.is_file() or is_zarr(first))
+    folder = target.is_dir() or os.fspath(output).endswith(("/", os.sep))
+    as_file = named_zarr(target) or (
+        not folder
+        and (
+            target.suffix.lower() in SUFFIXES or target.is_file() or (lone and bool(target.suffix))
+        )
     )
     if not as_file and any(is_pattern(Path(place)) for place in places):
         # A pattern such as **/* also finds the results of an earlier stretch.
@@ -112,12 +124,12 @@ def items_of(
     if as_file:
         paths = [_numbered(target, number) for _, number, _ in found]
     else:
-        names = [_numbered(source, number) for source, number, _ in found]
+        names = [_numbered(_suffixed(source), number) for source, number, _ in found]
         tiff = [
             "axes" in image.native or settings.dtype_of(image).kind != "u" for *_, image in found
         ]
         # A damaged file keeps its claim to a name, so that mending it renames no other result.
-        paths = result_paths([*names, *faults], tiff + [True] * len(faults), target)
+        paths = result_paths([*names, *map(_suffixed, faults)], tiff + [True] * len(faults), target)
     return [Item(*item, path) for item, path in zip(found, paths, strict=False)], faults, as_file
 
 
@@ -147,7 +159,7 @@ def files_of(recipe: Recipe) -> list[Path]:
 
 def made_from(result: Path, source: Path) -> bool:
     """Return whether `result` is an image that was made from the very content of `source`."""
-    return file_hash(source) in stamp_of(result).split()
+    return content_hash(source) in stamp_of(result).split()
 
 
 def _is_result(path: Path, folder: Path) -> bool:
@@ -165,6 +177,12 @@ def _calibrated(image: ImageFile, settings: Settings) -> ImageFile:
     imagej = {key: value for key, value in image.native.get("imagej", {}).items() if key != "unit"}
     native = {**image.native, "imagej": imagej} if imagej else image.native
     return replace(image, pixel_size=size, resolution=None, native=native)
+
+
+def _suffixed(source: Path) -> Path:
+    """Return a name that says zarr for any zarr, such as a plate's field "0"."""
+    bare = source.is_dir() and not named_zarr(source)
+    return source.resolve().with_name(f"{source.resolve().name}.ome.zarr") if bare else source
 
 
 def _numbered(path: Path, number: int) -> Path:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from srr_core.io.finding import named_zarr
 from srr_core.io.writing import TIFF_SUFFIXES
 
 
@@ -58,6 +59,8 @@ def result_paths(sources: Sequence[Path], tiff: Sequence[bool], folder: Path) ->
 
 
 def _suffix(source: Path, tiff: bool) -> str:
+    if named_zarr(source):
+        return split_name(source)[1]
     if not tiff:
         return ".png"
     return split_name(source)[1] if source.suffix.lower() in TIFF_SUFFIXES else ".tif"

@@ -16,7 +16,15 @@ from dask.task_spec import Task
 from srr_core.api import plan
 from srr_core.batch_items import Item, Settings
 from srr_core.batch_names import beside
-from srr_core.batch_work import LABELS, extra_files, facts_of, holds_labels, may_replace, write
+from srr_core.batch_work import (
+    LABELS,
+    Effort,
+    extra_files,
+    facts_of,
+    holds_labels,
+    may_replace,
+    write,
+)
 from srr_core.chunks import Chunk, Layout
 from srr_core.cluster import compute
 from srr_core.graph import Graph
@@ -29,7 +37,7 @@ from srr_core.io.limits import check_memory
 from srr_core.io.pyramid import Pyramid
 from srr_core.io.stored import load_lazily
 from srr_core.io.tiff_tiles import write_tiled
-from srr_core.io.writing import Guard, check_free, losses, replacing, write_image, write_text
+from srr_core.io.writing import check_free, losses, replacing, write_image, write_text
 from srr_core.job import Progress
 from srr_core.planes import Index, Planes
 from srr_core.recipe import Recipe
@@ -38,17 +46,6 @@ from srr_core.stream import Sink, Stage, storing, write_chunk
 
 _SIDES, _LEAST_CHUNKS = (2048, 1024, 512), 16
 _MOST_UNTILED = 2**28  # bytes; a smaller TIFF keeps its source's dialect
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How a result is made, which does not change it."""
-
-    tile: Any
-    workers: int
-    client: Any
-    overwrite: bool
-    guard: Guard
 
 
 @dataclass(frozen=True)
@@ -68,6 +65,9 @@ def stream(
 ) -> tuple[list[Path], Recipe, list[str]]:
     """Write an image's result. Return its files, the recipe that ran, and the notices."""
     stage = Stage(item.output, f"{stamp} {effort.tile} {recipe.estimates}", effort.overwrite)
+    if item.output.suffix.lower() == ".png":  # It cannot be written in parts.
+        size = item.image.size * math.prod(recipe.scale) * settings.dtype_of(item.image).itemsize
+        check_memory(3 * size, "its result as a PNG, rather than as a .tif,")
     image = load_lazily(item.image)
     labels = holds_labels(item, image, settings)
     planes = Planes(image.pixels, image.color)
@@ -100,8 +100,6 @@ def stream(
     effort.guard.check([*paths.values(), *files])
     for path in paths.values():  # Now, and not after hours of work.
         check_free(path, may_replace(path, stamp, effort.overwrite))
-    if item.output.suffix.lower() == ".png":
-        check_memory(3 * made.pixels.nbytes, "a PNG, unlike a .tif or a .zarr,")
     with storing(stage.home):
         stage.begin()
         write_text(saved, recipe.to_toml(), overwrite=True)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import csv
 import io
 import itertools
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,20 +19,23 @@ from srr_core.api import estimate, plan
 from srr_core.arrays import Array, as_image
 from srr_core.batch_items import Item, Settings
 from srr_core.batch_names import beside
+from srr_core.context import Extra
 from srr_core.errors import SrrError
 from srr_core.estimates import Estimate
 from srr_core.grid import Grid
+from srr_core.io import limits
+from srr_core.io.finding import named_zarr
 from srr_core.io.image_file import ImageFile
-from srr_core.io.labels import enlarge_labels, looks_like_labels
-from srr_core.io.limits import check_memory
+from srr_core.io.labels import enlarge_labels
 from srr_core.io.reading import load, stamp_of
-from srr_core.io.writing import converted, write_image, write_text
+from srr_core.io.stored import load_lazily, seems_labelled
+from srr_core.io.writing import Guard, converted, unfinished, write_image, write_text
 from srr_core.job import Progress
 from srr_core.recipe import Recipe
 from srr_core.result import Result
 
 _MOST_SAMPLED_FILES = 16
-_LABELS = (
+LABELS = (
     "This is a mask or a label image, so its values were copied to the nearest pixels. "
     "If they are intensities, say --no-labels."
 )
@@ -39,22 +43,39 @@ _LABELS = (
 Files = Mapping[Path, ImageFile | str]
 
 
+@dataclass(frozen=True)
+class Effort:
+    """How a result is made, which does not change it."""
+
+    tile: Any
+    workers: int
+    client: Any
+    overwrite: bool
+    guard: Guard
+
+
+def streams(item: Item, settings: Settings) -> bool:
+    """Return whether an image is to be solved and written a chunk at a time."""
+    header, recipe = item.image, settings.recipe
+    fine = 4 + 4 * recipe.uncertainty + 2 * settings.dtype_of(header).itemsize
+    needed = header.size * (header.pixels.dtype.itemsize + 4 + math.prod(recipe.scale) * fine)
+    resumed = unfinished(item.output).is_dir()
+    return named_zarr(item.output) or resumed or needed > limits.free_memory() / 2
+
+
 def solve(
     item: Item, settings: Settings, recipe: Recipe, progress: Progress, **effort: Any
 ) -> tuple[Files, Recipe, list[str]]:
     """Return the files to write, the result last, with the recipe that ran and its notices."""
-    header, area = item.image, recipe.scale[0] * recipe.scale[1]
-    dtype = settings.dtype_of(header)
-    fine = 4 + 4 * recipe.uncertainty + 2 * dtype.itemsize
-    check_memory(header.size * (header.pixels.dtype.itemsize + 4 + area * fine), "its result")
-    image = load(header)
-    if _holds_labels(item, image, settings):
+    dtype = settings.dtype_of(item.image)
+    image = load(item.image)
+    if holds_labels(item, image, settings):
         grid = Grid.of(image.plane_shape, recipe.scale, recipe.degradation.align)
         made = image.resampled(enlarge_labels(image, grid), recipe.scale)
         recipe = recipe.without_estimates()
-        notices = [*image.notices, *([] if settings.labels else [_LABELS])]
+        notices = [*image.notices, *([] if settings.labels else [LABELS])]
         return {item.output: replace(made, recipe=recipe.to_toml())}, recipe, notices
-    facts = _facts(image, settings)
+    facts = facts_of(image, settings)
     result = plan(_intensities(image), recipe=recipe, **facts, **effort).run(progress)
     made = image.resampled(result.image, result.scale)
     files = dict(_companions(item.output, image, made, result, settings))
@@ -69,8 +90,14 @@ def write(files: Files, stamp: str, overwrite: bool) -> None:
         if isinstance(content, str):
             write_text(path, content, overwrite=overwrite)
             continue
-        left_by_this_run = stamp_of(path) == stamp
-        write_image(path, replace(content, stamp=stamp), overwrite=overwrite or left_by_this_run)
+        write_image(
+            path, replace(content, stamp=stamp), overwrite=may_replace(path, stamp, overwrite)
+        )
+
+
+def may_replace(path: Path, stamp: str, overwrite: bool) -> bool:
+    """Return whether replacing was asked for, or `path` was left by this very run."""
+    return overwrite or stamp_of(path) == stamp
 
 
 def shared_estimates(items: Sequence[Item], settings: Settings) -> tuple[Estimate, ...]:
@@ -79,8 +106,8 @@ def shared_estimates(items: Sequence[Item], settings: Settings) -> tuple[Estimat
     def usable(candidates: Iterable[Item]) -> Iterator[ImageFile]:
         for item in candidates:
             with suppress(SrrError):  # Its own turn will name the fault.
-                image = load(item.image)
-                if not _holds_labels(item, image, settings):
+                image = load_lazily(item.image)
+                if not holds_labels(item, image, settings):
                     yield image
 
     parts = np.array_split(np.arange(len(items)), min(len(items), _MOST_SAMPLED_FILES))
@@ -89,20 +116,24 @@ def shared_estimates(items: Sequence[Item], settings: Settings) -> tuple[Estimat
     if first is None:
         return ()
     pixels = map(_intensities, itertools.chain([first], images))
-    return estimate(pixels, recipe=settings.recipe, **_facts(first, settings)).estimates
+    return estimate(pixels, recipe=settings.recipe, **facts_of(first, settings)).estimates
 
 
-def _holds_labels(item: Item, image: ImageFile, settings: Settings) -> bool:
-    given = settings.labels
-    return looks_like_labels(image, item.source.stem) if given is None else given
+def holds_labels(item: Item, image: ImageFile, settings: Settings) -> bool:
+    """Return whether the values are object numbers, as the user, the file or the pixels say."""
+    if settings.labels is not None:
+        return settings.labels
+    return image.native.get("ngff", {}).get("labels") or seems_labelled(image, item.source.stem)
 
 
 def _intensities(image: ImageFile) -> Array:
     pixels: Array = image.pixels
-    return pixels.view(np.uint8) if pixels.dtype == bool else pixels
+    return (
+        pixels.view(np.uint8) if isinstance(pixels, np.ndarray) and pixels.dtype == bool else pixels
+    )
 
 
-def _facts(image: ImageFile, settings: Settings) -> dict[str, Any]:
+def facts_of(image: ImageFile, settings: Settings) -> dict[str, Any]:
     """Return what the file says, as arguments of `super_resolve`."""
     names = ("color", "channel_axis", "pixel_size", "saturation", "optics")
     facts = {name: getattr(image, name) for name in names}
@@ -118,7 +149,14 @@ def _companions(
         yield beside(output, "residual.tif"), coarse.measurement(result.residual)
     if result.uncertainty is not None:
         yield beside(output, "uncertainty.tif"), fine.measurement(result.uncertainty)
-    for name, extra in result.extras.items() if settings.extras else ():
+    yield from extra_files(output, fine, result.extras if settings.extras else {})
+
+
+def extra_files(
+    output: Path, fine: ImageFile, extras: Mapping[str, Extra]
+) -> Iterator[tuple[Path, ImageFile | str]]:
+    """Yield a file for each of the prior's extras."""
+    for name, extra in extras.items():
         word = re.sub(r"\W+", "-", name)
         if extra.kind == "table":
             yield beside(output, f"{word}.csv"), _csv(extra.data)

@@ -12,12 +12,14 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from srr_core.api import plan
-from srr_core.arrays import Array, Image, as_image
+from srr_core.arrays import Image, as_image
+from srr_core.chunks import solved
 from srr_core.component import Component
 from srr_core.grid import Grid
 from srr_core.job import Job
@@ -148,28 +150,15 @@ def check_recipe(component: Component) -> None:
 def check_travel(component: Component) -> None:
     """Check that a prepared plane can be sent to another process, as to a dask worker."""
     job = _job(component)
-    task = _Task(job.plane(()), job.grid)
+    task = partial(solved, job.plane(()), job.grid)
     done = subprocess.run(
         [sys.executable, "-c", _WORKER], input=pickle.dumps(task), capture_output=True
     )
     _require(not done.returncode, done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
     _require(
-        np.allclose(pickle.loads(done.stdout), task(), atol=1e-2), "a worker gets another result"
+        np.allclose(pickle.loads(done.stdout).image, task().image, atol=1e-2),
+        "a worker gets another result",
     )
-
-
-@dataclass(frozen=True)
-class _Task:
-    plane: Any
-    tile: Grid
-
-    def __call__(self) -> Array:
-        solving = self.plane.solve(self.tile)
-        while True:
-            try:
-                next(solving)
-            except StopIteration as end:
-                return np.asarray(end.value.image)
 
 
 def _require(holds: bool, fault: str) -> None:

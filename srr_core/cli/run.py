@@ -24,7 +24,9 @@ def _value(metavar: str, text: str) -> Any:
 
 
 def run(
-    inputs: Annotated[list[str], Argument(help="Files, folders or patterns: PNG, JPEG, TIFF.")],
+    inputs: Annotated[
+        list[str], Argument(help="Files, folders or patterns: PNG, JPEG, TIFF, zarr.")
+    ],
     output: Annotated[
         str, Option("--output", "-o", metavar="PATH", help="A folder, or for one input a file.")
     ],
@@ -83,6 +85,9 @@ def run(
     overwrite: options.Overwrite = False,
     tile: Annotated[int | None, _value("N", "A tile's side in input pixels.")] = None,
     workers: Annotated[int | None, _value("N", "Threads.  [default: one a core]")] = None,
+    scheduler: Annotated[
+        str | None, _value("ADDRESS", "Run on this dask cluster, which must see the same files.")
+    ] = None,
 ) -> None:
     """Super-resolve image files.
 
@@ -136,6 +141,7 @@ def run(
             overwrite=overwrite,
             tile="auto" if tile is None else tile,
             workers=workers,
+            scheduler=scheduler,
             progress=progress,
         )
     recipes = [outcome.recipe for outcome in outcomes if outcome.recipe]

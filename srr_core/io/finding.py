@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import glob
+import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
 from srr_core.errors import SrrError
+from srr_core.records import file_hash
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 
@@ -18,8 +20,8 @@ Places: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 def find_images(places: Places) -> list[Path]:
     """Return the image files that one or more files, folders or patterns name, each once.
 
-    A folder gives its PNG, JPEG and TIFF files by name, without hidden files or subfolders. In a
-    pattern, `**` matches subfolders. A place that gives nothing is an error.
+    A folder gives its PNG, JPEG, TIFF and zarr images by name, without hidden files or
+    subfolders. In a pattern, `**` matches subfolders. A place that gives nothing is an error.
     """
     found: dict[Path, Path] = {}
     for place in [places] if isinstance(places, str | os.PathLike) else places:
@@ -33,7 +35,35 @@ def is_pattern(place: Path) -> bool:
     return not place.exists() and any(char in str(place) for char in "*?[")
 
 
+def named_zarr(path: Path) -> bool:
+    """Return whether a name asks for a zarr."""
+    return path.suffix.lower() == ".zarr"
+
+
+def is_zarr(path: Path) -> bool:
+    """Return whether `path` is the folder of a zarr array or group, which counts as one file."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def content_hash(path: Path) -> str:
+    """Return a file's hash or, for a zarr, that of its files' names, sizes and times."""
+    if not path.is_dir():
+        return file_hash(path)
+    digest = hashlib.sha256()
+    for folder, subfolders, names in os.walk(path):
+        subfolders.sort()
+        for file in (Path(folder, name) for name in sorted(names)):
+            # Browsing a folder leaves hidden files in it.
+            if not file.name.startswith(".") or file.name.startswith(".z"):
+                status = file.stat()
+                facts = f"{file.relative_to(path).as_posix()} {status.st_size} {status.st_mtime_ns}"
+                digest.update(os.fsencode(facts))
+    return digest.hexdigest()
+
+
 def _images_at(place: Path) -> list[Path]:
+    if is_zarr(place):
+        return [place]
     if is_pattern(place):
         candidates = [Path(name) for name in glob.glob(str(place), recursive=True)]  # noqa: PTH207
     elif place.is_dir():
@@ -42,11 +72,15 @@ def _images_at(place: Path) -> list[Path]:
         return [place]
     else:
         raise SrrError(f"{place}: no such file or folder")
+    zarrs = {path for path in candidates if is_zarr(path)}
     images = [
         path
         for path in candidates
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+        if (path in zarrs or (path.suffix.lower() in SUFFIXES and not path.is_dir()))
+        and not path.name.startswith(".")
+        # A zarr's levels are no images of their own, nor are the arrays of an unfinished run.
+        and not any(above in zarrs or above.match("*.partial/srr-*") for above in path.parents)
     ]
     if not images:
-        raise SrrError(f"{place}: no PNG, JPEG or TIFF files; for subfolders, use 'FOLDER/**/*'")
+        raise SrrError(f"{place}: no PNG, JPEG, TIFF or zarr; for subfolders, use 'FOLDER/**/*'")
     return sorted(images)

@@ -34,6 +34,8 @@ class Unread:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     read: Callable[[], Array]
+    part: Callable[[tuple[slice, ...]], Array] | None = None
+    """Reads a box, given a slice for each axis, if the format can do so without the rest."""
 
 
 @dataclass(frozen=True)

@@ -38,11 +38,15 @@ def looks_like_labels(image: ImageFile, name: str = "") -> bool:
     return bool(numbered or pixels.itemsize > 2 or _TELLING_NAME.search(name))
 
 
+def nearest_pixels(grid: Grid, axis: int) -> Array:
+    """Return the nearest input pixel of each output pixel along one axis of a whole image."""
+    centres = grid.centres(axis)
+    return np.searchsorted((centres[1:] + centres[:-1]) / 2, grid.fine[axis], "right")
+
+
 def enlarge_labels(image: ImageFile, grid: Grid) -> Array:
     """Give each output pixel of `grid` the value of the nearest input pixel."""
     pixels: Array = image.pixels
     for axis in (0, 1):
-        centres = grid.centres(axis)
-        nearest = np.searchsorted((centres[1:] + centres[:-1]) / 2, grid.fine[axis], "right")
-        pixels = pixels.take(nearest, image.axes.index("Y") + axis)
+        pixels = pixels.take(nearest_pixels(grid, axis), image.axes.index("Y") + axis)
     return pixels

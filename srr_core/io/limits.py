@@ -11,6 +11,9 @@ from srr_core.errors import SrrError
 MOST_PIXELS = 2**31
 """In one plane of an input file."""
 
+MOST_STORED_PIXELS = 2**40
+"""In one plane of a file that can be read in parts."""
+
 
 def free_memory() -> int:
     """Return the bytes that this process may still use, within its container's limit if any."""

@@ -61,6 +61,16 @@ def describe(document: Element) -> dict[str, Any]:
     }
 
 
+def steps(xml: str) -> dict[str, Any]:
+    """Return the step between slices in micrometres, and that between frames with its unit."""
+    pixels = _pixels(ElementTree.fromstring(xml))
+    return {
+        "PhysicalSizeZ": _length(pixels, "PhysicalSizeZ", "µm"),
+        "TimeIncrement": float(pixels.get("TimeIncrement", 0)),
+        "TimeIncrementUnit": pixels.get("TimeIncrementUnit", "s"),
+    }
+
+
 def text(document: Element) -> str:
     """Return `document` as XML in ASCII, which is all that a TIFF description may hold."""
     xml = ElementTree.tostring(document, encoding="us-ascii").decode()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,14 +12,15 @@ import numpy as np
 
 from srr_core.arrays import Array
 from srr_core.errors import SrrError
+from srr_core.io.finding import is_zarr
 from srr_core.io.image_file import ImageFile, Unread
-from srr_core.io.limits import MOST_PIXELS, check_memory
+from srr_core.io.limits import MOST_PIXELS, MOST_STORED_PIXELS, check_memory
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def read_image(path: str | os.PathLike[str]) -> ImageFile:
-    """Read a PNG, JPEG or TIFF with its metadata.
+    """Read a PNG, JPEG, TIFF or zarr with its metadata.
 
     Pixels keep their type and values. Pictures are turned upright, palettes become colours, and
     alpha is straight. Of a TIFF with several separate images, the first is read.
@@ -52,10 +53,14 @@ def luma(pixels: Array) -> Array:
 
 def open_images(path: Path) -> list[ImageFile]:
     """Return each image in a file with its pixels still unread. The content decides the format."""
-    with _decoding():
-        with path.open("rb") as file:
-            start = file.read(8)
-        if start[:2] in (b"II", b"MM"):
+    with decoding():
+        start = b""
+        if not is_zarr(path):
+            with path.open("rb") as file:
+                start = file.read(8)
+        if path.is_dir():
+            from srr_core.io.zarr_reader import open_zarr as opener
+        elif start[:2] in (b"II", b"MM"):
             from srr_core.io.tiff_reader import open_tiff as opener
         elif start == b"\x89PNG\r\n\x1a\n":
             from srr_core.io.pictures import open_png as opener
@@ -66,10 +71,11 @@ def open_images(path: Path) -> list[ImageFile]:
         images = opener(path)
     for image in images:
         rows, cols = image.plane_shape
-        if not 0 < rows * cols <= MOST_PIXELS:
+        most = MOST_STORED_PIXELS if image.pixels.part else MOST_PIXELS
+        if not 0 < rows * cols <= most:
             raise SrrError(
                 f"its header promises {cols} × {rows} pixels, and a plane may have from 1 to "
-                f"{MOST_PIXELS:,}; crop it, or split it into tiles"
+                f"{most:,}; crop it, or split it into tiles"
             )
     return images
 
@@ -87,14 +93,18 @@ def load(image: ImageFile) -> ImageFile:
     if not isinstance(image.pixels, Unread):
         return image
     check_memory(2 * image.size * image.pixels.dtype.itemsize, "reading it")
-    with _decoding():
+    with decoding():
         pixels = image.pixels.read().reshape(image.pixels.shape)
-    if pixels.dtype.kind not in "ui":
-        return replace(image, pixels=pixels, saturation=None)
+    return with_saturation(replace(image, pixels=pixels), pixels.max)
+
+
+def with_saturation(image: ImageFile, brightest: Callable[[], float]) -> ImageFile:
+    """Settle the value at which an image clips."""
+    if image.pixels.dtype.kind not in "ui":
+        return replace(image, saturation=None)
     # A depth in the metadata may be older than the pixels, as after summing or converting them.
-    top, stated = np.iinfo(pixels.dtype).max, image.saturation
-    saturation = stated if stated and pixels.max() <= stated <= top else top
-    return replace(image, pixels=pixels, saturation=saturation)
+    top, stated = np.iinfo(image.pixels.dtype).max, image.saturation
+    return replace(image, saturation=stated if stated and brightest() <= stated <= top else top)
 
 
 @contextlib.contextmanager
@@ -107,7 +117,8 @@ def naming(path: Path | str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _decoding() -> Iterator[None]:
+def decoding() -> Iterator[None]:
+    """Turn whatever a reader raises into a plain message."""
     try:
         yield
     except SrrError:

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from srr_core.errors import SrrError
-from srr_core.io.finding import SUFFIXES
+from srr_core.io.finding import SUFFIXES, is_zarr
 from srr_core.io.reading import naming, open_images
 from srr_core.io.writing import write_text
 from srr_core.recipe import Recipe
@@ -21,7 +21,8 @@ def read_recipe(path: str | os.PathLike[str], *folders: Path) -> Recipe:
     """
     path = Path(path)
     with naming(path):
-        text = open_images(path)[0].recipe if path.suffix.lower() in SUFFIXES else _text(path)
+        result = path.suffix.lower() in SUFFIXES or is_zarr(path)
+        text = open_images(path)[0].recipe if result else _text(path)
         if text is None:
             raise SrrError("it holds no recipe; give a result of srr, or a TOML file")
         return Recipe.from_toml(text, [path.parent, Path(), *folders])

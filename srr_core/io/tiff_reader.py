@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from srr_core.errors import SrrError
 from srr_core.io import ome
 from srr_core.io.image_file import MICROMETRES, ImageFile, Unread
 from srr_core.io.pictures import as_rgb
+from srr_core.io.tiff_parts import Parts
 
 RECIPE_TAG, STAMP_TAG = 65381, 65382
 """In the range that TIFF leaves free for private use."""
@@ -62,7 +64,8 @@ def open_tiff(path: Path) -> list[ImageFile]:
         for index, series in enumerate(tiff.series):
             if index and series.keyframe.is_reduced:
                 continue
-            stored = Unread(series.shape, series.dtype, lambda index=index: read(index))  # type: ignore[misc]
+            parts = Parts(path, flags, index)
+            stored = Unread(series.shape, series.dtype, partial(read, index), parts)
             image = _with_tags(_laid_out(stored, series, path), series.keyframe)
             if whole:
                 image = _with_ome(image, documents[index])
@@ -109,7 +112,7 @@ def _laid_out(stored: Unread, series: tifffile.TiffPageSeries, path: Path) -> Im
     last = [axes.index(axis) for axis in ("YXS" if color else "YX")]
     order = [index for index in range(len(axes)) if index not in last] + last
     image = ImageFile(stored, axes, native={"axes": axes})
-    image = _then(image, lambda pixels: pixels.transpose(order), [stored.shape[i] for i in order])
+    image = _then(image, lambda pixels: pixels.transpose(order), order)
     image = replace(image, axes="".join(axes[index] for index in order))
     if alpha and extras == (EXTRASAMPLE.ASSOCALPHA,):
         image = _then(image, _straightened)
@@ -146,8 +149,13 @@ def _with_palette(image: ImageFile, colormap: Array, imagej: bool) -> ImageFile:
         smooth = np.quantile(np.abs(steps[: changes[-1]]).max(axis=1), 0.9) <= 16
         if smooth and (monotone or imagej):
             return _inheriting(image, photometric=PHOTOMETRIC.PALETTE, colormap=colormap)
-    shape = (*image.pixels.shape, 3)
-    pixels = Unread(shape, table.dtype, lambda: table.take(image.pixels.read(), axis=0))
+    indices = image.pixels
+    pixels = Unread(
+        (*indices.shape, 3),
+        table.dtype,
+        lambda: table.take(indices.read(), axis=0),
+        lambda box: table.take(indices.part(box[:-1]), axis=0),
+    )
     return ImageFile(pixels, image.axes + "S", native={"axes": image.axes + "S"})
 
 
@@ -218,10 +226,17 @@ def _pixel_size(image: ImageFile, *units: str | None) -> tuple[float, float] | N
 
 
 def _then(
-    image: ImageFile, change: Callable[[Array], Array], shape: list[int] | None = None
+    image: ImageFile, change: Callable[[Array], Array], order: list[int] | None = None
 ) -> ImageFile:
+    """Change the pixels as they are read, each by itself or by putting the axes in `order`."""
     unread = image.pixels
-    changed = Unread(tuple(shape or unread.shape), unread.dtype, lambda: change(unread.read()))
+    order = order or list(range(len(unread.shape)))
+    changed = Unread(
+        tuple(unread.shape[axis] for axis in order),
+        unread.dtype,
+        lambda: change(unread.read()),
+        lambda box: change(unread.part(tuple(box[axis] for axis in np.argsort(order)))),
+    )
     return replace(image, pixels=changed)
 
 

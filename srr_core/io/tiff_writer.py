@@ -22,6 +22,11 @@ def write_tiff(file: BinaryIO, image: ImageFile, *, as_ome: bool = False) -> Non
     stored = image.native.get("axes", axes)
     if axes != stored and sorted(axes) == sorted(stored) and len(set(axes)) == len(axes):
         pixels, axes = pixels.transpose([axes.index(axis) for axis in stored]), stored
+    tifffile.imwrite(file, pixels, byteorder="<", **tiff_options(image, axes, as_ome=as_ome))
+
+
+def tiff_options(image: ImageFile, axes: str, *, as_ome: bool) -> dict[str, Any]:
+    """Return what tifffile must be told of an image that is stored with these axes."""
     options = {**_layout(image, axes), **_resolution(image)}
     described = "imagej" in image.native or image.pixel_size or image.channel_names
     if "ome" in image.native:
@@ -30,16 +35,14 @@ def write_tiff(file: BinaryIO, image: ImageFile, *, as_ome: bool = False) -> Non
     elif described and not as_ome and _suits_imagej(image, axes):
         options.update(_imagej(image, axes))
     elif (described or as_ome) and _suits_ome(axes):
-        options.update(ome=True, metadata=_fresh_ome(image, axes))
+        options.update(ome=True, metadata=fresh_ome(image, axes))
     else:
         options.update(metadata={"axes": axes})
     texts = {RECIPE_TAG: image.recipe, STAMP_TAG: image.stamp}
     tags: list[Any] = [(code, 7, None, text.encode(), True) for code, text in texts.items() if text]
     if image.native.get("orientation", 1) != 1:
         tags.append((_ORIENTATION_TAG, "H", 1, image.native["orientation"], False))
-    tifffile.imwrite(
-        file, pixels, byteorder="<", iccprofile=image.icc_profile, extratags=tags, **options
-    )
+    return options | {"iccprofile": image.icc_profile, "extratags": tags}
 
 
 def _layout(image: ImageFile, axes: str) -> dict[str, Any]:
@@ -103,7 +106,8 @@ def _imagej(image: ImageFile, axes: str) -> dict[str, Any]:
     return options
 
 
-def _fresh_ome(image: ImageFile, axes: str) -> dict[str, Any]:
+def fresh_ome(image: ImageFile, axes: str) -> dict[str, Any]:
+    """Return the OME metadata of an image that came without any."""
     metadata: dict[str, Any] = {"axes": axes}
     if image.pixel_size:
         metadata["PhysicalSizeY"], metadata["PhysicalSizeX"] = image.pixel_size

@@ -14,6 +14,7 @@ import numpy as np
 
 from srr_core.arrays import Array
 from srr_core.errors import SrrError
+from srr_core.io.finding import is_zarr, named_zarr
 from srr_core.io.image_file import ImageFile
 
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -56,11 +57,17 @@ class Guard:
     """Knows the files that a command reads, by whatever name or link, and lets none be written."""
 
     def __init__(self, inputs: Iterable[Path]) -> None:
-        self._inputs = {self._identity(path) for path in inputs if path.exists()}
+        paths = [path.resolve() for path in inputs if path.exists()]
+        self._inputs = {self._identity(path) for path in paths}
+        # A zarr is a folder, so one may lie inside another.
+        self._zarrs = {path for path in paths if path.is_dir()}
+        self._above = {folder for path in paths for folder in path.parents if named_zarr(folder)}
 
     def check(self, outputs: Iterable[Path]) -> None:
         """Refuse any output that is an input."""
         for path in outputs:
+            if path.resolve() in self._above or self._zarrs.intersection(path.resolve().parents):
+                raise SrrError(f"{path} holds an input or lies inside one; write elsewhere")
             if path.exists() and self._identity(path) in self._inputs:
                 raise SrrError(f"{path} is an input, which is never overwritten; write elsewhere")
 
@@ -82,10 +89,15 @@ def check_format(path: Path, image: ImageFile) -> None:
 
 def check_free(path: Path, overwrite: bool, why: str = "") -> None:
     """Refuse to replace a file unless that was asked for."""
-    if path.is_dir():
+    if path.is_dir() and not (named_zarr(path) and is_zarr(path)):
         raise SrrError(f"{path} is a folder; name a file")
     if not overwrite and path.exists():
         raise SrrError(f"{path} exists{why}; choose another name, or replace it with --overwrite")
+
+
+def unfinished(path: Path) -> Path:
+    """Return the folder in which a streamed result grows until it is whole."""
+    return path.with_name(f"{path.name}.partial")
 
 
 @contextlib.contextmanager
@@ -112,13 +124,20 @@ def replacing(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
 
 def converted(image: ImageFile, dtype: np.dtype[Any]) -> tuple[ImageFile, list[str]]:
     """Return `image` in the type that it is to be written in, and notices of what that loses."""
-    bits, notices = image.packed_bits(dtype), []
+    bits = image.packed_bits(dtype)
     pixels, clipped = cast(image.pixels, dtype, bits and 2**bits - 1)
+    gaps = dtype.kind != "f" and bool(np.isnan(image.pixels.min()))
+    return replace(image, pixels=pixels), losses(dtype, clipped, gaps)
+
+
+def losses(dtype: np.dtype[Any], clipped: float, gaps: bool) -> list[str]:
+    """Return notices of the share of values that `dtype` clipped, and of NaN that it lost."""
+    notices = []
     if clipped >= _CLIPPING_THAT_MATTERS:
         notices.append(f"{clipped:.1%} of the values were clipped; --dtype float32 keeps them.")
-    if dtype.kind != "f" and np.isnan(image.pixels.min()):
+    if dtype.kind != "f" and gaps:
         notices.append("Pixels with no data were written as 0; --dtype float32 keeps them NaN.")
-    return replace(image, pixels=pixels), notices
+    return notices
 
 
 def cast(values: Array, dtype: np.dtype[Any], top: float | None = None) -> tuple[Array, float]:

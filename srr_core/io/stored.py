@@ -1,0 +1,63 @@
+"""Pixels that stay in their file, and are decoded a box at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from srr_core.arrays import Array
+from srr_core.io.image_file import ImageFile
+from srr_core.io.labels import looks_like_labels
+from srr_core.io.reading import decoding, load, with_saturation
+from srr_core.planes import Planes
+from srr_core.sampling import frames, sample
+
+_MOST_LOADED = 2**24  # bytes
+_LOOKED_AT = 2**21
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array that can be indexed by whole numbers and slices."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    part: Callable[[tuple[slice, ...]], Array]
+
+    def __getitem__(self, where: tuple[Any, ...]) -> Array:
+        box = [cut if isinstance(cut, slice) else slice(cut, cut + 1) for cut in where]
+        with decoding():
+            values = self.part((*box, *[slice(None)] * (len(self.shape) - len(box))))
+        return values[tuple(slice(None) if isinstance(cut, slice) else 0 for cut in where)]
+
+
+def load_lazily(image: ImageFile) -> ImageFile:
+    """Do as `load`, but leave a large image in its file if the format allows."""
+    unread = image.pixels
+    if unread.part is None or image.size * unread.dtype.itemsize <= _MOST_LOADED:
+        return load(image)
+    image = replace(image, pixels=Stored(unread.shape, unread.dtype, unread.part))
+    return with_saturation(image, lambda: np.nanmax(_glimpse(image), initial=0))
+
+
+def seems_labelled(image: ImageFile, name: str) -> bool:
+    """Do as `looks_like_labels`, for loaded or stored pixels."""
+    pixels = image.pixels
+    if not isinstance(pixels, Stored):
+        return looks_like_labels(image, name)
+    if pixels.dtype.kind == "f" or image.color:
+        return False
+    # Only flat objects are worth the pass over the whole file that counts their numbers.
+    if not looks_like_labels(ImageFile(_glimpse(image).astype(pixels.dtype)), "labels"):
+        return False
+    rows = slice(0, None, 1 + image.size // _LOOKED_AT)
+    thinned = pixels[*[slice(None)] * (len(pixels.shape) - 2), rows]
+    return looks_like_labels(replace(image, pixels=thinned), name)
+
+
+def _glimpse(image: ImageFile) -> Array:
+    planes = Planes(image.pixels, image.color)
+    return np.vstack([np.vstack(tuple(p.bands)) for p in sample(planes, frames(planes, None)[0])])
