@@ -71,7 +71,8 @@ class Estimate:
 
 
 def _remade(degradation: Any, fields: Mapping[str, Any]) -> Any:
-    known = {parameter.name for parameter in parameters(type(degradation))}
+    kind: type = type(degradation)
+    known = {parameter.name for parameter in parameters(kind)}
     return (
         replace(degradation, **fields)
         if set(fields) <= known
@@ -150,7 +151,7 @@ def _clean_floor(
 
 def _finite(patches: Sequence[Array]) -> Array:
     values = np.concatenate([np.empty(0), *(patch.ravel() for patch in patches)])
-    return values[np.isfinite(values)]
+    return np.asarray(values[np.isfinite(values)])
 
 
 def _extent(patches: Sequence[Array]) -> tuple[float, float, float]:
