@@ -12,7 +12,7 @@ import numpy as np
 from srr_core.choices import check, pair
 from srr_core.context import Sample
 from srr_core.errors import SrrError
-from srr_core.estimates import estimate_channel
+from srr_core.estimates import Estimate, estimate_channel
 from srr_core.fields import Missing
 from srr_core.job import Job, Progress
 from srr_core.planes import Pixels, Planes, is_lazy
@@ -153,7 +153,7 @@ def _recipe(scale: Any, options: Options) -> tuple[Recipe, list[str]]:
             f"unknown argument {unknown[0]!r}; choose from {', '.join(Options.__annotations__)}"
         )
     saved = options.get("recipe") or Recipe()
-    given = {key: value for key, value in options.items() if key in Recipe.__dataclass_fields__}
+    given: dict[str, Any] = {key: value for key, value in options.items() if key in vars(saved)}
     # A lazy mask or map is never read whole, so the recipe can only say that there was one.
     lazy = {
         key: Missing(
@@ -185,7 +185,7 @@ def _axis(options: Options) -> int | str | None:
 
 
 def _planes(image: Any, recipe: Recipe, options: Options) -> Planes:
-    noise = recipe.noise if isinstance(recipe.noise, np.ndarray | Path) else None
+    noise: Any = recipe.noise if isinstance(recipe.noise, np.ndarray | Path) else None
     mask, noise = (
         options.get(key) if is_lazy(options.get(key)) else checked
         for key, checked in (("mask", recipe.mask), ("noise", noise))
@@ -206,7 +206,8 @@ def _facts(recipe: Recipe, channel: int, options: Options) -> Sample:
 def _estimated(
     recipe: Recipe, planes: Planes, samples: Sequence[Sequence[Pixels]], options: Options
 ) -> tuple[Recipe, list[str]]:
-    estimates, notices = [], []
+    estimates: list[Estimate] = []
+    notices: list[str] = []
     for channel, pixels in enumerate(samples):
         facts = _facts(recipe, channel, options)
         found, told = estimate_channel(planes, pixels, recipe.noise, recipe.degradation, facts)

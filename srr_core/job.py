@@ -177,9 +177,10 @@ class _Canvas:
         except StopIteration as end:
             piece = end.value
         self.done += (1 - counted) * share
-        fine = (*place, *owned_slices(self._region, tile, self._region.owned))
+        fine: Any = (*place, *owned_slices(self._region, tile, self._region.owned))
+        coarse: Any = (*place, *self._region.slices(tile))
         self._image[fine] = piece.image
-        self._residual[*place, *self._region.slices(tile)] = piece.residual
+        self._residual[coarse] = piece.residual
         if piece.uncertainty is None:
             self._uncertainty = None
         elif (uncertainty := self._uncertainty) is not None:

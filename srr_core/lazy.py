@@ -73,4 +73,4 @@ def _take(chunk: Chunk, part: str, leading: int) -> Array:
 
 
 def _misfit(tallies: Array) -> Array:
-    return np.array(judged(tallies.reshape(-1, 3).tolist())[0])
+    return np.array(judged(map(tuple, tallies.reshape(-1, 3)))[0])

@@ -70,7 +70,7 @@ class _Level:
         for axis in (self._axis, self._axis + 1):
             wanted[axis] = self._nearest(wanted[axis], axis)
         picks, spread = zip(*(np.unique(p, return_inverse=True) for p in wanted), strict=True)
-        values = _picked(self._source, picks)[np.ix_(*map(np.ravel, spread))]
+        values: Array = _picked(self._source, picks)[np.ix_(*map(np.ravel, spread))]
         return values.astype(self.dtype).reshape(shape)
 
     def _nearest(self, places: Array, axis: int) -> Array:

@@ -129,9 +129,9 @@ class Planes:
             for array in self.arrays
         ]
         if any(map(is_dask, parts)):
-            import dask
+            from dask.base import compute
 
-            parts = list(dask.compute(*parts))  # type: ignore[attr-defined]
+            parts = list(compute(*parts))
         return [self._pixels(*parts[k : k + 3]) for k in range(0, len(parts), 3)]
 
     def _pixels(self, part: Any, mask: Any, noise: Any) -> Pixels:

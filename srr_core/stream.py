@@ -90,7 +90,7 @@ def write_chunk(sink: Sink, place: Index, solve: Callable[[], Chunk]) -> dict[st
     chunk = solve()
     dtype = sink.pyramids["image"].levels[0].dtype
     pixels, clipped = cast(chunk.image, dtype, sink.top)
-    parts = {"image": pixels, "residual": chunk.residual, "uncertainty": chunk.uncertainty}
+    parts = vars(chunk) | {"image": pixels}
     note = {
         "tally": chunk.tally,
         "notices": list(chunk.notices),

@@ -84,7 +84,7 @@ class Source:
             ]
             for span, edges in zip(spans, self.edges, strict=True)
         ]
-        keys = itertools.product([self.name], *([k for k, *_ in axis] for axis in touched))
+        keys: Any = itertools.product([self.name], *([k for k, *_ in axis] for axis in touched))
         return Task(None, partial(_joined, spans, touched, grid), List(*map(TaskRef, keys)))
 
 

@@ -217,10 +217,10 @@ def test_each_image_of_a_tiff_gets_a_result(tmp_path):
     assert read_image(tmp_path / "out/a.ome.tif").pixels.shape == (40, 40)
 
 
-def test_a_result_too_large_for_memory_is_refused_unread(folder, monkeypatch):
+def test_a_png_too_large_for_memory_is_refused_unread(folder, monkeypatch):
     monkeypatch.setattr("srr_core.io.limits.free_memory", lambda: 10**5)
-    (outcome,) = run_files(folder / "a.tif", folder / "big.tif", 8, **QUICK)
-    assert "its result needs" in str(outcome.error)
+    (outcome,) = run_files(folder / "a.tif", folder / "big.png", 8, **QUICK)
+    assert "as a PNG, rather than as a .tif, needs" in str(outcome.error)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
