@@ -56,7 +56,7 @@ def evidence(context: Context, settled: Image, reference: Image) -> Image:
     signed = [settled - smooth(settled, 1.5), change, 2 * enlarge(misfit, grid)]
     misfits = [(misfit, 0.8), (misfit, 2.5), (fine_misfit, 1.5)]
     energies = [
-        *(spread(Window(data.weight, sigma).mean(part**2), grid).clip(0) for part, sigma in misfits),
+        *(spread(Window(data.weight, s).mean(part**2), grid).clip(0) for part, s in misfits),
         moved, _energy(ours), _energy(theirs), _energy(theirs - ours),
         _energy(_finest(smooth(change, 1))),
     ]  # fmt: skip

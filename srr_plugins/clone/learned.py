@@ -15,7 +15,7 @@ from srr_plugins.modelfile import load_model, locate
 
 
 def open_weigher(model: str | Path) -> Any:
-    """Return a model's ONNX session, which is loaded once for as long as its file stays the same."""
+    """Return a model's ONNX session, loaded once for as long as its file stays the same."""
     path = locate(model, "clone")
     return _session(path, path.stat().st_mtime_ns)
 

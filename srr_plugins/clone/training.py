@@ -114,7 +114,7 @@ def _patches(
     """Make pairs until one has something to lend, and return its patches."""
     for _ in range(_MOST_TRIES):
         (image, unit), (other, _) = (
-            _stretched(images[rng.integers(len(images))], rng) for _ in "ab"
+            _stretched(images[int(rng.integers(len(images)))], rng) for _ in "ab"
         )
         pair = make_pair(image, other, _SIDE * _ACROSS, rng)
         scale = lesson.scale or rng.choice([1, 1.5, 2, 2, 2, 3, 3, 4, 4, 4, 4, 4, 6, 8])

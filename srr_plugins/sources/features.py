@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Homography:
 
 
 def detect(image: Image, pixels: float) -> Features:
-    """Return the features of `image`, looking at it with about `pixels` pixels, or at most 4 to 1."""
+    """Return the features of `image`, resized to `pixels` pixels, or at most to twice its side."""
     view, factors = resized(image, min(math.sqrt(pixels / image.size), 2))
     found = _sift(view)
     rows, cols = (found.places.real + 0.5) / factors[0], (found.places.imag + 0.5) / factors[1]
@@ -81,7 +82,8 @@ def detect_slanted(image: Image, pixels: float, angle: float) -> Features:
     rows, cols = np.ogrid[: int(np.ptp(corners.real) / 1.75), : int(np.ptp(corners.imag))]
     seen = unslant(rows + 1j * cols) + start * turn
     # Two samples along the squeezed direction keep it from aliasing.
-    found = _sift(sum(sampled(view, p.real, p.imag) for p in (seen - turn / 2, seen + turn / 2)))
+    before, after = (sampled(view, p.real, p.imag) for p in (seen - turn / 2, seen + turn / 2))
+    found = _sift(before + after)
     places = (unslant(found.places) + start * turn + 0.5 + 0.5j) / factors.mean() - 0.5 - 0.5j
     return Features(places, unslant(found.frames) / factors.mean(), found.descriptors)
 
@@ -98,9 +100,10 @@ def _sift(view: Array) -> Features:
         block = view[corner[0] : top + _BLOCK + _OVERLAP, corner[1] : left + _BLOCK + _OVERLAP]
         if min(block.shape) < _SMALLEST_SIDE or high <= low:
             continue
-        sift = SIFT(upsampling=1, sigma_in=0.8, c_dog=0.01)
+        sift: Any = SIFT(upsampling=1, sigma_in=0.8, c_dog=0.01)
         try:
-            sift.detect_and_extract(((block - low) / (high - low)).astype(np.float32))
+            with np.errstate(all="ignore"):  # Flat extrema divide by zero, and are then dropped.
+                sift.detect_and_extract(((block - low) / (high - low)).astype(np.float32))
         except RuntimeError:  # how it says that there are none
             continue
         places = sift.positions + corner

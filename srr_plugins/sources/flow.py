@@ -44,7 +44,7 @@ def search(target: Target, moving: Image, present: Array) -> Array:
         halved = Target(_halved(target.image, target.weight), 4 * _halved(target.weight))
         coarse = search(halved, _halved(moving, present), _halved(present) > 0.5)
         flow = np.array([2 * interpolate(part, *pixels / 2) for part in coarse])
-    slopes = np.gradient(moving)
+    slopes = np.array(np.gradient(moving))
     for reach in (6, 3, 0):
         if reach:
             flow = propagate(target, flow, lambda flow: sampled(moving, *pixels + flow), reach)

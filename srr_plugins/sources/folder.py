@@ -23,29 +23,28 @@ class FolderSource(DataSource):
 
     def lend(self, observation: Observation) -> Loan:
         """Rank the folder's images by their features, and align the best."""
-        from srr_plugins.sources.index import index, ranked
-        from srr_plugins.sources.lending import Scene, read_reference
+        from srr_plugins.sources.index import search
+        from srr_plugins.sources.lending import Match, Scene, read_reference
 
         if self.folder is None:
             raise SrrError("The source 'folder' has no folder: give one to search.")
         scene = Scene(observation)
-        entries, notices = index(Path(self.folder))
-        ranking = ranked(scene.features, entries)
-        matches, used = [], []
-        for entry, votes in ranking[: self.count + _SPARE]:
+        ranking, notices = search(scene.features, Path(self.folder))
+        matches, used = list[Match](), []
+        for path, votes in ranking[: self.count + _SPARE]:
             # What is far behind a match that held up is chance, and costly to rule out.
             if len(matches) == self.count or votes < _FEWEST_VOTES * (2 if matches else 1):
                 break
-            if match := scene.find(read_reference(entry.path)):
+            if match := scene.find(read_reference(path)):
                 matches.append(match)
-                used.append(entry.path.name)
+                used.append(path.name)
         if used:
             notices.append(f"Detail was borrowed from {', '.join(used)}.")
         listed = ranking[: max(_LISTED, self.count + _SPARE)]
         table = {
-            "file": [entry.path.name for entry, _ in listed],
+            "file": [path.name for path, _ in listed],
             "matches": [votes for _, votes in listed],
-            "used": [entry.path.name in used for entry, _ in listed],
+            "used": [path.name in used for path, _ in listed],
         }
         return replace(
             scene.loan(matches), extras={"search": Extra("table", table)}, notices=notices

@@ -1,4 +1,4 @@
-"""The features of a folder's images, kept in the user's cache and brought up to date at each use."""
+"""Searches a folder by its images' features, which are cached and kept up to date."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ import os
 import tempfile
 import threading
 import zipfile
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +18,7 @@ from srr_plugins.sources.features import Features, detect, match, votes
 from srr_plugins.sources.lending import read_reference
 
 FORMAT = 1
-MOST_IMAGES = 20_000
+MOST_IMAGES = 50_000
 
 _PIXELS = 200_000  # with which each image is looked at
 _MOST_FEATURES = 800  # of one image
@@ -28,16 +26,11 @@ _MOST_QUERIES = 500
 _INDEXING = threading.Lock()  # The planes of a stack would otherwise all do the same work.
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One readable image of a folder."""
+def search(seen: Features, folder: Path) -> tuple[list[tuple[Path, int]], list[str]]:
+    """Rank a folder's images by how many of their matches with `seen` agree with each other.
 
-    path: Path
-    features: Features
-
-
-def index(folder: Path) -> tuple[list[Entry], list[str]]:
-    """Return the folder's readable images, and a sentence on each of the others."""
+    With the ranking comes a sentence on each file that cannot be read.
+    """
     if not folder.is_dir():
         raise SrrError(f"{folder} is not a folder. Give a folder of images to search.")
     paths = find_images(folder)
@@ -47,7 +40,8 @@ def index(folder: Path) -> tuple[list[Entry], list[str]]:
             "Give a smaller folder."
         )
     cache = cache_folder() / _digest(folder.resolve())
-    entries, faults, current = [], [], set()
+    seen = _coarsest(seen, _MOST_QUERIES)
+    ranking, faults, current = [], [], set()
     with _INDEXING:
         for path in paths:
             try:
@@ -56,25 +50,20 @@ def index(folder: Path) -> tuple[list[Entry], list[str]]:
                 key = path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
                 stored = cache / f"{_digest(key)}.npz"
                 current.add(stored)
-                entries.append(Entry(path, _features(path, stored)))
+                known = _features(path, stored)
             except (SrrError, OSError) as error:
                 faults.append(f"{path.name} was skipped, as it cannot be read: {error}")
+            else:
+                ranking.append((path, int(votes(*match(seen, known)).sum(1).max(initial=0))))
         with contextlib.suppress(OSError):
             for stale in set(cache.glob("*.npz")) - current:
                 stale.unlink()
-    return entries, faults
+    return sorted(ranking, key=lambda entry: -entry[1]), faults
 
 
 def cache_folder() -> Path:
     """Return where indexes are kept: under `SRR_CACHE`, or in the user's cache."""
     return Path(os.environ.get("SRR_CACHE") or platformdirs.user_cache_dir("napari-srr")) / "index"
-
-
-def ranked(seen: Features, entries: Sequence[Entry]) -> list[tuple[Entry, int]]:
-    """Return each entry with how many of its matches agree with each other, the most first."""
-    seen = _coarsest(seen, _MOST_QUERIES)
-    counts = [int(votes(*match(seen, e.features)).sum(1).max(initial=0)) for e in entries]
-    return sorted(zip(entries, counts, strict=True), key=lambda pair: -pair[1])
 
 
 def _features(path: Path, stored: Path) -> Features:

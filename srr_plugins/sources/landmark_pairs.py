@@ -36,7 +36,9 @@ def read_pairs(path: Path) -> tuple[Array, Array]:
             cells = dict(zip(header, row, strict=True))
             pairs.append([float(cells[name].replace(",", ".")) for name in _COLUMNS])
         except ValueError:
-            raise SrrError(f"{path.name}: line {number} must give a number in each column.") from None
+            raise SrrError(
+                f"{path.name}: line {number} must give a number in each column."
+            ) from None
     here, there = np.hsplit(np.reshape(pairs, (-1, 4)), 2)
     return here, there
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import psutil
 
 from srr_core import (
     Array,
@@ -29,9 +30,10 @@ from srr_plugins.sources.warp import at_inputs, bounds, inside, spread, zoom
 from srr_plugins.sources.windows import smooth
 
 MOST_PIXELS = 250_000_000
-"""Of the output. Aligning takes a plane whole, at some 60 bytes for each pixel that is covered."""
+"""Of the output. A plane is aligned whole."""
 
 _QUICK_LOOK = 300_000  # pixels in which features are sought at first
+_FINE_BYTES, _COARSE_BYTES = 40, 250  # for each output and input pixel that a reference covers
 _SURE = 15  # matches on one homography that end the search
 _MARGIN = 4  # input pixels around a reference, which parallax may bring into it
 
@@ -135,6 +137,12 @@ class Scene:
         if zoom(places, seen) < min(1.2, 0.7 * math.sqrt(self.grid.area)):
             return None
         part = bounds(seen[within], self.grid).grown(*self._margins)
+        needed = math.prod(part.shape) * (_FINE_BYTES * part.area + _COARSE_BYTES)
+        if needed > (free := psutil.virtual_memory().available):
+            raise SrrError(
+                f"Aligning this reference needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are "
+                "free. Crop the image or lower the scale."
+            )
         data = self._observation.read(part)
         return matched(
             reference, as_image(places[:, *self._around.slices(part)]), data, least_trust
@@ -160,7 +168,7 @@ class Scene:
         return Loan(image[whole], trust[whole])
 
     def _shares(self, matches: Sequence[Match]) -> list[Array]:
-        """Weigh the matches by their likely error: what they get wrong, and the detail they lack."""
+        """Weigh the matches by their likely error: what they get wrong, and what they lack."""
         if len(matches) == 1:
             return [smooth(matches[0].present, 1) > 0.02]
         places = [self._around.slices(match.grid) for match in matches]

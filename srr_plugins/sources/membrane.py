@@ -20,7 +20,7 @@ def solve(tensor: Array, bonds: Array, force: Array) -> Image:
     tensor
         The data's stiffness down, mixed and across.
     bonds
-        Each pixel's bond to the one below and to the one on its right; 0 in the last row and column.
+        Each pixel's bond to those below and on its right; 0 in the last row and column.
     force
         The pull down and across.
     """

@@ -13,7 +13,7 @@ _SEGMENTS = 6  # of the tone curve
 
 
 def match_tones(reference: Image, image: Image, data: DataTerm, weight: Image) -> Image:
-    """Return `reference` through the tone curve with which its aligned `image` explains the data."""
+    """Return `reference` through the tone curve that fits its aligned `image` to the data."""
     coarse = data.operator.forward(image)
     knots = np.unique(np.quantile(coarse[weight > 0], np.linspace(0, 1, _SEGMENTS + 1)[1:-1]))
     segments = list(zip([-np.inf, *knots.tolist()], [*knots.tolist(), np.inf], strict=True))

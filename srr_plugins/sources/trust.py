@@ -47,7 +47,7 @@ def agreement(image: Image, data: DataTerm, present: Array) -> Image:
     return as_image(_falling(share, *_UNEXPLAINED) * spot * known)
 
 
-def _falling(values: Array, full: float, none: float) -> Array:
+def _falling(values: Array | float, full: float, none: float) -> Array:
     return np.asarray(np.clip((none - values) / (none - full), 0, 1))
 
 

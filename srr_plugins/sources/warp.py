@@ -68,7 +68,8 @@ def tears(flow: Array) -> Array:
 def spread(image: Array, grid: Grid) -> Image:
     """Interpolate a map on the input grid onto the output grid, bilinearly."""
     out = np.empty(grid.fine_shape, np.float32)
-    _stretch(as_image(image), *_positions(grid), out)
+    rows, cols = _positions(grid)
+    _stretch(as_image(image), rows, cols, out)
     return out
 
 
