@@ -25,8 +25,11 @@ from srr_plugins.degradations.sharpness import BLOCKS, PIXEL_VARIANCE, describe
 from srr_plugins.gcrf.scenes import log_uniform
 from srr_plugins.modelfile import save_model
 
-QUANTILE = 0.12
-"""The share of images whose blur is overestimated. Too much costs more than too little."""
+QUANTILES = (0.1, 0.33)
+"""The share of clean and of noisy images whose blur is overestimated. Too much costs more than too
+little, and most in a clean image, where nothing holds the deblurring back."""
+
+CLEAN, NOISY = -2.3, -1.3  # in the last feature: the log of a block's noise over its detail
 
 BICUBIC_BLUR = 0.15  # the camera whose response is nearest to that of bicubic shrinking
 
@@ -103,17 +106,20 @@ def exercises(
     return torch.from_numpy(features), torch.from_numpy(weights), torch.from_numpy(widths)
 
 
-def fit(features: Tensor, weights: Tensor, widths: Tensor, steps: int, quantile: float) -> Network:
+def fit(features: Tensor, weights: Tensor, widths: Tensor, steps: int) -> Network:
     """Minimise the quantile loss."""
     torch.manual_seed(0)
     network = Network()
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, steps, pct_start=0.1)
+    noisiness = (features[..., -1] * weights).sum(1) / weights.sum(1)
+    quantiles = torch.from_numpy(as_image(np.interp(noisiness.numpy(), (CLEAN, NOISY), QUANTILES)))
     for step in range(steps):
         # Every other block teaches nearly as much, in half the time.
         batch, half = torch.randint(len(widths), (48,)), slice(step % 2, None, 2)
         guess = network(features[batch, half].float(), weights[batch, half])
         miss = (widths[batch] - guess) / widths[batch].sqrt()
+        quantile = quantiles[batch]
         optimiser.zero_grad()
         torch.maximum(quantile * miss, (quantile - 1) * miss).mean().backward()
         optimiser.step()
@@ -145,9 +151,9 @@ def main() -> None:
         for folder, micrograph in ((options.photos, False), (options.micrographs, True))
     ]
     taught = [[truths for index, truths in enumerate(album) if index % 6] for album in albums]
-    network = fit(*exercises(rng, taught, 14000), steps=8000, quantile=QUANTILE)
+    network = fit(*exercises(rng, taught, 14000), steps=8000)
     arrays = {name: values.numpy() for name, values in network.state_dict().items()}
-    save_model(options.output, "blur", {"quantile": QUANTILE}, arrays)
+    save_model(options.output, "blur", {"quantiles": QUANTILES}, arrays)
     report(network, *exercises(rng, [album[::6] for album in albums], 2000))
 
 
