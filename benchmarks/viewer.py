@@ -61,9 +61,7 @@ def preview(viewer: Any, widget: Any) -> None:
         viewer.scene.camera.center = (300 + 70 * step, 300 + 50 * step)
         times.append(wait(lambda: widget.preview.settled)[0])
         assert viewer.layers[-1].data.shape == (2 * PREVIEWED,) * 2, widget.status.text()
-        rest(0.1)
-    widget.preview.switch.setChecked(False)
-    rest(0.3)
+        rest(0.3)
     warm = times[1:]
     print(
         f"gcrf, 512 x 512 preview: median {statistics.median(warm):.3f} s, worst {max(warm):.3f} s"
@@ -89,7 +87,7 @@ def whole_run(viewer: Any, widget: Any) -> None:
     seconds, solving = wait(lambda: not widget.runner.busy)
     adding = wait(lambda: widget.idle)[1]
     drawing = rest(1)
-    shape = " x ".join(map(str, viewer.layers[-1].data.shape))
+    shape = " x ".join(map(str, viewer.layers.selection.active.data.shape))
     print(f"tikhonov, a run to {shape} in {seconds:.1f} s: longest stall {1000 * solving:.0f} ms")
     print(f"adding and drawing the result: longest stall {1000 * max(adding, drawing):.0f} ms")
     QTimer.singleShot(0, lambda: viewer.add_image(np.zeros((8, 8), np.float32)))
@@ -110,6 +108,7 @@ def main() -> None:
     wait(lambda: widget.preview.settled)
     print(f"{side} x {side} at x2, {srr_core.default_workers()} threads")
     preview(viewer, widget)
+    widget.preview.switch.setChecked(False)
     viewer.reset_view()
     rest(0.5)
     cancelled_run(widget, 6)

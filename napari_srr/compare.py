@@ -14,7 +14,7 @@ from napari_srr import controls
 from napari_srr.display import displayable
 from napari_srr.forms import Form
 from napari_srr.geometry import Region, field_of_view, placement
-from napari_srr.layers import image_like
+from napari_srr.layers import image_like, remove
 from napari_srr.panel import Panel
 from napari_srr.picks import InputChooser
 from napari_srr.planner import Input
@@ -103,10 +103,7 @@ class Compare(Panel):
 
     def leave(self) -> None:
         """Remove the comparison, and bring back the layers and the view as they were."""
-        layers = self.viewer.layers
-        for layer in self.layers:
-            if layer in layers:
-                layers.remove(layer)
+        remove(self.viewer, self.layers)
         for layer in self._hidden:
             layer.visible = True
         if self._view:

@@ -108,6 +108,14 @@ def _shows_through(layer: Any) -> bool:
     return bool(mixing or layer.opacity < 1 or (layer.rgb and layer.data.shape[-1] == 4))
 
 
+def remove(viewer: Any, layers: list[Any]) -> None:
+    """Remove those of `layers` that are still there, at the cost of one."""
+    if present := [layer for layer in layers if layer in viewer.layers]:
+        with viewer.layers.batched_update():
+            for layer in present:
+                viewer.layers.remove(layer)
+
+
 def is_result(layer: Any) -> bool:
     """Return whether `add_part` made this layer."""
     return layer in _origins

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, QTimer
 from qtpy.QtWidgets import QCheckBox
 
 from napari_srr import controls
 from napari_srr.display import displayable
 from napari_srr.geometry import Region, field_of_view
-from napari_srr.layers import fine_placement, image_like, style_of
+from napari_srr.layers import fine_placement, image_like, remove, style_of
 from napari_srr.panel import Panel
 from napari_srr.picks import InputChooser
 from napari_srr.planner import Input, Planner, estimates_of
@@ -25,6 +26,7 @@ from srr_core import Array, Job, Recipe, Result, SrrError, Step
 MOST_PIXELS = 1024**2
 """Of the output. Past this, only the middle of the view is previewed."""
 _SETTLING = 30  # milliseconds without a change, after which work starts
+_QUIET = 0.25  # seconds
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,6 @@ class _Request:
 class Preview(QObject):
     """Always shows the estimates and, while `switch` is on, the field of view solved."""
 
-    shown = Signal()
-
     def __init__(
         self, panel: Panel, chooser: InputChooser, form: RecipeForm, planner: Planner
     ) -> None:
@@ -64,7 +64,7 @@ class Preview(QObject):
         self.layers: dict[Any, Any] = {}
         """Each input's preview."""
         self._request: _Request | None = None
-        self._error = ""
+        self._error, self._last_start = "", 0.0
         self.runner = Runner(self)
         self.runner.reported.connect(self._hear)
         self.runner.failed.connect(self._fail)
@@ -72,6 +72,7 @@ class Preview(QObject):
         scene = panel.scene
         for signal in (form.changed, chooser.changed, self.switch.toggled):
             signal.connect(self._on_changed)
+        chooser.changed.connect(self._drop)
         scene.moved.connect(self._on_moved)
         scene.edited.connect(self._on_edited)
         scene.removed.connect(self._on_removed)
@@ -84,22 +85,29 @@ class Preview(QObject):
         return not (self._timer.isActive() or self.runner.busy)
 
     def stop(self) -> None:
-        """Switch off, and start nothing more."""
+        """Remove the preview, and start nothing more."""
         self.switch.setChecked(False)
         self._timer.stop()
+        self._drop()
 
     def _on_changed(self) -> None:
         self.runner.cancel()
         self._request = None
-        wanted = self._chooser.layers if self.switch.isChecked() else []
-        self._drop([source for source in self.layers if source not in wanted])
-        self._timer.start()
+        if not self.switch.isChecked():
+            self._hide()
+        self._schedule()
+
+    def _schedule(self) -> None:
+        """Start at once after a quiet spell, and else when the changes pause."""
+        self._timer.start(_SETTLING if time.monotonic() - self._last_start < _QUIET else 0)
 
     def _on_moved(self) -> None:
         if self.switch.isChecked():
-            self._timer.start()
+            self._schedule()
 
     def _on_edited(self, layer: Any) -> None:
+        if layer in self.layers and self.layers[layer].ndim != layer.ndim:
+            self._drop()
         if layer in self._chooser.layers:
             self._on_changed()
 
@@ -109,10 +117,15 @@ class Preview(QObject):
             self.layers = {k: shown for k, shown in self.layers.items() if shown is not layer}
             self.switch.setChecked(False)
 
-    def _drop(self, sources: list[Any]) -> None:
+    def _hide(self) -> None:
+        # To remove a layer, napari collects all garbage, which stalls the window.
+        for shown in self.layers.values():
+            shown.visible = False
+
+    def _drop(self) -> None:
         # Later, as napari may be in the middle of removing layers by their index.
-        for source in sources:
-            QTimer.singleShot(0, partial(_remove, self._panel.viewer, self.layers.pop(source)))
+        QTimer.singleShot(0, partial(remove, self._panel.viewer, list(self.layers.values())))
+        self.layers = {}
 
     def _start(self) -> None:
         layers, viewer = self._chooser.layers, self._panel.viewer
@@ -132,7 +145,7 @@ class Preview(QObject):
         request = _Request(recipe, [Input.of(layer) for layer in layers], regions)
         if self._request and self._request.answers(request):
             return
-        self._request = request
+        self._request, self._last_start = request, time.monotonic()
         self.state.say("updating…" if regions else "", "hint")
         self.runner.start(partial(_solve, self._planner, request), partial(self._show, request))
 
@@ -152,7 +165,7 @@ class Preview(QObject):
     def _fail(self, error: Exception) -> None:
         self.runner.cancel()
         self._request = None
-        self._drop(list(self.layers))  # It would pass for the result of the present settings.
+        self._hide()  # It would pass for the result of the present settings.
         self.state.say("")
         self.estimates.say("")
         self._panel.fail(error, scroll=False)
@@ -163,15 +176,9 @@ class Preview(QObject):
             request.sources, request.regions, pieces, strict=False
         ):
             layer, where = source.layer, fine_placement(source.layer, result, region)
-            shown = self.layers.get(layer)
-            if shown is not None and shown.data.ndim == image.ndim:
-                shown.data = image
-                for name, value in where.items():
-                    old = shown.affine.affine_matrix if name == "affine" else getattr(shown, name)
-                    if not np.array_equal(old, value):
-                        setattr(shown, name, value)
+            if layer in self.layers:
+                self._update(self.layers[layer], image, where)
                 continue
-            self._drop([layer] if shown is not None else [])
             # The first covers the inputs, and further channels blend with it as they do there.
             blending = layer.blending if source is not request.sources[0] else "translucent"
             self.layers[layer] = image_like(
@@ -184,17 +191,22 @@ class Preview(QObject):
         self.state.say("the middle only: zoom in" if cropped else "", "hint")
         if pieces:
             self._panel.notify(notice for result, _ in pieces for notice in result.notices)
-        self.shown.emit()
+
+    def _update(self, shown: Any, image: Array, where: dict[str, Any]) -> None:
+        shown.data, layers = image, self._panel.viewer.layers
+        for name, value in where.items():
+            old = shown.affine.affine_matrix if name == "affine" else getattr(shown, name)
+            if not np.array_equal(old, value):
+                setattr(shown, name, value)
+        if not shown.visible:
+            shown.visible = True
+            if shown is not layers[-1]:  # Results may have come to lie on top meanwhile.
+                layers.move(layers.index(shown), len(layers))
 
     def _restyle(self) -> None:
         for layer, shown in self.layers.items():
             for name, value in style_of(layer).items():
                 setattr(shown, name, value)
-
-
-def _remove(viewer: Any, layer: Any) -> None:
-    if layer in viewer.layers:
-        viewer.layers.remove(layer)
 
 
 def _solve(planner: Planner, request: _Request, report: Report) -> list[tuple[Result, Array]]:

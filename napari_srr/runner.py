@@ -20,7 +20,7 @@ Report: TypeAlias = Callable[[Any], None]
 """Passes news to the main thread. It raises once the work has been cancelled."""
 
 _T = TypeVar("_T")
-_POLL = 10  # milliseconds
+_POLL = 8  # milliseconds
 
 
 class Runner(QObject):

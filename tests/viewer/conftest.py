@@ -1,5 +1,6 @@
 """One real viewer for all these tests. On Linux without a display it gets an Xvfb of its own."""
 
+import gc
 import importlib.util
 import os
 import shutil
@@ -69,12 +70,17 @@ def viewer(window, qtbot):
     from qtpy.QtCore import QEvent
     from qtpy.QtWidgets import QApplication
 
+    # napari collects garbage whenever a layer goes. That is quick if it sees only this test's.
+    gc.freeze()
     yield window
     window.window.remove_dock_widget("all")
-    window.layers.clear()
+    with window.layers.batched_update():
+        window.layers.clear()
     window.dims.ndisplay = 2
     QApplication.processEvents()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
+    gc.unfreeze()
 
 
 @pytest.fixture

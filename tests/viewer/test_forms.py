@@ -166,3 +166,18 @@ def test_numbers_as_people_type_them(viewer):
     for steps, expected in [(-1, 6.4), (1, 8), (1, 10), (1, 10)]:
         editor.box.stepBy(steps)
         assert editor.get() == expected
+
+
+def test_a_face_shows_its_caveat_and_takes_corrected_landmarks(viewer, dock, run):
+    from skimage import data
+
+    viewer.add_image(srr_core.degrade(data.astronaut()[32:208, 136:312, 1], 4, noise=1, rng=0))
+    widget = dock(prior={"name": "face", "base": "tikhonov"})
+    widget.form.scale.set(4)
+    assert "no evidence" in widget.form.prior.editors[0].summary.text()
+    first, landmarks, *_ = run(widget)
+    assert "no evidence" in widget.notices.text() and "drag" in widget.status.text()
+    landmarks.data = landmarks.data + np.array([0, 1.5])
+    second, corrected, *_ = run(widget)
+    assert_allclose(corrected.data, landmarks.data, atol=0.01)
+    assert not np.array_equal(first.data, second.data)

@@ -89,7 +89,7 @@ def test_no_stale_preview_stays(viewer, dock, until, run, image):
     def count():
         until(lambda: widget.preview.settled)
         until(lambda: True)
-        return len(viewer.layers)
+        return sum(layer.visible for layer in viewer.layers)
 
     widget.preview.switch.setChecked(True)
     assert count() == 2
@@ -97,6 +97,11 @@ def test_no_stale_preview_stays(viewer, dock, until, run, image):
     assert count() == 1 and widget.status.tone == "error"
     widget.form.degradation.set("camera")
     assert count() == 2 and not widget.status.text()
+    (made,) = run(widget)
+    assert [layer for layer in viewer.layers if layer.visible] == [source, made]
+    viewer.layers.remove(made)
+    widget.preview.switch.setChecked(True)
+    assert count() == 2
     viewer.layers.pop()
     assert count() == 1 and not widget.preview.switch.isChecked()
     widget.preview.switch.setChecked(True)
