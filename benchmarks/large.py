@@ -21,7 +21,7 @@ SCALE, CHUNK = 2, 1024
 
 
 def make(folder, prior, *sides):
-    """Write the inputs, and compile the kernels."""
+    """Write the inputs, and the estimates that all runs share so that they do like work."""
     import numpy as np
     import zarr
     from scipy import ndimage
@@ -36,7 +36,8 @@ def make(folder, prior, *sides):
         array = zarr.create_array(folder / f"{side}.zarr", **options)
         for top in range(0, side, CHUNK):
             array[top : top + CHUNK] = np.tile(tile, -(-side // CHUNK))[: side - top, :side]
-    srr_core.super_resolve(tile[:256, :256], SCALE, prior=prior)
+    recipe = srr_core.super_resolve(tile, SCALE, prior=prior).recipe
+    srr_core.write_recipe(folder / "recipe.toml", recipe)
 
 
 def timed(call):
@@ -46,39 +47,40 @@ def timed(call):
     return {"wall": time.perf_counter() - start[0], "cpu": time.process_time() - start[1]}
 
 
-def run(folder, prior, side, **options):
+def run(folder, side, **options):
     """Do as `srr run` does, and remove the result."""
     import srr_core
 
     def call():
-        (outcome,) = srr_core.run_files(folder / f"{side}.zarr", out, SCALE, prior=prior, **options)
+        (outcome,) = srr_core.run_files(folder / f"{side}.zarr", out, recipe=recipe, **options)
         if outcome.error:
             raise outcome.error
 
-    out = folder / "out.ome.zarr"
+    out, recipe = folder / "out.ome.zarr", srr_core.read_recipe(folder / "recipe.toml")
     times = timed(call)
     shutil.rmtree(out)
     return times
 
 
-def streamed(folder, prior, side):
-    """Time one file, with estimates, reading and writing, but without the imports."""
-    run(folder, prior, 256)
-    return run(folder, prior, side)
+def streamed(folder, side):
+    """Time one file, with reading and writing, but without the imports."""
+    run(folder, 256)
+    return run(folder, side)
 
 
-def in_memory(folder, prior, side):
-    """Time an array that is already loaded, with its estimates, and write nothing."""
+def in_memory(folder, side):
+    """Time an array that is already loaded, and write nothing."""
     import zarr
 
     import srr_core
 
     image = zarr.open_array(folder / f"{side}.zarr")[...]
-    srr_core.super_resolve(image[:256, :256], SCALE, prior=prior)
-    return timed(lambda: srr_core.super_resolve(image, SCALE, prior=prior))
+    recipe = srr_core.read_recipe(folder / "recipe.toml")
+    srr_core.super_resolve(image[:256, :256], recipe=recipe)
+    return timed(lambda: srr_core.super_resolve(image, recipe=recipe))
 
 
-def cluster(folder, prior, side):
+def cluster(folder, side):
     """Time two single-threaded worker processes on loopback, and then one of them."""
     from distributed import Client, LocalCluster
 
@@ -86,11 +88,11 @@ def cluster(folder, prior, side):
     ports = {"host": "127.0.0.1", "dashboard_address": None}
     ports["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options, **ports) as workers, Client(workers) as client:
-        run(folder, prior, 256, tile=64)
-        two = run(folder, prior, side)["wall"]
+        run(folder, 256, tile=64)
+        two = run(folder, side)["wall"]
         client.retire_workers(list(client.nthreads())[:1])
         assert len(client.nthreads()) == 1
-        return {"two": two, "one": run(folder, prior, side)["wall"]}
+        return {"two": two, "one": run(folder, side)["wall"]}
 
 
 def main():
@@ -103,13 +105,13 @@ def main():
     parser.add_argument("--part", nargs="+", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.part:
-        found = globals()[given.part[0]](given.folder, given.prior, *given.part[1:]) or {}
+        found = globals()[given.part[0]](given.folder, *given.part[1:]) or {}
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         print(json.dumps(found | {"peak": peak * (1 if sys.platform == "darwin" else 1024)}))
         return
 
     def measure(*part):
-        options = ["--prior", given.prior, "--folder", folder, "--part", *map(str, part)]
+        options = ["--folder", folder, "--part", *map(str, part)]
         output = subprocess.check_output([sys.executable, __file__, *options])
         return json.loads(output.splitlines()[-1])
 
@@ -125,7 +127,7 @@ def main():
 
     with tempfile.TemporaryDirectory(dir=given.folder) as folder:
         print(f"prior {given.prior}, scale {SCALE}; MP are megapixels of the result")
-        measure("make", *given.sides, given.cluster_side or 256)
+        measure("make", given.prior, *given.sides, given.cluster_side or 256)
         memory = show("in_memory", given.sides[0])
         small, large = (show("streamed", side) for side in given.sides)
         print(f"peak: {large['peak'] / 1e9:.2f} GB (aim: under 1.5)")

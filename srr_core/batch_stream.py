@@ -106,7 +106,10 @@ def stream(
         outputs = {p: _output(p, paths[p], stage, image, made, layout, labels) for p in parts}
     bits = None if labels or named_zarr(item.output) else made.packed_bits(dtype)
     sink = Sink(
-        stage.done, {p: output.pyramid for p, output in outputs.items()}, bits and 2**bits - 1
+        stage.done,
+        layout,
+        {p: output.pyramid for p, output in outputs.items()},
+        bits and 2**bits - 1,
     )
     tasks: Any
     if labels:

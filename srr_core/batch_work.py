@@ -79,7 +79,7 @@ def solve(
     result = plan(_intensities(image), recipe=recipe, **facts, **effort).run(progress)
     made = image.resampled(result.image, result.scale)
     files = dict(_companions(item.output, image, made, result, settings))
-    made, lost = converted(made, np.dtype(np.float32) if dtype.kind == "b" else dtype)
+    made, lost = converted(made, np.dtype(np.float32) if dtype.kind == "b" else dtype, result.scale)
     files[item.output] = replace(made, recipe=result.recipe.to_toml())
     return files, result.recipe, [*image.notices, *result.notices, *lost]
 

@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from srr_core.chunks import Chunk
+from srr_core.chunks import Chunk, Layout
 from srr_core.errors import SrrError
 from srr_core.io.pyramid import Pyramid
-from srr_core.io.writing import cast, unfinished
+from srr_core.io.writing import stored_as, unfinished
 from srr_core.planes import Index
 
 _FORMAT = 1
@@ -70,6 +70,7 @@ class Sink:
     """Where the tasks of a run write. No two chunks share a file."""
 
     done: Path
+    layout: Layout
     pyramids: Mapping[str, Pyramid]
     """By the name of the `Chunk`'s field that each holds."""
     top: float | None
@@ -89,7 +90,8 @@ def write_chunk(sink: Sink, place: Index, solve: Callable[[], Chunk]) -> dict[st
             return note
     chunk = solve()
     dtype = sink.pyramids["image"].levels[0].dtype
-    pixels, clipped = cast(chunk.image, dtype, sink.top)
+    where = sink.layout.fine(place), sink.layout.grid.scale, bool(sink.layout.samples)
+    pixels, clipped = stored_as(chunk.image, dtype, sink.top, where)
     parts = vars(chunk) | {"image": pixels}
     note = {
         "tally": chunk.tally,

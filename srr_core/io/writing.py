@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -122,10 +122,16 @@ def replacing(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
         raise SrrError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def converted(image: ImageFile, dtype: np.dtype[Any]) -> tuple[ImageFile, list[str]]:
-    """Return `image` in the type that it is to be written in, and notices of what that loses."""
+def converted(
+    image: ImageFile, dtype: np.dtype[Any], scale: Sequence[float] | None = None
+) -> tuple[ImageFile, list[str]]:
+    """Return `image` in the type that it is to be written in, and notices of what that loses.
+
+    With the `scale` of a result, its pixels are first saturated in place.
+    """
     bits = image.packed_bits(dtype)
-    pixels, clipped = cast(image.pixels, dtype, bits and 2**bits - 1)
+    place = scale and ([range(side) for side in image.plane_shape], scale, image.color)
+    pixels, clipped = stored_as(image.pixels, dtype, bits and 2**bits - 1, place)
     gaps = dtype.kind != "f" and bool(np.isnan(image.pixels.min()))
     return replace(image, pixels=pixels), losses(dtype, clipped, gaps)
 
@@ -138,6 +144,19 @@ def losses(dtype: np.dtype[Any], clipped: float, gaps: bool) -> list[str]:
     if dtype.kind != "f" and gaps:
         notices.append("Pixels with no data were written as 0; --dtype float32 keeps them NaN.")
     return notices
+
+
+def stored_as(
+    values: Array, dtype: np.dtype[Any], top: float | None, place: Any
+) -> tuple[Array, float]:
+    """Do as `cast`, but keep the light if `place` gives the last arguments of `saturate`."""
+    pixels, clipped = cast(values, dtype, top)
+    if clipped and place:
+        from srr_core.io.clipping import saturate
+
+        saturate(values, dtype, top, *place)
+        pixels = cast(values, dtype, top)[0]
+    return pixels, clipped
 
 
 def cast(values: Array, dtype: np.dtype[Any], top: float | None = None) -> tuple[Array, float]:

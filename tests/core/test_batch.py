@@ -243,7 +243,11 @@ def test_overshoot_saturates_and_is_reported(tmp_path, dtype):
     result = read_image(tmp_path / "b.png").pixels
     unclipped = srr_core.super_resolve(edge, 2, **options).image
     assert unclipped.min() < -1 and unclipped.max() > top + 1
-    np.testing.assert_array_equal(result, unclipped.round().clip(0, top))
+    light, kept = (x.reshape(24, 2, 24, 2).mean((1, 3)) for x in (unclipped, result))
+    np.testing.assert_allclose(kept, light.clip(0, top), atol=0.51)
+    inside = ((unclipped >= 0) & (unclipped <= top)).reshape(24, 2, 24, 2).all((1, 3))
+    untouched = inside.repeat(2, 0).repeat(2, 1)
+    np.testing.assert_array_equal(result[untouched], unclipped.round()[untouched])
     assert any("clipped" in notice for notice in outcome.notices)
 
 

@@ -29,8 +29,8 @@ def small_is_large(monkeypatch, tmp_path):
 @pytest.fixture
 def solved(monkeypatch):
     """Holds an entry for each chunk that was solved."""
-    seen, cast = [], stream.cast
-    monkeypatch.setattr(stream, "cast", lambda *given: seen.append(1) or cast(*given))
+    seen, cast = [], stream.stored_as
+    monkeypatch.setattr(stream, "stored_as", lambda *given: seen.append(1) or cast(*given))
     return seen
 
 
@@ -231,6 +231,17 @@ def test_a_tiff_too_large_for_memory_streams_into_a_tiled_one(kind):
     assert not [name for name in listed() if "partial" in name]
 
 
+@pytest.mark.parametrize("scale", [2, 2.5])
+def test_chunks_saturate_as_a_whole_image_does(scale):
+    picture = np.kron(np.random.default_rng(0).integers(0, 2, (8, 9, 3)), np.full((5, 5, 1), 254))
+    srr_core.write_image("in.png", srr_core.ImageFile(picture.astype("u1"), "YXS"))
+    whole, chunked = (written("in.png", name, scale, noise=2.0) for name in ("a.png", "b.zarr"))
+    assert any("clipped" in notice for notice in chunked.notices)
+    assert chunked.notices == whole.notices
+    result = np.moveaxis(read_image("b.zarr").pixels, 0, -1)
+    np.testing.assert_allclose(result, 1.0 * read_image("a.png").pixels, atol=1)
+
+
 def test_labels_are_copied():
     labels = np.kron((np.arange(12, dtype="u2") * 5 % 12).reshape(3, 4), np.ones((13, 11), "u2"))
     ome_zarr("in.zarr", labels[None])
@@ -243,7 +254,7 @@ def test_labels_are_copied():
 
 def interrupted(solved, output="out.zarr", after=3, **options):
     """Run until some chunks are done, and stop as abruptly as a killed process does."""
-    cast = stream.cast
+    cast = stream.stored_as
 
     def dying(*given):
         if len(solved) >= after:
@@ -251,7 +262,7 @@ def interrupted(solved, output="out.zarr", after=3, **options):
         return cast(*given)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stream, "cast", dying)
+        patch.setattr(stream, "stored_as", dying)
         written("in.zarr", output, 2, **options)
     solved.clear()
 
