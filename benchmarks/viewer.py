@@ -33,7 +33,8 @@ def wait(condition: Callable[[], object]) -> tuple[float, float]:
         if condition():
             loop.quit()
 
-    timer = QTimer(interval=2, timerType=Qt.TimerType.PreciseTimer, timeout=tick)
+    timer = QTimer(interval=2, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(tick)
     timer.start()
     loop.exec()
     timer.stop()

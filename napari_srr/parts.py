@@ -12,7 +12,7 @@ from napari_srr import lazy
 from napari_srr.display import displayable, measures, pyramid
 from napari_srr.geometry import Region
 from napari_srr.planner import Input
-from napari_srr.runner import Report, follow
+from napari_srr.runner import Report
 from srr_core import Array, Job, Result
 
 
@@ -53,7 +53,11 @@ def solve(source: Input, job: Job, region: Region | None, residual: bool, report
         ]
         arrays = []
     else:
-        result = follow(job.steps(region.index if region else None), report)
+        result = (
+            job.region(region.index, region.rows, region.cols, report)
+            if region
+            else job.run(report)
+        )
         parts, arrays = [], list(_arrays(source, result, residual))
     arrays += [(name, e.kind, e.data) for name, e in result.extras.items() if e.kind != "table"]
     lead = (None,) * len(region.index) if region else ()

@@ -19,7 +19,7 @@ from napari_srr.panel import Panel
 from napari_srr.picks import InputChooser
 from napari_srr.planner import Input, Planner, estimates_of
 from napari_srr.recipe_form import RecipeForm
-from napari_srr.runner import Report, Runner, follow
+from napari_srr.runner import Report, Runner
 from napari_srr.scene import TRANSIENT
 from srr_core import Array, Job, Recipe, Result, SrrError, Step
 
@@ -215,6 +215,6 @@ def _solve(planner: Planner, request: _Request, report: Report) -> list[tuple[Re
     pieces = []
     for source, region in zip(request.sources, request.regions, strict=False):
         job = planner.job(source, request.recipe, region.index)
-        result = follow(job.steps(region.index, region.rows, region.cols), report)
+        result = job.region(region.index, region.rows, region.cols, report)
         pieces.append((result, displayable(result.image, source)[(None,) * len(region.index)]))
     return pieces

@@ -5,9 +5,8 @@ from __future__ import annotations
 import logging
 import queue
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import closing
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -125,18 +124,6 @@ class _Task:
     def _report(self, item: Any) -> None:
         self._check()
         self.news.put(("report", item))
-
-
-def follow(steps: Generator[Any, None, _T], report: Report) -> _T:
-    """Report each of a generator's steps, and return its result."""
-    with closing(steps):
-        while True:
-            try:
-                step = next(steps)
-            except StopIteration as end:
-                result: _T = end.value
-                return result
-            report(step)
 
 
 def sentence(error: BaseException) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from napari_srr.forms import ComponentForm, Form, Many
 from napari_srr.panel import Panel
 from napari_srr.picks import Pick
 from napari_srr.plot import COLOURS, Plot
-from napari_srr.runner import follow
+from napari_srr.runner import Report
 from napari_srr.scene import Scene
 from srr_core import (
     Example,
@@ -135,8 +136,14 @@ class Train(Panel):
         images = (item for s in sources for item in (s if isinstance(s, Iterator) else [s]))
         self._losses = []
         self.figures.say("")
+
+        def work(report: Report) -> None:
+            with closing(train(prior, images, output, **options)) as steps:
+                for step in steps:
+                    report(step)
+
         self.runner.start(
-            lambda report: follow(train(prior, images, output, **options), report),
+            work,
             lambda _: self.status.say(
                 f"Wrote {output}. Give it as the prior's model in Super-resolve."
             ),
