@@ -105,16 +105,28 @@ def search(truths, photos):
             print(f"{path.name}: {first.name}, {votes} to {second} matches, {seconds:.2f} s")
 
 
-def faces(folder, count=6):
+def portrait(landmarks, side):
+    """Return a square of `side` pixels around an annotated face, and the landmarks in it."""
+    points = read_landmarks(landmarks)
+    width = 1.1 * np.ptp(points, axis=0).max()
+    top, left = corner = (points.min(0) + points.max(0) - width) / 2
+    image = Image.fromarray(srr_core.read_grey(landmarks.with_suffix(".jpg")))
+    box = left, top, left + width, top + width
+    square = image.resize((side, side), Image.Resampling.LANCZOS, box)
+    return np.asarray(square), (points + 0.5 - corner) * side / width - 0.5
+
+
+def faces(folder, count=10, side=360):
     """Print the gain inside each face when it is cloned from the next person's."""
     from scipy.spatial import Delaunay
 
     files = sorted(folder.glob("*.tem"))
     step, gains = max(len(files) // count, 1), []
     for own, other in list(zip(files[::step], files[1::step], strict=False))[:count]:
-        (truth, observed), points = observe(own.with_suffix(".jpg")), read_landmarks(own)
-        face = Delaunay(points).find_simplex(np.moveaxis(np.indices(truth.shape), 0, -1)) >= 0
-        source = ImageSource((other.with_suffix(".jpg"),), (points + 0.5) / SCALE - 0.5, other)
+        (truth, here), (reference, there) = portrait(own, side), portrait(other, side)
+        observed = srr_core.degrade(truth, SCALE, rng=0, **CAMERA)
+        face = Delaunay(here).find_simplex(np.moveaxis(np.indices(truth.shape), 0, -1)) >= 0
+        source = ImageSource((reference,), (here + 0.5) / SCALE - 0.5, there)
         scores = [psnr(observed, truth, face, prior=Clone(form=f), reference=source) for f in FORMS]
         gains.append(np.subtract(scores, psnr(observed, truth, face)))
         print(own.stem, "from", other.stem, "learned, robust:", gains[-1].round(3), flush=True)

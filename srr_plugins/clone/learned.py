@@ -51,6 +51,7 @@ def learned_terms(
     )
     weights, shares = (out[0, :, top : top + height, left : left + width] for out in outputs)
     change = reference - settled
+    shares = shares * context.prepared.maps["kinship"]
     context.estimate = settled + shares.mean(0) * change
     # Two terms on one filter are one term that aims at their weighted mean.
     return [

@@ -61,7 +61,7 @@ class Clone(Refinement):
         """Return what the tiles need of a loan. Whatever its source believes, the data decide."""
         from srr_plugins.clone.evidence import grain
         from srr_plugins.gcrf.guide import describe_camera
-        from srr_plugins.sources.trust import checked
+        from srr_plugins.sources.trust import checked, kinship
 
         image, trust = checked(loan, observation)
         extras = {
@@ -75,7 +75,12 @@ class Clone(Refinement):
         fade = np.minimum(4 * trust, 1) if self.form == "learned" else trust**3
         camera = describe_camera(observation.degradation, observation.grid)
         return Prepared(
-            maps={"trust": fade, "agreement": trust, "reference": image},
+            maps={
+                "trust": fade,
+                "agreement": trust,
+                "reference": image,
+                "kinship": kinship(trust, observation.grid),
+            },
             values={"grain": grain(image, trust), "camera": camera},
             extras=extras,
             notices=loan.notices,

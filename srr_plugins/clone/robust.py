@@ -35,7 +35,7 @@ def robust_terms(context: Context, settled: Image, reference: Image) -> list[Ter
     state = context.state
     if context.round == 0:
         # The base's result lacks the detail, so from there all of it would look like an outlier.
-        share = _sharpness(reference, settled)
+        share = _sharpness(reference, settled) * context.prepared.maps["kinship"]
         context.estimate = settled + share * (reference - settled)
         state["targets"] = [f(context.estimate) for f, _ in _FILTERS]
         state["width"] = _WIDTH * local_contrast(context)

@@ -3,12 +3,14 @@
 import numpy as np
 from scipy import ndimage
 
-from srr_core import Array, DataTerm, Image, Loan, Observation, SrrError, as_image
+from srr_core import Array, DataTerm, Grid, Image, Loan, Observation, SrrError, as_image
 from srr_plugins.sources.warp import at_inputs, bounds, spread
 from srr_plugins.sources.windows import Window, smooth
 
 _UNEXPLAINED = 0.05, 0.65  # shares of a region's detail at which trust starts to fall, and ends
 _OUTLIER = 4, 9  # the same for one spot's misfit, as a multiple of what is usual around it
+_AKIN = 0.82, 0.92  # mean trust of a lookalike, and of the same scene
+_LOOKALIKE = 0.3  # of the detail
 _DOUBT = 4  # noise variances of detail at which a region's own evidence counts for half
 
 
@@ -45,6 +47,17 @@ def agreement(image: Image, data: DataTerm, present: Array) -> Image:
     # A dead pixel is bridged, but what lies in a wider hole cannot be checked.
     known = _falling(smooth(~measured, 1), 0.55, 0.8)
     return as_image(_falling(share, *_UNEXPLAINED) * spot * known)
+
+
+def kinship(trust: Image, grid: Grid) -> Image:
+    """Return how much of the trusted detail to take, which is less from a mere lookalike.
+
+    The same scene agrees outright or not at all. Another thing of its kind half agrees all over,
+    and where it happens to agree well, its fine detail is still its own.
+    """
+    coarse = at_inputs(trust, grid)
+    usual = Window(coarse, 16).mean(coarse)
+    return spread(np.interp(usual, _AKIN, (_LOOKALIKE, 1)), grid)
 
 
 def _falling(values: Array | float, full: float, none: float) -> Array:

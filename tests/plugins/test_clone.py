@@ -138,6 +138,15 @@ def test_the_best_of_several_references_serves_each_place(alone):
     assert result.notices == ["Reference 3 did not match."]
 
 
+def test_a_lookalike_lends_little_of_its_own_detail(alone):
+    other = data.gravel()[:192, :192].astype(float)
+    detail = other - ndimage.gaussian_filter(other, 4)
+    lookalike = ndimage.gaussian_filter(TRUTH, 4) + 0.7 * detail
+    result = run(OBSERVED, ImageSource((lookalike,), POINTS, 4 * POINTS + 1.5))
+    assert np.sum((result.image - alone) * detail) < 0.02 * np.sum(detail**2)
+    assert psnr(result.image, TRUTH) > psnr(alone, TRUTH) - 0.02
+
+
 @dataclass(frozen=True)
 class Boaster(DataSource):
     name = "boaster"
