@@ -86,8 +86,9 @@ class Appearance:
         inside = texture[self.depth > 0]
         deviation = (texture - inside.mean()) / max(inside.std(), 1e-12) - self.texture
         weighted = (deviation * emphasis(self.depth) ** 2).astype(np.float32)
-        return np.asarray(np.tensordot(weighted, self.basis, 2) / self._lengths)
+        return np.asarray(np.tensordot(weighted, self.basis, 2) / self.lengths)
 
     @cached_property
-    def _lengths(self) -> Array:
-        return np.maximum(np.tensordot(emphasis(self.depth) ** 2, self.basis**2, 2), 1e-12)
+    def lengths(self) -> Array:
+        """The squared length of each component, as projections weigh its texels."""
+        return np.tensordot(emphasis(self.depth) ** 2, self.basis**2, 2).clip(1e-12)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import ndimage
 
 from srr_core import Array, Extra, Grid, Image
-from srr_plugins.face.appearance import MARGIN
 from srr_plugins.face.mesh import lattice, sample
 from srr_plugins.face.model import Model
 from srr_plugins.face.shapes import as_pairs
@@ -37,14 +36,6 @@ class Canvas:
         coordinates = as_pairs(places[better]).T
         self.image[window][better] = ndimage.map_coordinates(cells, coordinates, mode="nearest")
         self.trust[window][better] = trust[better]
-
-
-def coverage(fit: Posterior) -> Array:
-    """Return 1 on the object's cells, fading to 0 around it and where nothing was measured."""
-    sight, view = fit.sight, fit.sight.view
-    rise = np.interp(sample(sight.model.depth, sight.places), [-0.6 * MARGIN, 0.1 * MARGIN], [0, 1])
-    measured = sample(np.isfinite(view.variance), view.cells_in_pixels())
-    return np.asarray(rise * rise * (3 - 2 * rise) * sight.covered * measured**2)
 
 
 def findings(model: Model, fits: list[Posterior]) -> dict[str, Extra]:

@@ -128,7 +128,7 @@ def learn_update(
         grams.append(rows.T @ rows)
         moments.append(rows.T @ (wanted[part] * weights[part]))
     gram = sum(grams) + _RIDGE * len(flat) * np.eye(features.shape[1], dtype=np.float32)
-    moment, changes = sum(moments), np.empty_like(wanted)
+    moment, changes = np.sum(moments, 0), np.empty_like(wanted)
     for part, own_gram, own_moment in zip(parts, grams, moments, strict=True):
         changes[part] = features[part] @ _solve(gram - own_gram, moment - own_moment)
     return _solve(gram, moment), frame.moved(flat, changes).reshape(points.shape)

@@ -11,7 +11,7 @@ from srr_plugins.face.shapes import extent
 from srr_plugins.face.view import View
 
 # Each field is a sum of Gaussian covariances: their widths in texels, and their amplitudes.
-_FINE = np.array([0.7, 1.4, 2.8, 5.6]), np.array([0.25, 0.35, 0.5, 0.7])
+_FINE = np.array([0.7, 1.4, 2.8, 5.6]), np.array([0.3, 0.43, 0.6, 0.85])
 _BROAD = np.array([11.0, 22, 44]), np.array([0.2, 0.4, 0.8])
 
 

@@ -21,7 +21,6 @@ _FEW_WINDOWS = 10  # past these, a window that no other confirms is not worth a 
 _MOST_SCATTER, _SCATTER_COST = 0.05, 120
 _BAR = 6.5  # for the support, plus the detector's votes or a user's box, less the scatter
 _BOX_CREDIT, _LANDMARK_CREDIT = 1.5, 3.5
-_FINEST = 44  # the extent in pixels up to which the texture is estimated without binning
 
 
 class Finder:
@@ -50,7 +49,7 @@ class Finder:
             with suppress(LostError):
                 view = self._plane.view(shape, MOST_PIXELS)
                 if support(self._model.appearance, view, shape) + _LANDMARK_CREDIT > _BAR:
-                    self.found.append(self._finished(shape, 0))
+                    self.found.append(refine(self._model.appearance, view, shape, 0))
         return len(shapes)
 
     def in_boxes(self, boxes: Array | Path) -> int:
@@ -99,13 +98,7 @@ class Finder:
             if self._taken(points) or support(model.appearance, coarse.view, points) < bar:
                 return
             anchor = coarse.shape_evidence.precision
-            fit = refine(model.appearance, coarse.view, points, self._steps, anchor)
-            if coarse.view.pitch != self._plane.grid.scale:
-                fit = self._finished(fit.sight.points, min(self._steps, 1))
-            self.found.append(fit)
-
-    def _finished(self, points: Array, steps: int) -> Posterior:
-        return refine(self._model.appearance, self._plane.view(points, _FINEST), points, steps)
+            self.found.append(refine(model.appearance, coarse.view, points, self._steps, anchor))
 
     def _taken(self, points: Array) -> bool:
         """Return whether an object that was already found lies here."""

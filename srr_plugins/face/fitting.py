@@ -19,8 +19,8 @@ from srr_plugins.face.view import Plane, View
 
 _RESTARTS = 12
 _FEWEST_PIXELS = 40
-_TEMPER = 0.75  # the pixels' errors are less Gaussian than the posterior takes them to be
-_ANCHOR = 0.3  # the weight of the coarse fit, which saw the same pixels
+_TEMPER = 0.6  # the pixels' errors are less Gaussian than the posterior takes them to be
+_ANCHOR = 0.6  # the weight of the coarse fit, which saw the same pixels
 _POSE_STEP = 5  # texels: the standard deviation that damps each step of the pose
 
 

@@ -27,8 +27,8 @@ from srr_plugins.face.sight import Sight
 from srr_plugins.face.subspaces import Reconstruction, Subspaces, coarse_texture
 from srr_plugins.face.view import View
 
-_MODES, _COMPONENTS, _COARSE_COMPONENTS, _JOINT_COMPONENTS = 80, 110, 60, 20
-_SHARE = 0.55  # the most components for each example: with all of them, a basis is its examples
+_MODES, _COMPONENTS, _COARSE_COMPONENTS, _JOINT_COMPONENTS = 100, 126, 60, 20
+_SHARE = 0.66  # the most components for each example: with all of them, a basis is its examples
 
 
 def learn_appearance(

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from srr_core import (
     IDENTITY,
     Context,
@@ -23,8 +25,9 @@ from srr_plugins.face.search import Search
 from srr_plugins.face.threads import single_threaded
 from srr_plugins.priors.refinement import Refinement
 
-_SHARE = 0.65  # of the synthesis: its errors and the base's differ, so a mean beats both
-_FIRMNESS = 20  # times the data's weight: both parts of the target have already met the data
+# The target's weight, in units of the data's, by the object's contrast over the noise. Both parts
+# of the target have met the data, so it is firm unless the pixels are more exact than the model.
+_CONTRASTS, _FIRMNESS = (10, 30, 100), (20, 2, 0.03)
 
 
 @dataclass(frozen=True)
@@ -33,33 +36,51 @@ class Face(Search, Refinement):
 
     name = "face"
 
+    @single_threaded()
     def borrow(self, observation: Observation) -> Prepared:
         """Fit the model, and synthesise each object under the light that it was seen in."""
-        from srr_plugins.face.canvas import Canvas, coverage
+        from srr_plugins.face.canvas import Canvas
+        from srr_plugins.face.synthesis import synthesise, worth
+        from srr_plugins.face.view import Plane
 
         fits, extras, notices = self.search(observation)
-        if not fits:
-            return Prepared(notices=notices)
+        plane = Plane(observation)
+        useful = [fit for fit in fits if worth(fit, plane)]
+        if len(useful) < len(fits):
+            notices.append(
+                f"The image shows {len(fits) - len(useful)} of {len(fits)} in more detail than the "
+                "model holds, so there the model was not used."
+            )
+        if not useful:
+            return Prepared(extras=extras, notices=notices)
         canvas = Canvas(observation.grid)
-        for fit in fits:
-            canvas.paint(fit.sight.view, fit.render(), coverage(fit))
+        for fit in useful:
+            canvas.paint(*synthesise(fit, plane))
         extras |= {
             "synthesis": Extra("intensity", canvas.image),
             "trust": Extra("map", canvas.trust),
         }
-        maps = {"synthesis": canvas.image, "trust": canvas.trust}
-        return Prepared(maps=maps, extras=extras, notices=notices)
+        # The target itself holds the share, so the base's terms are needed only at the rim.
+        fade = np.minimum(4 * canvas.trust, 1)
+        maps = {"synthesis": canvas.image, "share": canvas.trust, "trust": fade}
+        firmness = np.exp(
+            np.interp(max(fit.contrast for fit in useful), _CONTRASTS, np.log(_FIRMNESS))
+        )
+        return Prepared(
+            maps=maps, values={"firmness": float(firmness)}, extras=extras, notices=notices
+        )
 
     def own_schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
-        """Return one round, whose firm target keeps it local."""
-        return Schedule(1, reach=2 * max(observation.grid.scale))
+        """Return one round."""
+        return Schedule(1, reach=8 + 2 * max(observation.grid.scale))
 
     def refine(self, context: Context, settled: Image) -> Sequence[Term]:
         """Aim between the base's result and the synthesis."""
         maps = context.prepared.maps
-        target = settled + _SHARE * maps["trust"] * (maps["synthesis"] - settled)
-        context.estimate = target = as_image(target)
-        return [Term(IDENTITY, _FIRMNESS / context.grid.area / context.noise**2, target)]
+        target = as_image(settled + maps["share"] * (maps["synthesis"] - settled))
+        context.estimate = target
+        weight = context.prepared.values["firmness"] / context.grid.area / context.noise**2
+        return [Term(IDENTITY, weight, target)]
 
     def train(self, lesson: Lesson) -> Iterator[TrainingStep]:
         """Learn a model from images with landmarks. It serves every scale, camera and noise."""

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from srr_core import Component, Extra, FinePoints, Observation, Points, SrrError, parameter
-from srr_plugins.face.threads import single_threaded
 from srr_plugins.modelfile import locate
 
 if TYPE_CHECKING:
     from srr_plugins.face.texture import Posterior
 
 CAVEAT = "The face is an estimate from a model of other people, and no evidence of who someone is."
+_LARGEST_PORTRAIT = 256
 _MOST_INPUT, _MOST_OUTPUT = 1 << 26, 1 << 28
 
 
@@ -39,7 +39,6 @@ class Search(Component):
         4, doc="Steps that refine the landmarks against the observed pixels.", least=0, most=30
     )
 
-    @single_threaded()
     def search(
         self, observation: Observation
     ) -> tuple[list[Posterior], dict[str, Extra], list[str]]:
@@ -65,7 +64,8 @@ class Search(Component):
             place = ""
             if self.faces:
                 finder.in_windows()
-            if not finder.found:
+            # The detector can miss a small, noisy or tightly cropped portrait.
+            if not self.faces or (not finder.found and min(grid.shape) <= _LARGEST_PORTRAIT):
                 finder.in_image()
 
         fits, noun = finder.found, "face" if self.faces else "object"

@@ -109,7 +109,7 @@ def shape_modes(shapes: Array, mean: Array, count: int) -> tuple[Array, Array]:
     """
     size, deviations = extent(mean), as_real(shapes - mean)
     covariance = deviations.T @ deviations / len(shapes)
-    covariance *= 0.6 + 0.4 * np.tile(nearness(mean, mean, 0.25 * size), (2, 2))
+    covariance *= 0.5 + 0.5 * np.tile(nearness(mean, mean, 0.25 * size), (2, 2))
     covariance += np.kron(np.eye(2), (0.012 * size) ** 2 * nearness(mean, mean, 0.5 * size))
     covariance += np.kron(np.eye(2), (0.002 * size) ** 2 * nearness(mean, mean, 0.08 * size))
     rigid = np.linalg.qr(as_real(np.array([mean, 1j * mean, 1 + 0 * mean, 1j + 0 * mean])).T)[0]

@@ -37,23 +37,38 @@ class Regression:
         The lower triangle of their covariance without noise, for a contrast of 1. It is used up.
     contrast
         The amplitude of everything but the noise.
-    patterns
-        Columns whose multiples are free.
+    pattern
+        What each pixel would measure of the pattern, if there is one.
+    gain
+        The pattern's multiple, in units of the contrast. Left open, it is estimated.
     """
 
-    def __init__(self, sight: Sight, covariance: Array, contrast: float, *patterns: Array) -> None:
+    def __init__(
+        self,
+        sight: Sight,
+        covariance: Array,
+        contrast: float,
+        pattern: Array | None = None,
+        gain: float | None = None,
+    ) -> None:
         self.sight, self.contrast = sight, contrast
         values, variance = sight.view.values[sight.used], sight.view.variance[sight.used]
         self._noise = (variance / contrast**2 + _FLOOR**2).astype(np.float32)
         covariance[np.diag_indices(len(values))] += self._noise
         self._factor = linalg.cholesky(covariance.T, overwrite_a=True, check_finite=False)
-        self._free, spans = np.linalg.qr(self.whiten(np.c_[np.ones(len(values)), *patterns]))
-        whitened = self.whiten((values - values.mean()) / contrast)
+        target, free = (values - values.mean()) / contrast, np.ones((len(values), 1))
+        if pattern is not None:
+            target, free = (
+                (target, np.c_[free, pattern]) if gain is None else (target - gain * pattern, free)
+            )
+        self._free, spans = np.linalg.qr(self.whiten(free))
+        whitened = self.whiten(target)
         scores = self._free.T @ whitened
-        offset, *self.gains = np.linalg.lstsq(spans, scores)[0]
-        self.significance = float(scores[-1] * np.sign(spans[-1, -1]))
-        """The last pattern's multiple, in its standard errors."""
+        offset, *gains = np.linalg.lstsq(spans, scores)[0]
         self.level = float(values.mean() + contrast * offset)
+        self.gain = float(gains[0] if gains else gain or 0)
+        self.significance = float(scores[-1] * np.sign(spans[-1, -1]))
+        """An estimated gain, in its standard errors."""
         self.misfit = self.unexplained(whitened)
         self.pulls = linalg.solve_triangular(self._factor, self.misfit, check_finite=False)
         """The inverse covariance times the residual."""
@@ -64,7 +79,7 @@ class Regression:
         return np.asarray(linalg.solve_triangular(self._factor, columns, "T", check_finite=False))
 
     def unexplained(self, whitened: Array) -> Array:
-        """Take out of whitened columns what the level and the patterns can explain."""
+        """Take out of whitened columns what the level and the pattern can explain."""
         return np.asarray(whitened - self._free @ (self._free.T @ whitened))
 
     @cached_property
@@ -98,7 +113,9 @@ def featureless(sight: Sight, fields: Fields, contrast: float) -> Regression:
 class Posterior(Regression):
     """Explains the pixels by the model's texture."""
 
-    def __init__(self, sight: Sight, fields: Fields, contrast: float) -> None:
+    def __init__(
+        self, sight: Sight, fields: Fields, contrast: float, gain: float | None = None
+    ) -> None:
         model, self.fields = sight.model, fields
         self._spreads = np.r_[np.ones(model.basis.shape[2]), _GAIN, _GROUND].astype(np.float32)
         seen = sight.observe(model.layers)
@@ -106,7 +123,7 @@ class Posterior(Regression):
         covariance = _correlation(sight, sight.centres)
         covariance *= self._seen @ self._seen.T
         fields.add_covariance(covariance, sight.rows, sight.cols, self._rough)
-        super().__init__(sight, covariance, contrast, seen[:, -2])
+        super().__init__(sight, covariance, contrast, seen[:, -2], gain)
 
     @cached_property
     def texture(self) -> Array:
@@ -115,7 +132,7 @@ class Posterior(Regression):
         nodes = _NODE * lattice(tuple((side - 1) // _NODE + 2 for side in model.texture.shape))
         drift = _correlation(self.sight, nodes.ravel()) @ (self._seen * self.pulls[:, None])
         drift *= self._spreads
-        drift[:, -2] += self.gains[0]
+        drift[:, -2] += self.gain
         out = np.empty(model.texture.shape, np.float32)
         _combine(model.layers, drift.reshape(*nodes.shape, -1), out)
         return out
@@ -144,7 +161,7 @@ def relit_mean(fit: Posterior) -> Array:
     lit = Regression(
         sight, covariance, fit.contrast, sight.observe(model.texture[..., None].copy())[:, 0]
     )
-    image = lit.gains[0] * sample(model.texture, sight.places) + fit.fields.broad(
+    image = lit.gain * sample(model.texture, sight.places) + fit.fields.broad(
         sight.scatter(lit.pulls)
     )
     return np.asarray(lit.level + lit.contrast * image.astype(float))

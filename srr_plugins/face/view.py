@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -47,7 +47,15 @@ class View:
     def cells(self, points: Array) -> Array:
         """Return where points lie on the canvas."""
         down, across = self.footprint.shape
-        return self.pixels(points) * self.zoom + complex(down - 1, across - 1) / 2
+        return np.asarray(self.pixels(points) * self.zoom + complex(down - 1, across - 1) / 2)
+
+    def part(self, top: int, left: int, shape: Array) -> View:
+        """Return a rectangle of this view."""
+        window = np.s_[top : top + shape[0], left : left + shape[1]]
+        origin = self.origin + complex(top * self.pitch[0], left * self.pitch[1])
+        return replace(
+            self, values=self.values[window], variance=self.variance[window], origin=origin
+        )
 
     def cells_in_pixels(self) -> Array:
         """Return where each cell of the canvas lies among the pixels."""
@@ -83,11 +91,18 @@ class Plane:
         pairs = as_pairs(points)
         first = np.floor((pairs.min(0) - margin * size - offset) / scale).astype(int)
         last = np.ceil((pairs.max(0) + margin * size - offset) / scale).astype(int)
+        first, last = (np.clip(end, -bins, self.grid.shape + bins) for end in (first, last))
         counts = np.maximum((last - first) // bins + 1, 2)
         values, weight = self.read(*map(range, first, first + counts * bins))
         blocks = counts[0], bins[0], counts[1], bins[1]
-        with np.errstate(divide="ignore"):
-            variance = (1 / weight.astype(float)).reshape(blocks).mean((1, 3)) / bins.prod()
+        valid = weight > 0
+        count = valid.reshape(blocks).sum((1, 3))
+        total = (
+            np.reciprocal(weight, out=np.zeros_like(weight), where=valid)
+            .reshape(blocks)
+            .sum((1, 3))
+        )
+        variance = np.where(2 * count > bins.prod(), total / np.maximum(count, 1) ** 2, np.inf)
         values = filled(values.reshape(blocks).mean((1, 3)), np.isfinite(variance))
         origin, pitch = (first + (bins - 1) / 2) * scale + offset, bins * scale
         for zoom in range(min(max(round(_CELLS * pitch.max() / size), 2), 8), 0, -1):

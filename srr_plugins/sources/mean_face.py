@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from srr_core import DataSource, Loan, Observation
 from srr_plugins.face.search import Search
+from srr_plugins.face.threads import single_threaded
 
 
 @dataclass(frozen=True)
@@ -14,9 +15,11 @@ class MeanFace(Search, DataSource):
 
     name = "mean-face"
 
+    @single_threaded()
     def lend(self, observation: Observation) -> Loan:
         """Return the mean texture in each face's shape, under that face's light."""
-        from srr_plugins.face.canvas import Canvas, coverage
+        from srr_plugins.face.canvas import Canvas
+        from srr_plugins.face.synthesis import coverage
         from srr_plugins.face.texture import relit_mean
 
         fits, extras, notices = self.search(observation)
