@@ -15,6 +15,7 @@ from srr_core import Array, SrrError
 SUFFIXES = (".pts", ".tem", ".asf", ".tps", ".csv")
 _LARGEST_FILE = 64 << 20
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", re.ASCII)
+_GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 _Line: TypeAlias = tuple[int, str]
 """A line's number and its text."""
@@ -161,7 +162,7 @@ def _pts(lines: list[_Line]) -> Array:
 
 
 def _csv(lines: list[_Line]) -> Array:
-    start = next((i for i, (_, text) in enumerate(lines) if "axis-0" in text.lower()), None)
+    start = next((i for i, (_, text) in enumerate(lines) if re.search("(?i)axis.?0", text)), None)
     if start is None:
         raise _Fault("it has no column axis-0: save a Points layer from napari.")
     # Spreadsheets save the same table with other separators.
@@ -174,7 +175,7 @@ def _csv(lines: list[_Line]) -> Array:
         )
     except csv.Error as error:
         raise _Fault(f"{error}.") from None
-    names = [name.strip().lower() for name in header]
+    names = [re.sub(r"^axis.?(\d)$", r"axis-\1", name.strip().lower()) for name in header]
     axes = sorted(name for name in names if re.fullmatch(r"axis-\d", name))
     if len(axes) < 2 or len(set(axes)) < len(axes) or "shape-type" in names:
         raise _Fault("it needs the columns axis-0 and axis-1 of a Points layer, once each.")
@@ -184,6 +185,10 @@ def _csv(lines: list[_Line]) -> Array:
             raise _Fault(f"line {line[0]} has more cells than the header.")
         if any(cell.strip() for cell in row):
             cells = dict(zip(names, row, strict=False))
+            if not _NUMBER.fullmatch(cells.get("index", "0").strip()):
+                raise _Fault(f"line {line[0]} has no index, so it is no point: remove it.")
+            if separator == "," and any(_GROUPED.fullmatch(cells.get(axis, "")) for axis in axes):
+                raise _Fault(f"line {line[0]} has a comma that may mark thousands: remove it.")
             points.append(_point(line, [cells.get(axis, "") for axis in axes[-2:]]))
     if not points:
         raise _Fault("it holds no points.")

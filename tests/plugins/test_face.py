@@ -165,8 +165,10 @@ def test_bad_fields_are_named(fields, cause):
 def test_the_mean_face_is_lent_to_the_cloner(plain):
     result = run(observe(), prior={"name": "clone", "base": BASE, "source": "mean-face"})
     assert CAVEAT in result.notices
-    lent = result.extras["reference"].data[EYES]
-    assert np.corrcoef(lent.ravel(), ASTRONAUT[EYES].ravel())[0, 1] > 0.7
+    lent = result.extras["reference"].data
+    shifts = [(0, 0), (3, 0), (-3, 0), (0, 3), (0, -3)]
+    misses = [(np.roll(lent, shift, (0, 1)) - ASTRONAUT)[EYES].std() for shift in shifts]
+    assert np.argmin(misses) == 0
     assert (result.image - ASTRONAUT)[EYES].std() < (plain.image - ASTRONAUT)[EYES].std()
 
 

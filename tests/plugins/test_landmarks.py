@@ -63,6 +63,8 @@ def test_a_tps_file_is_searched_by_image(tmp_path):
         ("a.tps", "LM=2\n1 2\n-1 -1\n", "missing point"),
         ("a.csv", "x,y\n1,2\n", "axis-0"),
         ("a.csv", "index,axis-0,axis-1\n0,1,5,2,5\n", "more cells"),
+        ("a.csv", "Index,Axis 0,Axis 1\n0,1,2\nTotal,1,2\n", "line 3 has no index"),
+        ("a.csv", 'index,axis-0,axis-1\n0,"1,150",2\n', "thousands"),
         ("a.txt", "1 2", "no landmark file"),
     ],
 )
