@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from srr_plugins.clone.evidence import CHANNELS, FILTERS
-from srr_plugins.gcrf.networks import Block, Conv, _fast, _last, _rectify
+from srr_plugins.learning.layers import Block, Conv, channels_last, mixed_precision, rectify
 
 _WIDTH = 32
 _LEAST_IDENTITY = 0.02  # of the data's weight; it keeps every solve well posed
@@ -24,9 +24,9 @@ class Weigher(nn.Module):
 
     def forward(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
         """Return the weights, as multiples of the data's, and the shares, on the output grid."""
-        with _fast(self.training):
-            features = self.mix(_rectify(self.enter(_last(evidence))))
-            coarse = self.up(self.coarse(self.down(_rectify(features))))
+        with mixed_precision(self.training):
+            features = self.mix(rectify(self.enter(channels_last(evidence))))
+            coarse = self.up(self.coarse(self.down(rectify(features))))
             out = self.head(self.fine(features + functional.interpolate(coarse, scale_factor=2)))
         out = functional.pixel_shuffle(out.float().contiguous(), 2) + self.bias
         weights, shares = out[:, : len(FILTERS)], out[:, len(FILTERS) :]

@@ -38,8 +38,8 @@ from srr_plugins.clone.pairs import make_pair
 from srr_plugins.clone.prior import Clone, admitted
 from srr_plugins.gcrf.cameras import random_camera
 from srr_plugins.gcrf.scenes import RANGE, log_uniform
-from srr_plugins.gcrf.training import _export, _split
-from srr_plugins.learning.fit import Fit, restore, weights_of
+from srr_plugins.learning.fit import Fit, restore, split, weights_of
+from srr_plugins.learning.layers import export
 from srr_plugins.learning.solve import solve, stacked
 from srr_plugins.modelfile import SHIPPED, load_model, locate, save_model
 from srr_plugins.solvers.chebyshev import Chebyshev
@@ -70,7 +70,7 @@ def train(clone: Clone, lesson: Lesson) -> Iterator[TrainingStep]:
     """Fine-tune the prior's model, or train one from nothing, and compare with the shipped one."""
     torch.manual_seed(lesson.seed)
     network = Weigher() if lesson.fresh else _load(clone.model)
-    learned, held_out = _split(lesson)
+    learned, held_out = split(lesson)
     rng = np.random.default_rng(lesson.seed)
     scenes = round(np.clip(4 * lesson.minutes, 1, 32))
     exam = [_patches(clone, held_out, lesson, rng) for _ in range(scenes)]
@@ -92,7 +92,7 @@ def train(clone: Clone, lesson: Lesson) -> Iterator[TrainingStep]:
         header = {"steps": fit.steps, "minutes": round(fit.seconds / 60, 1)}
         arrays = {f"weights/{name}": value for name, value in weights_of(network).items()}
         blank = {"evidence": torch.zeros(1, CHANNELS, 8, 8)}
-        arrays["graphs/weigher"] = _export(network.eval(), blank, ["weights", "shares"])
+        arrays["graphs/weigher"] = export(network.eval(), blank, ["weights", "shares"])
         save_model(lesson.output, "clone", header, arrays)
 
     yield from fit.run(loss, validate, save)

@@ -7,6 +7,7 @@ neither on the tiling nor on the image's units.
 from __future__ import annotations
 
 import math
+from functools import reduce
 
 import numpy as np
 
@@ -32,6 +33,7 @@ CONTRAST, PULL, DATA_WEIGHT, RATIO = range(4)
 GUIDE_CHANNELS = 9
 CAMERA_NUMBERS = 18
 
+_STEEPEST = 30  # how much the contrast may fall within two input pixels
 _BELL = np.exp(-(np.arange(-4, 5) ** 2) / 8)
 _SMOOTH = Filter.separable(_BELL / _BELL.sum(), _BELL / _BELL.sum())
 _DIRECTIONS = np.array([(1, 0), (0, 1), (0.707, 0.707), (0.707, -0.707)])
@@ -61,7 +63,17 @@ def local_contrast(context: Context) -> Image:
     slopes = np.diff(padded, axis=0)[:, 1:] ** 2, np.diff(padded, axis=1)[1:] ** 2
     energy = slopes[0][1:, :-1] + slopes[0][:-1, :-1] + slopes[1][:-1, 1:] + slopes[1][:-1, :-1]
     variance = _SMOOTH(energy)[4:-4, 4:-4] / 4 + context.data.noise**2
+    # Calm pixels beside a towering edge would see it far outside the range that was learned.
+    variance = np.maximum(variance, _widened(variance) / _STEEPEST**2)
     return as_image(np.exp(enlarge(np.log(variance) / 2, context.grid)))
+
+
+def _widened(image: Array) -> Array:
+    """Return the maximum over 5 x 5 pixels."""
+    height, width = image.shape
+    padded = np.pad(image, 2, "edge")
+    rows = reduce(np.maximum, (padded[k : k + height] for k in range(5)))
+    return np.asarray(reduce(np.maximum, (rows[:, k : k + width] for k in range(5))))
 
 
 def opening_terms(context: Context, contrast: Image) -> list[Term]:
@@ -90,11 +102,14 @@ def guide_maps(context: Context, contrast: Image) -> Image:
     ) ** 2
     guide = np.empty((GUIDE_CHANNELS, *contrast.shape), np.float32)
     guide[CONTRAST] = contrast
-    guide[PULL] = 2 * grid.area * variance / np.sqrt(variance + (contrast / 20) ** 2)
+    measured = halved(context.data.operator.adjoint(context.data.weight))
+    # Where a noise map steps, a noisy pixel is pulled by its quiet neighbours.
+    quiet = np.minimum(variance, 2 / np.maximum(grid.area * measured, 1e-20))
+    guide[PULL] = 2 * grid.area * quiet / np.sqrt(quiet + (contrast / 20) ** 2)
     guide[DATA_WEIGHT] = 1 / (grid.area * variance)
     guide[RATIO] = np.log(np.maximum(variance / contrast**2, 1e-6)) / 4 + 1
     # Which pixels were measured, and where in its input pixel each block lies.
-    guide[4] = halved(context.data.operator.adjoint(context.data.weight)) / guide[DATA_WEIGHT] - 1
+    guide[4] = np.minimum(measured / guide[DATA_WEIGHT] - 1, 1.5)
     for axis, span in enumerate(grid.fine):
         places = np.arange(span.start - padding[axis][0], span.stop + padding[axis][1], 2) + 0.5
         angle = np.expand_dims(

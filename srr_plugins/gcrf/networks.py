@@ -21,6 +21,7 @@ from srr_plugins.gcrf.guide import (
     PULL,
     RATIO,
 )
+from srr_plugins.learning.layers import Block, Conv, channels_last, mixed_precision, rectify
 
 _WIDTH = 32
 _PLAIN = GUIDE_CHANNELS - RATIO
@@ -29,36 +30,6 @@ _LEAST_IDENTITY = 0.004  # of the data's weight; it keeps every solve well posed
 
 def _channel(guide: Tensor, index: int) -> Tensor:
     return guide[:, index : index + 1]
-
-
-class Conv(nn.Module):
-    """A convolution whose kernel is stored as a matrix, which is what Muon optimises.
-
-    It has no bias: with one, most rectifiers drift out of range in training and never return.
-    """
-
-    def __init__(self, inputs: int, outputs: int, side: int = 3, gain: float = 1.0) -> None:
-        super().__init__()
-        self.side = side
-        fan = side * side * inputs
-        self.matrix = nn.Parameter(torch.randn(outputs, fan) * gain / math.sqrt(fan))
-
-    def forward(self, image: Tensor) -> Tensor:
-        """Convolve, keeping the size, or halving it if the kernel is 2 x 2."""
-        kernel = self.matrix.view(len(self.matrix), self.side, self.side, -1).permute(0, 3, 1, 2)
-        return functional.conv2d(image, kernel, None, 2 - self.side % 2, (self.side - 1) // 2)
-
-
-class Block(nn.Module):
-    """Two convolutions around a rectifier, added to their input."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.first, self.second = Conv(width, width, gain=1.4), Conv(width, width, gain=0.3)
-
-    def forward(self, features: Tensor) -> Tensor:
-        """Return the refined features."""
-        return features + self.second.forward(_rectify(self.first.forward(features)))
 
 
 class Stem(nn.Module):
@@ -73,7 +44,7 @@ class Stem(nn.Module):
 
     def forward(self, guide: Tensor, camera: Tensor) -> Tensor:
         """Return features at half the output's resolution."""
-        features: Tensor = self.maps(_last(guide[:, RATIO:])) + self.camera(camera)
+        features: Tensor = self.maps(channels_last(guide[:, RATIO:])) + self.camera(camera)
         return features
 
 
@@ -98,16 +69,16 @@ class CascadeRound(nn.Module):
         # Kernels that sum to zero are blind to the offset. They need float32, the rest does not.
         look = self.look - self.look.mean((1, 2, 3), keepdim=True)
         padded = functional.pad(estimate, (2, 2, 2, 2), "replicate")
-        seen = functional.conv2d(_last(functional.pixel_unshuffle(padded, 2)), look) * (
+        seen = functional.conv2d(channels_last(functional.pixel_unshuffle(padded, 2)), look) * (
             1 / contrast
         )
-        with _fast(self.training):
+        with mixed_precision(self.training):
             heard = self.listen.forward(
-                _last(functional.pixel_unshuffle(pull, 2) * _channel(guide, PULL))
+                channels_last(functional.pixel_unshuffle(pull, 2) * _channel(guide, PULL))
             )
             known = self.stem.forward(guide, memory) if self.stem else memory
             features = heard + (known + seen.to(heard.dtype))
-            hidden = _rectify(self.enter.forward(features))
+            hidden = rectify(self.enter.forward(features))
             coarse = self.up.forward(self.coarse.forward(self.down.forward(hidden)))
             features = self.fine.forward(features + functional.interpolate(coarse, scale_factor=2))
             out = self.head.forward(features)
@@ -120,21 +91,6 @@ class CascadeRound(nn.Module):
         return target, functional.pixel_shuffle(weights, 2), features
 
 
-def _rectify(features: Tensor) -> Tensor:
-    return functional.leaky_relu(features, 0.1)
-
-
-def _last(features: Tensor) -> Tensor:
-    """Store the channels last, the layout in which a CPU trains fastest."""
-    return features.contiguous(memory_format=torch.channels_last)
-
-
-def _fast(training: bool) -> torch.autocast:
-    """Train in bfloat16 where the processor has it, which doubles the speed."""
-    native = torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast("cpu", torch.bfloat16, enabled=training and native)
-
-
 class Doubt(nn.Module):
     """Reads the last round's memory for each pixel's standard deviation."""
 
@@ -145,9 +101,9 @@ class Doubt(nn.Module):
 
     def forward(self, guide: Tensor, memory: Tensor) -> Tensor:
         """Return the standard deviation on the output grid."""
-        with _fast(self.training):
-            hidden = self.first.forward(memory) + self.maps(_last(guide[:, RATIO:]))
-            out = self.last.forward(_rectify(self.block.forward(hidden)))
+        with mixed_precision(self.training):
+            hidden = self.first.forward(memory) + self.maps(channels_last(guide[:, RATIO:]))
+            out = self.last.forward(rectify(self.block.forward(hidden)))
         spread = (out.float() - 1).clamp(-8, 4).exp() * _channel(guide, CONTRAST)
         return functional.pixel_shuffle(spread, 2)
 

@@ -25,6 +25,7 @@ from srr_core import (
     as_image,
     parameter,
 )  # fmt: skip
+from srr_plugins.clone.prior import Clone
 from srr_plugins.gcrf import guide
 from srr_plugins.gcrf.model import Model, open_model
 from srr_plugins.modelfile import locate
@@ -84,7 +85,12 @@ class Gcrf(Prior):
         return as_image(_unpadded(doubt, context)[0])
 
     def train(self, lesson: Lesson) -> Iterator[TrainingStep]:
-        """Fine-tune this prior's model, or train its design afresh."""
+        """Fine-tune this prior's model, or train its design afresh.
+
+        The model "clone" stands for the weights by which a reference lends its detail.
+        """
+        if self.model == "clone":
+            return Clone().train(lesson)
         if not (find_spec("torch") and find_spec("onnx")):
             raise SrrError("Training needs PyTorch and ONNX: install napari-srr's extra 'train'.")
         from srr_plugins.gcrf.training import train

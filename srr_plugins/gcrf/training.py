@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import io
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from srr_core import Array, Lesson, SrrError, TrainingStep
+from srr_core import Array, Lesson, TrainingStep
 from srr_plugins.gcrf.designs import DESIGNS
 from srr_plugins.gcrf.exercises import Exercise, exercise
 from srr_plugins.gcrf.guide import CAMERA_NUMBERS, GUIDE_CHANNELS
 from srr_plugins.gcrf.networks import Regressor
 from srr_plugins.gcrf.scenes import RANGE, Album
-from srr_plugins.learning.fit import Fit, restore, weights_of
+from srr_plugins.learning.fit import Fit, restore, split, weights_of
+from srr_plugins.learning.layers import export
 from srr_plugins.learning.solve import pull, solve, stacked
 from srr_plugins.modelfile import SHIPPED, load_model, locate, save_model
 
@@ -35,7 +34,7 @@ def train(model: str | Path, lesson: Lesson) -> Iterator[TrainingStep]:
     if lesson.fresh:
         network = Regressor(network.design)
     steps = DESIGNS[network.design].steps
-    learned, held_out = (Album(images, lesson.fresh) for images in _split(lesson))
+    learned, held_out = (Album(images, lesson.fresh) for images in split(lesson))
     rng = np.random.default_rng(lesson.seed)
     exam = [exercise(held_out, lesson, rng, 96, steps, drawn=False) for _ in range(64)]
 
@@ -68,22 +67,6 @@ def _load(model: str | Path) -> Regressor:
     network = Regressor(header["design"])
     restore(network, weights)
     return network
-
-
-def _split(lesson: Lesson) -> tuple[list[Array], list[Array]]:
-    """Hold out every twelfth image or, of a few images, the last quarter of the first."""
-    images = [example.image for example in lesson.examples if np.ptp(example.image) > 0]
-    for example in lesson.examples:
-        if min(example.image.shape) < 32 or not np.isfinite(example.image).all():
-            raise SrrError(
-                f"{example.name} has NaN in it, or is smaller than 32 x 32. Leave it out."
-            )
-    if not images:
-        raise SrrError("There is nothing to learn from: give at least one image that is not blank.")
-    if len(images) < 6:
-        cut = len(images[0]) * 3 // 4
-        return [images[0][:cut], *images[1:]], [images[0][cut:]]
-    return [image for k, image in enumerate(images) if k % 12 != 5], images[5::12]
 
 
 def _reconstruct(network: Regressor, batch: Sequence[Exercise]) -> tuple[Tensor, Tensor, Tensor]:
@@ -146,22 +129,10 @@ def _graphs(network: Regressor) -> dict[str, Array]:
     memory, graphs = torch.zeros(1, CAMERA_NUMBERS, 1, 1), {}
     for index, regress in enumerate(network.eval().rounds):
         outputs = ["start", "weights", "next"]
-        graphs[f"graphs/{index}"] = _export(regress, inputs | {"memory": memory}, outputs)
+        graphs[f"graphs/{index}"] = export(regress, inputs | {"memory": memory}, outputs)
         memory = regress(*inputs.values(), memory)[2].detach()
     if network.doubt is not None:
-        graphs["graphs/doubt"] = _export(
+        graphs["graphs/doubt"] = export(
             network.doubt, {"guide": guide, "memory": memory}, ["doubt"]
         )
     return graphs
-
-
-def _export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> Array:
-    axes = {name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in [*inputs, *outputs]}
-    graph = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        # The tracing exporter takes a fraction of the time, and writes no source paths.
-        torch.onnx.export(
-            module, tuple(inputs.values()), graph, input_names=list(inputs),  # type: ignore[arg-type]
-            output_names=outputs, dynamic_axes=axes, opset_version=17, dynamo=False,
-        )  # fmt: skip
-    return np.frombuffer(graph.getvalue(), np.uint8)

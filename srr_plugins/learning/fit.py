@@ -31,6 +31,22 @@ def restore(network: nn.Module, weights: Mapping[str, Array]) -> None:
     network.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
 
 
+def split(lesson: Lesson) -> tuple[list[Array], list[Array]]:
+    """Hold out every twelfth image or, of a few images, the last quarter of the first."""
+    images = [example.image for example in lesson.examples if np.ptp(example.image) > 0]
+    for example in lesson.examples:
+        if min(example.image.shape) < 32 or not np.isfinite(example.image).all():
+            raise SrrError(
+                f"{example.name} has NaN in it, or is smaller than 32 x 32. Leave it out."
+            )
+    if not images:
+        raise SrrError("There is nothing to learn from: give at least one image that is not blank.")
+    if len(images) < 6:
+        cut = len(images[0]) * 3 // 4
+        return [images[0][:cut], *images[1:]], [images[0][cut:]]
+    return [image for k, image in enumerate(images) if k % 12 != 5], images[5::12]
+
+
 class Fit(Generic[_N]):
     """Minimises a loss until the lesson's time is up, at a rate that falls linearly to zero.
 
