@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -116,8 +116,10 @@ def support(model: Appearance, view: View, points: Array) -> float:
     One part is how far the mean texture stands out. The other is the log odds against a texture
     with no object, which is capped, because any sharp edge in the right place can inflate it.
     """
-    sight, fields = sight_of(model, view, points, inside=True), Fields(view, points)
-    contrast = first_contrast(sight)
+    contrast = first_contrast(sight_of(model, view, points, inside=True))
+    # In very clean pixels, a smile or a sharp shadow would outweigh all the rest.
+    view = replace(view, variance=np.maximum(view.variance, (0.4 * contrast) ** 2))
+    sight, fields = Sight(model, view, points, 0), Fields(view, points)
     plain = featureless(
         sight, fields, featureless(sight, fields, 0.7 * contrast).likelier_contrast()
     )

@@ -95,6 +95,12 @@ def test_exact_pixels_overrule_the_model():
     assert (again - exact[:66, :66])[15:50, 20:45].std() < 0.2
 
 
+def test_a_clean_aliased_colour_photo_with_nothing_known():
+    photo = data.astronaut()[20:220:4, 124:324:4]
+    result = srr_core.super_resolve(photo, 4, color=True, prior={"name": "face", "base": BASE})
+    assert np.abs(pupils(result) - PUPILS).max() < 5
+
+
 def test_each_face_is_found():
     places = pupils(run(observe(np.hstack([ASTRONAUT, 0.4 * ASTRONAUT[:, ::-1]]))))
     np.testing.assert_allclose(np.sort(places[..., 1].ravel()), [80, 123, 276, 319], atol=3)
