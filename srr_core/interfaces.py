@@ -25,6 +25,9 @@ class Degradation(Component, ABC):
     align: Align = "center"
     """Where input pixels are centred. Declare it as a field to let users choose."""
 
+    doubt: float | None = None
+    """How far the PSF's variance may be off, in square input pixels. Error bars allow for it."""
+
     @abstractmethod
     def operator(self, grid: Grid) -> Operator:
         """Return the forward map and its adjoint on `grid`."""

@@ -58,29 +58,41 @@ def _inlined(function: _F) -> _F:
     return cast("_F", numba.njit(function, inline="always"))
 
 
+@_inlined
+def _three(offsets: Array, values: Array, k: int, end: int) -> tuple[Any, ...]:
+    """Return the offsets and values of three taps from `k`, with zeros for those past `end`."""
+    k1, k2, zero = min(k + 1, end - 1), min(k + 2, end - 1), np.float32(0)
+    return (
+        offsets[k], offsets[k1], offsets[k2],
+        values[k], values[k1] if k1 > k else zero, values[k2] if k2 > k1 else zero,
+    )  # fmt: skip
+
+
 @compiled
 def mix(
     out: Array, to: int, source: Array, at: int, count: int,
-    offsets: Array, values: Array, sign: int, add: bool,
+    offsets: Array, values: Array, first: int, end: int, sign: int, add: bool,
 ) -> None:  # fmt: skip
-    """Set or add `out[to + i] = sum_k values[k] * source[at + sign * offsets[k] + i]`."""
-    o, last = _u(to), len(values) - 1
-    for k in range(0, last + 1, 3):
-        k1, k2 = min(k + 1, last), min(k + 2, last)
-        a, b, c = (
-            _u(at + sign * offsets[k]),
-            _u(at + sign * offsets[k1]),
-            _u(at + sign * offsets[k2]),
-        )
-        p = values[k]
-        q = values[k1] if k1 > k else np.float32(0)
-        r = values[k2] if k2 > k1 else np.float32(0)
-        if add or k:
+    """Set or add `out[to + i] = sum_k values[k] * source[at + sign * offsets[k] + i]`.
+
+    The taps `k` run from `first` to `end`.
+    """
+    o = _u(to)
+    for tap in range(first, end, 3):
+        j, k, m, p, q, r = _three(offsets, values, tap, end)
+        a, b, c = _u(at + sign * j), _u(at + sign * k), _u(at + sign * m)
+        if add or tap > first:
             for i in range(_u(count)):
                 out[o + i] += p * source[a + i] + q * source[b + i] + r * source[c + i]
         else:
             for i in range(_u(count)):
                 out[o + i] = p * source[a + i] + q * source[b + i] + r * source[c + i]
+
+
+@_inlined
+def _to_line(array: Array) -> int:
+    """Return the first index that starts a cache line. Stores that straddle two cost double."""
+    return int(-np.int64(array.ctypes.data) % 64 // 4)
 
 
 @compiled
@@ -93,11 +105,13 @@ def add_terms(
     one has a second pass, whose taps run from there to `bounds[2 * i + 2]`.
     """
     size, span = len(image), 4 * np.abs(offsets).max()
-    block = max(_BLOCK, span)
-    response, between = np.empty(block + span, np.float32), np.empty(block + span, np.float32)
-    for start in range(0, size, block):
-        count = min(block, size - start)
-        for term in range(len(weights)):
+    block = max(_BLOCK, span // 16 * 16)
+    response, between = np.empty(block + span + 16, np.float32), np.empty(block + span, np.float32)
+    response = response[_to_line(response) :]
+    for edge in range(_to_line(out) - block, size, block):
+        start = max(edge, 0)
+        count = min(edge + block, size) - start
+        for term in range(len(weights) if count else 0):
             a, b, c = bounds[2 * term], bounds[2 * term + 1], bounds[2 * term + 2]
             low, high = offsets[a], offsets[b - 1]
             low2, high2 = (offsets[b], offsets[c - 1]) if c > b else (0, 0)
@@ -110,46 +124,29 @@ def add_terms(
             skip = first - base
             response[:skip] = 0
             response[skip + fit : end - base] = 0
-            if c > b:
-                mix(
-                    between,
-                    0,
-                    image,
-                    first + low2,
-                    fit + high2 - low2,
-                    offsets[a:b],
-                    values[a:b],
-                    1,
-                    False,
-                )
-                mix(response, skip, between, -low2, fit, offsets[b:c], values[b:c], 1, False)
+            to, at, row = _u(skip), _u(first), _u(term)
+            if c == b and b - a <= 3:
+                # Most filters are this small, and are weighed in the same loop.
+                j, k, m, p, q, r = _three(offsets, values, a, b)
+                x, y, z = _u(first + j), _u(first + k), _u(first + m)
+                for i in range(_u(fit)):
+                    mixed = p * image[x + i] + q * image[y + i] + r * image[z + i]
+                    response[to + i] = weights[row, at + i] * mixed
             else:
-                mix(response, skip, image, first, fit, offsets[a:b], values[a:b], 1, False)
-            for i in range(_u(fit)):
-                response[_u(skip) + i] *= weights[term, _u(first) + i]
+                if c > b:
+                    wider = fit + high2 - low2
+                    mix(between, 0, image, first + low2, wider, offsets, values, a, b, 1, False)
+                    mix(response, skip, between, -low2, fit, offsets, values, b, c, 1, False)
+                else:
+                    mix(response, skip, image, first, fit, offsets, values, a, b, 1, False)
+                for i in range(_u(fit)):
+                    response[to + i] *= weights[row, at + i]
             if c > b:
-                mix(
-                    between,
-                    0,
-                    response,
-                    high2,
-                    count + high - low,
-                    offsets[b:c],
-                    values[b:c],
-                    -1,
-                    False,
-                )
-            mix(
-                out,
-                start,
-                between if c > b else response,
-                high,
-                count,
-                offsets[a:b],
-                values[a:b],
-                -1,
-                True,
-            )
+                wider = count + high - low
+                mix(between, 0, response, high2, wider, offsets, values, b, c, -1, False)
+                mix(out, start, between, high, count, offsets, values, a, b, -1, True)
+            else:
+                mix(out, start, response, high, count, offsets, values, a, b, -1, True)
 
 
 # A sampler's taps along a row differ from column to column when the scale is not whole. Each input
@@ -184,7 +181,7 @@ def sample(
     for row in range(len(coarse)):
         offsets, values = row_offsets[row], row_values[row]
         if forward:
-            mix(line, lead, image, 0, width, offsets, values, 1, False)
+            mix(line, lead, image, 0, width, offsets, values, 0, len(values), 1, False)
             _across(samples, line, table)
         if not adjoint:
             for col in range(len(anchors)):

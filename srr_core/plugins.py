@@ -126,7 +126,11 @@ class Registry:
         if isinstance(spec, Component) and spec.kind == kind:
             return type(spec), {p.name: getattr(spec, p.name) for p in parameters(type(spec))}
         given = dict(spec) if isinstance(spec, Mapping) else {"name": spec}
-        return self.lookup(kind, given.pop("name", None)), given
+        if "name" not in given:
+            raise SrrError(
+                f"the {kind} lacks its name; choose from {', '.join(self._classes[kind])}"
+            )
+        return self.lookup(kind, given.pop("name")), given
 
 
 @cache

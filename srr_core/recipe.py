@@ -137,7 +137,7 @@ class Recipe:
             raise SrrError(f"the recipe is not valid TOML: {error}") from error
         version = data.pop("format", None)
         if type(version) is not int:
-            raise SrrError(f"a recipe must begin with the line: format = {FORMAT}")
+            raise SrrError(f"a recipe needs a first line of format = {FORMAT}, without quotes")
         if version > FORMAT:
             raise SrrError(
                 f"the recipe has format {version}, newer than {FORMAT}; upgrade {DISTRIBUTION}"

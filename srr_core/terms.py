@@ -71,7 +71,8 @@ class Filter:
             first, end = max(-low, 0), image.size - max(high, 0)
             source, flat = flat, np.empty_like(flat)
             flat[:first] = flat[end:] = 0
-            kernels.mix(flat, first, source, first, end - first, offsets, values, sign, False)
+            count, taps = end - first, len(values)
+            kernels.mix(flat, first, source, first, count, offsets, values, 0, taps, sign, False)
         return flat.reshape(image.shape)
 
 

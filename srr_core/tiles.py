@@ -11,7 +11,7 @@ import numpy as np
 
 from srr_core import colour
 from srr_core.arrays import Array, Image, as_image
-from srr_core.context import Prepared, Schedule
+from srr_core.context import Context, Prepared, Schedule
 from srr_core.grid import Grid
 from srr_core.interfaces import Prior, Solver
 from srr_core.operators import enlarge, mirrored
@@ -98,7 +98,7 @@ class Plane:
             if data.weight.any() and (k == 0 or np.ptp(data.observed) > 1e-3):
                 for _ in reconstruct(context, method.prior, method.solver, self.schedules[k]):
                     yield (k + context.round / self.schedules[k].rounds) / len(self.schedules)
-                doubt = method.prior.uncertainty(context) if method.uncertainty else None
+                doubt = _error_bars(method.prior, context) if method.uncertainty else None
                 doubts.append(None if doubt is None else doubt[fine] * np.float64(unit))
             else:
                 doubts.append(np.zeros(context.estimate[fine].shape))
@@ -160,6 +160,19 @@ def owned_slices(
         for own, whole in zip(tile.owned, origin or grid.fine, strict=True)
     )
     return rows, cols
+
+
+def _error_bars(prior: Prior, context: Context) -> Image | None:
+    """Return the prior's standard deviations, widened by any doubt about the PSF."""
+    spread, doubt = prior.uncertainty(context), context.degradation.doubt
+    if spread is None or not doubt:
+        return spread
+    from scipy import ndimage
+
+    # More variance in the PSF acts as diffusion does: by half of it times the Laplacian. The
+    # detail that went unrestored is not in the estimate, so the prior's own figure grows too.
+    bend = ndimage.uniform_filter(ndimage.laplace(context.estimate) ** 2, 3).clip(0) ** 0.5
+    return as_image(np.hypot(spread * (1 + doubt / 2), doubt * context.grid.area / 2 * bend))
 
 
 def _cropped(prepared: Prepared, whole: Grid, grid: Grid) -> Prepared:

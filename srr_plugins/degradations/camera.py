@@ -22,6 +22,7 @@ from srr_core import (
 from srr_plugins.degradations.sharpness import estimate_blur
 
 _TAIL = 3.5  # standard deviations of the optics that are kept
+_DOUBT = 0.16  # at which the error bars hold on the training photographs, with the blur estimated
 
 
 @dataclass(frozen=True)
@@ -37,17 +38,25 @@ class Camera(Degradation):
         most=16,
     )
     align: Align = parameter("center", doc="Whether input and output share centres or corners.")
+    doubt: float | None = parameter(
+        None,
+        doc="How far the square of the blur may be off, which widens the error bars. "
+        "Left open, it is 0 unless the blur is estimated.",
+        least=0,
+        most=4,
+    )
 
     def prepare(self, sample: Sample) -> Camera:
         """Estimate the blur if it is open, from the sharpest structures and on the low side."""
         if self.blur is not None:
             return self
+        doubt = _DOUBT if self.doubt is None else self.doubt
         # A hot pixel never passed through the optics, so it must not vouch for their sharpness.
         patches = [
             patch - lone_pixels(patch, sd, 0)
             for patch, sd in zip(sample.patches, sample.noise, strict=True)
         ]
-        return replace(self, blur=estimate_blur(patches, sample.noise))
+        return replace(self, blur=estimate_blur(patches, sample.noise), doubt=doubt)
 
     def operator(self, grid: Grid) -> Operator:
         """Return the sampler. With the blur still open, the optics are perfect."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,9 @@ class Model:
         # Tiles are what runs in parallel, so each graph keeps to its caller's thread.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
+        _share_memory()
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.enable_mem_pattern = False  # it would keep a plan for each size of tile
         try:
             self.design = DESIGNS[header["design"]]
             self.graphs: dict[str, Any] = {
@@ -51,6 +54,17 @@ class Model:
         """Run one graph on those of `inputs` that it reads."""
         session = self.graphs[graph]
         return list(session.run(None, {i.name: inputs[i.name] for i in session.get_inputs()}))
+
+
+@cache
+def _share_memory() -> None:
+    """Give all graphs one arena. With one each, a run would hold four times the memory."""
+    import onnxruntime as ort
+
+    memory = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({"arena_extend_strategy": 1}))
 
 
 def open_model(model: str | Path, device: str) -> Model:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from srr_core import Array, Lesson, TrainingStep
+from srr_core import Array, Lesson, Sample, TrainingStep
 from srr_plugins.gcrf.designs import DESIGNS
 from srr_plugins.gcrf.exercises import Exercise, exercise
 from srr_plugins.gcrf.guide import CAMERA_NUMBERS, GUIDE_CHANNELS
@@ -34,6 +35,10 @@ def train(model: str | Path, lesson: Lesson) -> Iterator[TrainingStep]:
     if lesson.fresh:
         network = Regressor(network.design)
     steps = DESIGNS[network.design].steps
+    if lesson.degradation:
+        lesson = replace(
+            lesson, degradation=lesson.degradation.prepare(Sample((), (), (lesson.scale or 2,) * 2))
+        )
     learned, held_out = (Album(images, lesson.fresh) for images in split(lesson))
     rng = np.random.default_rng(lesson.seed)
     exam = [exercise(held_out, lesson, rng, 96, steps, drawn=False) for _ in range(64)]

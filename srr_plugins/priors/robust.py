@@ -60,7 +60,7 @@ TUNINGS = {
     "tikhonov": Tuning(Law(0.0143, -2.3, 1.46), Law(1, 0, 0), 0.88, 0.36, 1),
     "welsch": Tuning(Law(0.122, -1.32, 0.44), Law(0.73, 0.58, -0.46), 0.76, 0.31, 3.6),
     "lorentzian": Tuning(Law(0.145, -1.36, 0.03), Law(0.52, 0.76, -0.55), 0.45, 0.65, 3.3),
-    "l1": Tuning(Law(0.3, -1.3, 0), Law(0.2, 0.5, -0.7), 0.33, 0.8, 2),
+    "l1": Tuning(Law(0.231, -1.45, 0.64), Law(0.215, 0.72, -0.93), 0.25, 0.77, 2.7),
 }
 # The other norms take the defaults of the one whose tail is most like theirs.
 _KIN = {"huber": "l1", "geman-mcclure": "lorentzian"} | dict.fromkeys(
@@ -72,7 +72,7 @@ _STEPS = Law(5, 0.3, 0.5)
 def _schedule(observation: Observation, rounds: int, effort: float) -> Schedule:
     steps = round(effort * min(max(_STEPS(observation), 5), 24))
     scale = observation.grid.scale
-    reach = 3 * max(scale) + 2 * max(observation.degradation.reach(scale)) + steps
+    reach = 1.5 * max(scale) + 1.2 * (max(observation.degradation.reach(scale)) + steps)
     return Schedule(rounds, steps, reach)
 
 

@@ -1,0 +1,104 @@
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from dense import photo, psnr
+from skimage import data
+
+import srr_core
+from srr_core import IDENTITY, DataTerm, Grid, Lesson, Problem, SrrError
+from srr_plugins.gcrf.exercises import exercise
+from srr_plugins.gcrf.scenes import Album
+from srr_plugins.modelfile import load_model
+from srr_plugins.priors.derivatives import FIRST
+from srr_plugins.solvers.chebyshev import Chebyshev
+
+torch = pytest.importorskip("torch")
+from srr_plugins.gcrf import training  # noqa: E402
+from srr_plugins.learning.solve import pull, solve  # noqa: E402
+
+CAMERA = {"name": "camera", "blur": 0.4}
+LINEAR = {"name": "gcrf", "model": "linear"}
+
+
+@pytest.mark.parametrize("targets", [0, 1, 3])
+def test_one_more_solve_gives_the_gradient_of_finite_differences(targets):
+    rng = np.random.default_rng(0)
+    grid = Grid.of((6, 6), 2)
+    operator = srr_core.registry().create("degradation", CAMERA).operator(grid)
+    term = [DataTerm(grid, operator, rng.standard_normal((6, 6)), rng.random((6, 6)))]
+    inputs = [torch.tensor(rng.uniform(0.05, 0.3, (1, n, 12, 12))).float() for n in (1, 3, targets)]
+
+    def loss(start, weights, towards):
+        x = solve(term, (IDENTITY, *FIRST[:2]), 300, start, weights, towards if targets else None)
+        return (x.double() ** 2).sum() + pull(term, x).double().sum()
+
+    for k in (1, 2) if targets else (1,):
+        leaves = [x.clone().requires_grad_() for x in inputs]
+        (gradient,) = torch.autograd.grad(loss(*leaves), leaves[k])
+        step = gradient.sign() * 1e-3
+        up, down = (loss(*inputs[:k], inputs[k] + s, *inputs[k + 1 :]) for s in (step, -step))
+        assert float((gradient * step).sum()) == pytest.approx(float(up - down) / 2, rel=0.02)
+
+
+@pytest.mark.parametrize("model", ["default", "linear"])
+def test_training_and_running_compute_the_same_image(model):
+    lesson, rng = Lesson([], Path(), scale=2), np.random.default_rng(1)
+    task = exercise(Album([photo(200)], zoom=False), lesson, rng, 48, 12, drawn=False)
+    with torch.no_grad():
+        trained = training._reconstruct(training._load(model).eval(), [task])[0][0, 0].numpy()
+    prior, context = (
+        srr_core.registry().create("prior", {"name": "gcrf", "model": model}),
+        task.context,
+    )
+    context.state |= {"guide": task.guide[None], "memory": task.camera.reshape(1, -1, 1, 1)}
+    for context.round in range(1, len(training._load(model).rounds) + 1):
+        problem = Problem(context.data, prior.terms(context), 12)
+        *_, change = Chebyshev().solve(problem, problem.residual(context.estimate))
+        context.estimate = context.estimate + change
+    np.testing.assert_allclose(context.estimate - task.truth, trained, atol=0.02)
+
+
+def test_a_stopped_run_resumes_and_its_model_is_used(tmp_path):
+    output, images = tmp_path / "mine", [data.camera(), data.brick()]
+    lesson = {"scale": 2, "degradation": CAMERA, "noise": 5, "fresh": True}
+
+    def stretch(steps, **changes):
+        run = srr_core.train(LINEAR, images, output, **lesson | {"minutes": 60} | changes)
+        taken = list(itertools.islice(run, steps))
+        run.close()
+        truth, told = photo(), {"degradation": CAMERA, "noise": 5}
+        seen = srr_core.degrade(truth, 2, rng=0, **told)
+        result = srr_core.super_resolve(seen, 2, prior={"name": "gcrf", "model": output}, **told)
+        return taken, psnr(result.image, truth), load_model(output, "gcrf")[0]["steps"]
+
+    _, before, _ = stretch(1)
+    _, after, steps = stretch(30)
+    assert steps == 31
+    assert after > before + 0.1
+    with pytest.raises(SrrError, match="other images or settings"):
+        stretch(1, noise=9)
+    (last,), _, _ = stretch(5, minutes=1e-4)
+    assert last.done == 1
+    assert set(last.figures) == {"this model, dB", "shipped model, dB"}
+    assert [path.name for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_fine_tuning_the_cascade_starts_from_the_shipped_one(tmp_path):
+    *_, last = srr_core.train("gcrf", [data.camera()], tmp_path / "mine", minutes=1e-4)
+    assert last.figures["this model, dB"] == pytest.approx(
+        last.figures["shipped model, dB"], abs=0.1
+    )
+    tuned = {"name": "gcrf", "model": tmp_path / "mine"}
+    ours, shipped = (
+        srr_core.super_resolve(photo(32), 2, prior=p, uncertainty=True) for p in (tuned, "gcrf")
+    )
+    np.testing.assert_allclose(ours.image, shipped.image, atol=1.5)
+    np.testing.assert_allclose(ours.uncertainty, shipped.uncertainty, rtol=0.1)
+
+
+@pytest.mark.parametrize(("image", "cause"), [(np.ones((64, 64)), "blank"), (np.eye(9), "32 x 32")])
+def test_useless_images_are_refused(tmp_path, image, cause):
+    with pytest.raises(SrrError, match=cause):
+        next(srr_core.train(LINEAR, [image], tmp_path / "mine"))
