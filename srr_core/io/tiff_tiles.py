@@ -36,7 +36,8 @@ def write_tiled(
             own: dict[str, Any] = {**options, "subifds": len(levels) - 1}
             if number:
                 own = {key: options[key] for key in common & options.keys()}
-                own |= {"subfiletype": 1, "metadata": None}
+                # tifffile's own dialect, unlike OME, describes each level.
+                own |= {"subfiletype": 1, "metadata": None if fresh else options["metadata"]}
             tiff.write(
                 _tiles(level, image.color, heartbeat), shape=shape, dtype=level.dtype,
                 tile=(_TILE, _TILE), compression="zlib", compressionargs={"level": 1},

@@ -202,6 +202,7 @@ TIFFS = {
         scene(3),
         {"photometric": "rgb", "planarconfig": "separate", "rowsperstrip": 5, "compression": "lzw"},
     ),
+    "unnamed": (scene(2, 2), {"photometric": "minisblack"}),
     "palette": (
         scene().astype("u1"),
         {"colormap": np.random.default_rng(0).integers(0, 65535, (3, 256), "u2"), "tile": (16, 16)},
