@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from srr_core.arrays import Array, as_image
+from srr_core.arrays import Array, Image, as_image
 from srr_core.context import Observation
 from srr_core.defects import lone_pixels
 from srr_core.estimates import Estimate
@@ -110,12 +110,21 @@ def read(
             estimate.unit, float(np.fmax.reduce(np.abs(values), None, initial=0)) / _MOST_SIGNAL
         )
         noise = padded(spread) if isinstance(spread, np.ndarray) else spread
-        terms.append(
-            data_term(grid, channel.degradation, padded(as_image(values / unit)), noise, counts)
-        )
+        values = _continued(as_image(values / unit), padding, noise)
+        terms.append(data_term(grid, channel.degradation, values, noise, counts))
         units.append(unit)
     alpha = None if pixels.alpha is None else padded(pixels.alpha)
     return Reading(terms, units, padded(np.isfinite(components[0])), padded(lone), alpha)
+
+
+def _continued(image: Image, padding: list[tuple[int, int]], noise: float | Array) -> Image:
+    """Pad a first guess of the scene: slopes clear of the noise go on, others level off."""
+    level = np.pad(image, padding, "edge")
+    if level.shape == image.shape:
+        return level
+    rise = np.pad(image, padding, "reflect", reflect_type="odd") - level
+    rise[np.isnan(rise)] = 0
+    return as_image(level + rise * (rise * rise / (rise * rise + 16 * noise * noise)))
 
 
 def _lone(pixels: Pixels, planes: Planes, channel: Channel, share: float) -> Array:
