@@ -17,7 +17,7 @@ BIN = "Scripts" if os.name == "nt" else "bin"
 TASKS = {
     "demo": [["srr", "demo"]],
     "srr": [["srr"]],
-    "test": [["pytest"]],
+    "test": [["pytest", "--numprocesses=2", "--dist=loadfile"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
 }
 
