@@ -109,9 +109,13 @@ class Missing:
     """What the recipe said of it."""
 
 
-@cache
 def parameters(cls: type[Component]) -> tuple[Parameter, ...]:
     """Describe the fields of a component's class."""
+    return _described(typing.cast("typing.Hashable", cls))
+
+
+@cache
+def _described(cls: Any) -> tuple[Parameter, ...]:
     if not dataclasses.is_dataclass(cls):
         raise SrrError(f"{cls.__name__} is not a dataclass")
     hints = typing.get_type_hints(cls, include_extras=True)

@@ -152,7 +152,7 @@ def _taps(
 def mirrored(places: Array, size: int) -> Array:
     """Fold indices into `range(size)`, as `numpy.pad` does in its mode "symmetric"."""
     places = places % (2 * size)
-    return np.minimum(places, 2 * size - 1 - places)
+    return np.where(places < size, places, 2 * size - 1 - places)
 
 
 def keys(distance: Array) -> Array:

@@ -110,21 +110,21 @@ def read(
             estimate.unit, float(np.fmax.reduce(np.abs(values), None, initial=0)) / _MOST_SIGNAL
         )
         noise = padded(spread) if isinstance(spread, np.ndarray) else spread
-        values = _continued(as_image(values / unit), padding, noise)
+        values = _continued(as_image(values / unit), padding, estimate.contrast / estimate.unit)
         terms.append(data_term(grid, channel.degradation, values, noise, counts))
         units.append(unit)
     alpha = None if pixels.alpha is None else padded(pixels.alpha)
     return Reading(terms, units, padded(np.isfinite(components[0])), padded(lone), alpha)
 
 
-def _continued(image: Image, padding: list[tuple[int, int]], noise: float | Array) -> Image:
-    """Pad a first guess of the scene: slopes clear of the noise go on, others level off."""
+def _continued(image: Image, padding: list[tuple[int, int]], contrast: float) -> Image:
+    """Pad a first guess of the scene: slopes go on, as far as they stand clear of the noise."""
     level = np.pad(image, padding, "edge")
     if level.shape == image.shape:
         return level
     rise = np.pad(image, padding, "reflect", reflect_type="odd") - level
     rise[np.isnan(rise)] = 0
-    return as_image(level + rise * (rise * rise / (rise * rise + 16 * noise * noise)))
+    return as_image(level + rise * (contrast**2 / (contrast**2 + 16)))
 
 
 def _lone(pixels: Pixels, planes: Planes, channel: Channel, share: float) -> Array:

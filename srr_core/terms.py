@@ -31,7 +31,7 @@ class Filter:
     @classmethod
     def separable(cls, column: ArrayLike, row: ArrayLike) -> Filter:
         """Return the outer product of two lines, which runs as two cheap passes."""
-        made = cls(np.outer(column, row))
+        made = cls(np.outer(as_image(column), as_image(row)))
         made._passes = [_taps(as_image(column)[:, None]), _taps(as_image(row)[None])]
         return made
 

@@ -144,7 +144,7 @@ class Plane:
 
     def _packed(self, bands: Array, alpha: Array | float | None) -> Array:
         if not self.planes.samples:
-            return bands[0]
+            return np.asarray(bands[0])
         packed = np.empty((*bands.shape[1:], *self.planes.samples), np.float32)
         packed[..., -1] = alpha
         packed[..., : len(bands)] = np.moveaxis(bands, 0, -1)

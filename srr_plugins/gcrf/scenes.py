@@ -66,9 +66,8 @@ def _crop(image: Array, rng: np.random.Generator, side: int) -> Array:
     if min(image.shape) >= side:
         return image[top : top + side, left : left + side]
     span = np.arange(side)
-    return image[
-        np.ix_(mirrored(top + span, image.shape[0]), mirrored(left + span, image.shape[1]))
-    ]
+    rows, cols = mirrored(top + span, image.shape[0]), mirrored(left + span, image.shape[1])
+    return np.asarray(image[np.ix_(rows, cols)])
 
 
 def drawing(rng: np.random.Generator, side: int) -> Image:

@@ -27,13 +27,13 @@ def solve(
     each filter. A term's target is its filter's response to `towards`, which has one channel for
     all terms or one for each; without it the targets are zero.
     """
-    result: Tensor = _Solve.apply(data, filters, steps, start, weights, towards)
+    result: Tensor = _Solve.apply(data, filters, steps, start, weights, towards)  # type: ignore[no-untyped-call]
     return result
 
 
 def pull(data: Sequence[DataTerm], estimate: Tensor) -> Tensor:
     """Return each patch's back-projected misfit, `H' V (y - H x)`."""
-    result: Tensor = _Pull.apply(data, estimate)
+    result: Tensor = _Pull.apply(data, estimate)  # type: ignore[no-untyped-call]
     return result
 
 
