@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
+import os
 import pickle
+import platform
 import socket
 import tempfile
 import threading
@@ -20,6 +23,7 @@ from srr_core.plugins import registry
 
 _T = TypeVar("_T")
 _OPENING = threading.Lock()
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class Parcel(Generic[_T]):
@@ -42,6 +46,7 @@ class Parcel(Generic[_T]):
         with _OPENING:
             if self._content is None:
                 self._content = self._unsealed()
+                _keep_freed_memory()
             return self._content
 
     def _unsealed(self) -> _T:
@@ -72,6 +77,18 @@ class Parcel(Generic[_T]):
 
     def __dask_tokenize__(self) -> str:
         return self.token
+
+
+def _keep_freed_memory() -> None:
+    """Give a worker the limits that glibc would reach by itself, unless its owner chose others.
+
+    Under dask's default, each of a tile's temporary arrays goes back to the system and is faulted
+    in again, which takes half as long as solving.
+    """
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 class _Sealer(cloudpickle.Pickler):  # type: ignore[misc]
