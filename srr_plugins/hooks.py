@@ -11,11 +11,11 @@ from srr_plugins.gcrf.prior import Gcrf
 from srr_plugins.priors.robust import Lorentzian, Robust, Tikhonov, Welsch
 from srr_plugins.solvers.cg import ConjugateGradient
 from srr_plugins.solvers.chebyshev import Chebyshev
+from srr_plugins.solvers.fourier import Fourier
+from srr_plugins.solvers.gradient import GradientDescent
 from srr_plugins.sources.folder import FolderSource
 from srr_plugins.sources.image import ImageSource
 from srr_plugins.sources.mean_face import MeanFace
-from srr_plugins.solvers.fourier import Fourier
-from srr_plugins.solvers.gradient import GradientDescent
 
 
 @hookimpl
