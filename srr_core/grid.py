@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -39,12 +40,12 @@ class Grid:
         """The number of input rows and columns."""
         return len(self.rows), len(self.cols)
 
-    @property
+    @cached_property
     def fine(self) -> tuple[range, range]:
         """The output rows and columns that the rectangle touches."""
         return _cover(self.rows, self.scale[0]), _cover(self.cols, self.scale[1])
 
-    @property
+    @cached_property
     def fine_shape(self) -> tuple[int, int]:
         """The number of output rows and columns."""
         rows, cols = self.fine

@@ -27,6 +27,7 @@ class Filter:
         if self.stencil.ndim != 2 or not self.stencil.any() or not np.isfinite(self.stencil).all():
             raise SrrError("A filter needs a two-dimensional stencil of finite numbers, not all 0.")
         self._passes = [_taps(self.stencil)]
+        self._flattened: tuple[int, list[tuple[Array, Array]]] = 0, []
 
     @classmethod
     def separable(cls, column: ArrayLike, row: ArrayLike) -> Filter:
@@ -37,7 +38,11 @@ class Filter:
 
     def passes(self, width: int) -> list[tuple[Array, Array]]:
         """Return the offsets and values of each pass's taps, for a flattened image."""
-        return [(down * width + across, values) for down, across, values in self._passes]
+        latest, passes = self._flattened
+        if latest != width:
+            passes = [(down * width + across, values) for down, across, values in self._passes]
+            self._flattened = width, passes
+        return passes
 
     def trim(self, response: Array) -> None:
         """Set `response` to zero, in place, where the stencil does not fit."""

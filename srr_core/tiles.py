@@ -21,8 +21,9 @@ from srr_core.rounds import reconstruct
 from srr_core.start import begin
 
 _FILLED = 2  # input pixels from the nearest data, past which the result is NaN
-_SIDES = 256, 1024  # of an automatic tile, in output pixels: what fits the cache, and the memory
-_SIDE_PER_REACH = 20
+# In output pixels. An automatic tile fits the cache if the reach is short. If it is long, the tile
+# is as large as the memory allows, so that less of it is overlap.
+_REACHES, _SIDES = (14, 34), (256, 768)
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,11 @@ class Plane:
         if side is None:
             return [region]
         if isinstance(side, str):
-            fine = np.clip(_SIDE_PER_REACH * self.reach, *_SIDES)
-            counts = [math.ceil(n / max(fine, 4 * self.reach)) for n in region.fine_shape]
+            fine = max(float(np.interp(self.reach, _REACHES, _SIDES)), 4 * self.reach)
+            # The fewest tiles of that area, because each cut costs two overlaps.
+            height, width = region.fine_shape
+            across = max(round(width / fine), 1)
+            counts = [min(math.ceil(height * width / across / fine**2), len(region.rows)), across]
             # A lone tile would leave all cores but one idle.
             if (
                 math.prod(counts) * self.planes.count == 1

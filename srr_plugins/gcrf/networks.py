@@ -69,15 +69,16 @@ class CascadeRound(nn.Module):
         # Kernels that sum to zero are blind to the offset. They need float32, the rest does not.
         look = self.look - self.look.mean((1, 2, 3), keepdim=True)
         padded = functional.pad(estimate, (2, 2, 2, 2), "replicate")
-        seen = functional.conv2d(channels_last(functional.pixel_unshuffle(padded, 2)), look) * (
-            1 / contrast
-        )
+        seen = _on_blocks(padded, look, 0) * (1 / contrast)
         with mixed_precision(self.training):
-            heard = self.listen.forward(
-                channels_last(functional.pixel_unshuffle(pull, 2) * _channel(guide, PULL))
-            )
+            gain = functional.interpolate(_channel(guide, PULL), scale_factor=2)
+            heard = _on_blocks(pull * gain, self.listen.kernel(), 1)
             known = self.stem.forward(guide, memory) if self.stem else memory
-            features = heard + (known + seen.to(heard.dtype))
+            known = known + seen.to(heard.dtype)
+            if torch.onnx.is_in_onnx_export():
+                # This changes no value, but has ONNX Runtime keep later sums in its fast layout.
+                known = functional.avg_pool2d(known, 1)
+            features = heard + known
             hidden = rectify(self.enter.forward(features))
             coarse = self.up.forward(self.coarse.forward(self.down.forward(hidden)))
             features = self.fine.forward(features + functional.interpolate(coarse, scale_factor=2))
@@ -89,6 +90,15 @@ class CascadeRound(nn.Module):
         weights = (floor + most * share) * _channel(guide, DATA_WEIGHT)
         target = estimate + functional.pixel_shuffle(out[:, :4] * (contrast / 4), 2)
         return target, functional.pixel_shuffle(weights, 2), features
+
+
+def _on_blocks(image: Tensor, kernel: Tensor, padding: int) -> Tensor:
+    """Convolve an image whose 2 x 2 blocks count as four channels, in the form that is fastest."""
+    if torch.onnx.is_in_onnx_export():
+        spread = functional.pixel_shuffle(kernel, 2).detach()
+        return functional.conv2d(image, spread, stride=2, padding=2 * padding)
+    blocks = channels_last(functional.pixel_unshuffle(image, 2))
+    return functional.conv2d(blocks, kernel, padding=padding)
 
 
 class Doubt(nn.Module):

@@ -26,8 +26,12 @@ class Conv(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """Convolve, keeping the size, or halving it if the kernel is 2 x 2."""
-        kernel = self.matrix.view(len(self.matrix), self.side, self.side, -1).permute(0, 3, 1, 2)
-        return functional.conv2d(image, kernel, None, 2 - self.side % 2, (self.side - 1) // 2)
+        stride, padding = 2 - self.side % 2, (self.side - 1) // 2
+        return functional.conv2d(image, self.kernel(), None, stride, padding)
+
+    def kernel(self) -> Tensor:
+        """Return the matrix as (output, input, row, column)."""
+        return self.matrix.view(len(self.matrix), self.side, self.side, -1).permute(0, 3, 1, 2)
 
 
 class Block(nn.Module):

@@ -66,11 +66,11 @@ TUNINGS = {
 _KIN = {"huber": "l1", "geman-mcclure": "lorentzian"} | dict.fromkeys(
     ("hampel", "andrews", "tukey"), "welsch"
 )
-_STEPS = Law(5, 0.3, 0.5)
+_STEPS = Law(4.2, 0.45, 0.3)
 
 
 def _schedule(observation: Observation, rounds: int, effort: float) -> Schedule:
-    steps = round(effort * min(max(_STEPS(observation), 5), 24))
+    steps = round(effort * min(max(_STEPS(observation), 4), 24))
     scale = observation.grid.scale
     reach = 1.5 * max(scale) + 1.2 * (max(observation.degradation.reach(scale)) + steps)
     return Schedule(rounds, steps, reach)
@@ -92,7 +92,7 @@ class Tikhonov(Prior):
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return one round, long enough to converge."""
-        return _schedule(observation, rounds=1, effort=3)
+        return _schedule(observation, rounds=1, effort=3.5)
 
     def terms(self, context: Context) -> Sequence[Term]:
         """Return the derivatives, with constant weights."""
@@ -118,7 +118,7 @@ class _MEstimator(Prior):
         doc="How an open c is chosen: from the noise and the contrast, or by the thesis's "
         "median absolute deviation of the gradient.",
     )
-    rounds: int = parameter(5, doc="How often the weights are renewed.", least=1, most=100)
+    rounds: int = parameter(4, doc="How often the weights are renewed.", least=1, most=100)
 
     @property
     def _norm(self) -> str:
