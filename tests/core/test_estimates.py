@@ -44,5 +44,11 @@ def test_points_seen_through_the_camera_are_not_hot_pixels(scale):
     points[8::16, 8::16] = 3000
     image = ndimage.gaussian_filter(points, 0.55) + noise(points.shape)
     camera = {"name": "camera", "blur": 0.45}
-    result = srr_core.super_resolve(image, scale, degradation=camera, remove_hot_pixels=True)
-    assert result.image.mean() == pytest.approx(image.mean(), rel=0.02)
+    cleaned, kept = (
+        srr_core.super_resolve(
+            image, scale, degradation=camera, prior="lorentzian", remove_hot_pixels=remove
+        ).image
+        for remove in (True, False)
+    )
+    np.testing.assert_array_equal(cleaned, kept)
+    assert cleaned.mean() == pytest.approx(image.mean(), rel=0.002)
