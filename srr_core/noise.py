@@ -79,6 +79,8 @@ def estimate_noise(patches: Sequence[Array]) -> NoiseModel:
     # A ramp rather than a threshold, so that rounding cannot flip the model.
     shot = float(np.clip((line[1] / error[1] - 2.5) / 2, 0, 1))
     variance, slope = _credibility(blocks) * ((1 - shot) * np.append(white, 0) + shot * line)
+    typical = (variance + slope * float(light.mean())) * blocks.unit**2
+    variance, slope = np.array([variance, slope]) * _bell_shaped(patches, typical)
     return NoiseModel(
         gain=float(slope * blocks.unit),
         read=float(np.sqrt(variance) * blocks.unit),
@@ -117,6 +119,21 @@ def _leak(instrument: Array, middle: Array, high: Array, guess: float, overlap: 
     error = np.sqrt(overlap * np.sum((instrument * (high - guess * middle)) ** 2))
     rise, run = _FAINT_LEAK * (instrument @ high), max(instrument @ middle, 0)
     return float(np.clip((rise - error / 2) / (run + 3 * error + _TINY), 0, _MOST_LEAK))
+
+
+def _bell_shaped(patches: Sequence[Array], variance: float) -> float:
+    """Return 0 for a pattern of random pixels, such as a code or a speckle target, and else 1.
+
+    Such a pattern is white, and as noise it would be wiped out. But a camera's noise has a kurtosis
+    of 3 or more, which a scene with a share `q` of the variance lowers by `2 q^2` at most.
+    """
+    values = np.concatenate([patch[::2, ::2].ravel() for patch in patches]).astype(float)
+    values = values[np.isfinite(values)]
+    if values.size < 2 or not (total := values.var()):
+        return 1.0
+    squares = (values - values.mean()) ** 2 / total
+    least = 3 - 2 * max(1 - variance / total, 0) ** 2 - 3 * np.sqrt(24 / values.size)
+    return float(np.clip((np.mean(squares * squares) - least + 0.6) / 0.4, 0, 1))
 
 
 def _credibility(blocks: Blocks) -> float:

@@ -121,3 +121,12 @@ def test_the_map_reaches_two_pixels():
     np.testing.assert_array_equal(
         model.map(image[50:90, 60:99])[2:-2, 2:-2], model.map(image)[52:88, 62:97]
     )
+
+
+@pytest.mark.parametrize("levels", [2, 256])
+def test_a_pattern_of_random_pixels_is_not_wiped_out_as_noise(levels):
+    rng = np.random.default_rng(0)
+    pattern = rng.integers(levels, size=(64, 64)) * 255 / (levels - 1)
+    shrunk = super_resolve(pattern, 2).image.reshape(64, 2, 64, 2).mean((1, 3))
+    assert np.corrcoef(shrunk.ravel(), pattern.ravel())[0, 1] > 0.95
+    assert estimate_noise([rng.normal(0, 70, (64, 64))]).read == pytest.approx(70, rel=0.1)
