@@ -23,7 +23,7 @@ from srr_core.start import begin
 _FILLED = 2  # input pixels from the nearest data, past which the result is NaN
 # In output pixels. An automatic tile fits the cache if the reach is short. If it is long, the tile
 # is as large as the memory allows, so that less of it is overlap.
-_REACHES, _SIDES = (14, 34), (256, 768)
+_REACHES, _SIDES = (14, 34), (256, 540)
 
 
 @dataclass(frozen=True)
