@@ -44,7 +44,8 @@ def style_of(layer: Any) -> dict[str, Any]:
 def image_like(layer: Any, data: Any, **settings: Any) -> Any:
     """Return an image in `layer`'s style. `data` is an array, or the levels of a pyramid."""
     settings = {**style_of(layer), "rgb": layer.rgb, **settings}
-    made = Image(data, multiscale=isinstance(data, Levels), **settings)
+    # napari's one dask cache is not safe for two threads, and lazy results are sliced on another.
+    made = Image(data, multiscale=isinstance(data, Levels), cache=False, **settings)
     if tuple(settings["contrast_limits"]) == tuple(layer.contrast_limits):
         made.contrast_limits_range = layer.contrast_limits_range
     return made
