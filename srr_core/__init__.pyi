@@ -8,9 +8,9 @@ from .arrays import Image as Image
 from .arrays import Picture as Picture
 from .arrays import Points as Points
 from .arrays import as_image as as_image
-from .batch import BatchStep as BatchStep
-from .batch import Outcome as Outcome
-from .batch import run_files as run_files
+from .batch.run import BatchStep as BatchStep
+from .batch.run import Outcome as Outcome
+from .batch.run import run_files as run_files
 from .beads import measure_psf as measure_psf
 from .compare import Scores as Scores
 from .compare import score as score

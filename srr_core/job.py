@@ -79,7 +79,7 @@ class Job:
 
         Its chunks measure about `side` output pixels, or one tile if the job has a size for those.
         """
-        from srr_core.lazy import lazy_result
+        from srr_core.large.lazy import lazy_result
 
         return lazy_result(self, side)
 
@@ -88,7 +88,7 @@ class Job:
 
         The other levels show the input. `coarser` are its own smaller levels, if it has any.
         """
-        from srr_core.overview import overviews
+        from srr_core.large.overview import overviews
 
         return [self.lazy(_VIEWED_SIDE).image, *overviews(self.planes, self.grid, coarser)]
 

@@ -19,10 +19,10 @@ import numpy as np
 
 from srr_core.api import plan
 from srr_core.arrays import Image, as_image
-from srr_core.chunks import solved
 from srr_core.component import Component
 from srr_core.grid import Grid
 from srr_core.job import Job
+from srr_core.large.chunks import solved
 from srr_core.problem import Problem
 from srr_core.reading import read
 from srr_core.recipe import Recipe

@@ -78,7 +78,7 @@ def degrade(
     """Simulate an observation: blur, coarser pixels, noise."""
     import numpy as np
 
-    from srr_core.batch_items import files_of
+    from srr_core.batch.items import files_of
     from srr_core.choices import check
     from srr_core.io.writing import DTYPES, Guard, check_free, converted
 

@@ -11,7 +11,7 @@ from skimage import data
 
 import srr_core
 from srr_core import SrrError, read_image, read_recipe, run_files
-from srr_core.batch_names import result_paths
+from srr_core.batch.names import result_paths
 
 QUICK = {"prior": "tikhonov"}
 

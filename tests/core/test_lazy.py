@@ -13,8 +13,8 @@ from skimage import data
 
 import srr_core
 from srr_core import IDENTITY, Extra, Prepared, Prior, Recipe, Schedule, SrrError, Term, tiles
-from srr_core.chunks import Layout
 from srr_core.grid import Grid
+from srr_core.large.chunks import Layout
 from srr_core.planes import Planes
 
 FIXED = {"degradation": "bicubic", "noise": 2.0}

@@ -11,10 +11,11 @@ import zarr
 from skimage import data
 
 import srr_core
-from srr_core import SrrError, read_image, run_files, stream
+from srr_core import SrrError, read_image, run_files
 from srr_core.cli import main
 from srr_core.io.reading import open_images
 from srr_core.io.stored import Stored, load_lazily
+from srr_core.large import stage
 
 QUICK = {"prior": "tikhonov", "degradation": "bicubic", "noise": 40.0, "tile": 20, "workers": 1}
 
@@ -29,8 +30,8 @@ def small_is_large(monkeypatch, tmp_path):
 @pytest.fixture
 def solved(monkeypatch):
     """Holds an entry for each chunk that was solved."""
-    seen, cast = [], stream.stored_as
-    monkeypatch.setattr(stream, "stored_as", lambda *given: seen.append(1) or cast(*given))
+    seen, cast = [], stage.stored_as
+    monkeypatch.setattr(stage, "stored_as", lambda *given: seen.append(1) or cast(*given))
     return seen
 
 
@@ -217,7 +218,7 @@ def test_a_tiff_too_large_for_memory_streams_into_a_tiled_one(kind):
     written("in.tif", "whole.tif", 2, residual=True)
     whole, residual = read_image("whole.tif"), read_image("whole.residual.tif")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("srr_core.batch_stream._MOST_UNTILED", 0)
+        patch.setattr("srr_core.batch.stream._MOST_UNTILED", 0)
         patch.setattr("srr_core.io.tiff_tiles._TILE", 32)
         patch.setattr("srr_core.io.tiff_tiles._RUN", 64)
         patch.setattr("srr_core.io.limits.free_memory", lambda: 60_000)
@@ -255,7 +256,7 @@ def test_labels_are_copied():
 
 def interrupted(solved, output="out.zarr", after=3, **options):
     """Run until some chunks are done, and stop as abruptly as a killed process does."""
-    cast = stream.stored_as
+    cast = stage.stored_as
 
     def dying(*given):
         if len(solved) >= after:
@@ -263,7 +264,7 @@ def interrupted(solved, output="out.zarr", after=3, **options):
         return cast(*given)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stream, "stored_as", dying)
+        patch.setattr(stage, "stored_as", dying)
         written("in.zarr", output, 2, **options)
     solved.clear()
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from srr_core.batch_names import result_paths, split_name
+from srr_core.batch.names import result_paths, split_name
 from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.estimates import Estimate

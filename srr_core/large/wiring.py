@@ -15,9 +15,9 @@ from dask.highlevelgraph import Layer, MaterializedLayer
 from dask.task_spec import List, Task, TaskRef
 
 from srr_core.arrays import Array
-from srr_core.chunks import Layout, Window
 from srr_core.grid import Grid
-from srr_core.parcel import Parcel
+from srr_core.large.chunks import Layout, Window
+from srr_core.large.parcel import Parcel
 from srr_core.planes import Index
 
 

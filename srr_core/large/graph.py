@@ -12,16 +12,16 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode
 
-from srr_core.batch_items import files_of
-from srr_core.chunks import Chunk, Layout, Window, moved, solve_chunk, solved
+from srr_core.batch.items import files_of
 from srr_core.context import Extra
 from srr_core.errors import SrrError
 from srr_core.grid import Grid
-from srr_core.parcel import Parcel
+from srr_core.large.chunks import Chunk, Layout, Window, moved, solve_chunk, solved
+from srr_core.large.parcel import Parcel
+from srr_core.large.wiring import Source, Tasks, Wiring
 from srr_core.planes import Index, is_dask
 from srr_core.result import NO_ERROR_BARS, gathered, shown
 from srr_core.tiles import Plane
-from srr_core.wiring import Source, Tasks, Wiring
 
 if TYPE_CHECKING:
     from srr_core.job import Job

@@ -12,11 +12,11 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from srr_core.arrays import Array
-from srr_core.chunks import Chunk
-from srr_core.graph import Graph
+from srr_core.large.chunks import Chunk
+from srr_core.large.graph import Graph
+from srr_core.large.wiring import Tasks
 from srr_core.planes import Index
 from srr_core.result import Result, judged
-from srr_core.wiring import Tasks
 
 if TYPE_CHECKING:
     from srr_core.job import Job

@@ -17,8 +17,8 @@ import numpy as np
 
 from srr_core.api import estimate, plan
 from srr_core.arrays import Array, as_image
-from srr_core.batch_items import Item, Settings
-from srr_core.batch_names import beside
+from srr_core.batch.items import Item, Settings
+from srr_core.batch.names import beside
 from srr_core.context import Extra
 from srr_core.errors import SrrError
 from srr_core.estimates import Estimate

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any, Literal, Unpack, get_args
 
 from srr_core.api import Options
-from srr_core.batch_items import Item, Settings, Sharing, files_of, finished, items_of
-from srr_core.batch_threads import Report, run_together
-from srr_core.batch_work import Effort, shared_estimates, solve, streams, write
+from srr_core.batch.items import Item, Settings, Sharing, files_of, finished, items_of
+from srr_core.batch.threads import Report, run_together
+from srr_core.batch.work import Effort, shared_estimates, solve, streams, write
 from srr_core.choices import check, pair
-from srr_core.cluster import connection
 from srr_core.errors import SrrError
 from srr_core.io.finding import Places, named_zarr
 from srr_core.io.image_file import Unread
 from srr_core.io.writing import DTYPES, Guard, check_format, check_free
+from srr_core.large.cluster import connection
 from srr_core.pool import default_workers
 from srr_core.recipe import Recipe
 from srr_core.result import Step
@@ -228,7 +228,7 @@ class _Batch:
             effort = replace(self._effort, workers=workers)
             files: Any
             if effort.client or streams(item, self._settings):
-                from srr_core.batch_stream import stream
+                from srr_core.batch.stream import stream
 
                 files, recipe, notices = stream(item, self._settings, recipe, stamp, effort, report)
             else:

@@ -14,9 +14,9 @@ import zarr
 from dask.task_spec import Task
 
 from srr_core.api import plan
-from srr_core.batch_items import Item, Settings
-from srr_core.batch_names import beside
-from srr_core.batch_work import (
+from srr_core.batch.items import Item, Settings
+from srr_core.batch.names import beside
+from srr_core.batch.work import (
     LABELS,
     Effort,
     extra_files,
@@ -25,9 +25,6 @@ from srr_core.batch_work import (
     may_replace,
     write,
 )
-from srr_core.chunks import Chunk, Layout
-from srr_core.cluster import compute
-from srr_core.graph import Graph
 from srr_core.grid import Grid
 from srr_core.io import ngff
 from srr_core.io.finding import named_zarr
@@ -39,10 +36,13 @@ from srr_core.io.stored import load_lazily
 from srr_core.io.tiff_tiles import write_tiled
 from srr_core.io.writing import check_free, losses, replacing, write_image, write_text
 from srr_core.job import Progress
+from srr_core.large.chunks import Chunk, Layout
+from srr_core.large.cluster import compute
+from srr_core.large.graph import Graph
+from srr_core.large.stage import Sink, Stage, storing, write_chunk
 from srr_core.planes import Index, Planes
 from srr_core.recipe import Recipe
 from srr_core.result import Step, judged
-from srr_core.stream import Sink, Stage, storing, write_chunk
 
 _SIDES, _LEAST_CHUNKS = (2048, 1024, 512), 16
 _MOST_UNTILED = 2**28  # bytes; a smaller TIFF keeps its source's dialect

@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from srr_core.chunks import Chunk, Layout
 from srr_core.errors import SrrError
 from srr_core.io.pyramid import Pyramid
 from srr_core.io.writing import stored_as, unfinished
+from srr_core.large.chunks import Chunk, Layout
 from srr_core.planes import Index
 
 _FORMAT = 1

@@ -1,0 +1,1 @@
+"""Images larger than memory: the same tiles, solved in chunks on dask."""
