@@ -11,7 +11,6 @@ from .arrays import as_image as as_image
 from .batch.run import BatchStep as BatchStep
 from .batch.run import Outcome as Outcome
 from .batch.run import run_files as run_files
-from .beads import measure_psf as measure_psf
 from .compare import Scores as Scores
 from .compare import score as score
 from .compare import side_by_side as side_by_side
@@ -24,9 +23,12 @@ from .context import Observation as Observation
 from .context import Prepared as Prepared
 from .context import Sample as Sample
 from .context import Schedule as Schedule
-from .defects import lone_pixels as lone_pixels
 from .errors import SrrError as SrrError
-from .estimates import Estimate as Estimate
+from .estimation.beads import measure_psf as measure_psf
+from .estimation.defects import lone_pixels as lone_pixels
+from .estimation.estimates import Estimate as Estimate
+from .estimation.noise import NoiseModel as NoiseModel
+from .estimation.noise import estimate_noise as estimate_noise
 from .export import FolderNeeded as FolderNeeded
 from .export import Run as Run
 from .export import as_command as as_command
@@ -54,8 +56,6 @@ from .job import Job as Job
 from .job import Progress as Progress
 from .kernels import compiled as compiled
 from .lessons import train as train
-from .noise import NoiseModel as NoiseModel
-from .noise import estimate_noise as estimate_noise
 from .operators import Operator as Operator
 from .operators import Profile as Profile
 from .operators import Sampler as Sampler

@@ -12,7 +12,8 @@ import numpy as np
 from srr_core.choices import check, pair
 from srr_core.context import Sample
 from srr_core.errors import SrrError
-from srr_core.estimates import Estimate, estimate_channel
+from srr_core.estimation.estimates import Estimate, estimate_channel
+from srr_core.estimation.sampling import channel_axis_of, frames, sample
 from srr_core.fields import Missing
 from srr_core.job import Job, Progress
 from srr_core.planes import Pixels, Planes, is_lazy
@@ -21,7 +22,6 @@ from srr_core.pool import default_workers
 from srr_core.recipe import Recipe
 from srr_core.records import encode
 from srr_core.result import Result
-from srr_core.sampling import channel_axis_of, frames, sample
 
 _MOST_SHARED_PIXELS = 2**19
 

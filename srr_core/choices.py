@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from srr_core.errors import SrrError
+from srr_core.estimation.noise import NoiseModel
 from srr_core.fields import Parameter, parameters
 from srr_core.interfaces import DataSource, Prior
-from srr_core.noise import NoiseModel
 from srr_core.plugins import Spec, registry
 
 MOST_SCALE = 8

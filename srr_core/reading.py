@@ -11,13 +11,13 @@ import numpy as np
 
 from srr_core.arrays import Array, Image, as_image
 from srr_core.context import Observation
-from srr_core.defects import lone_pixels
-from srr_core.estimates import Estimate
+from srr_core.estimation.defects import lone_pixels
+from srr_core.estimation.estimates import Estimate
+from srr_core.estimation.saturation import lost_light
 from srr_core.grid import Grid
 from srr_core.interfaces import Degradation
 from srr_core.planes import Index, Pixels, Planes
 from srr_core.problem import DataTerm
-from srr_core.saturation import lost_light
 from srr_core.start import data_term
 
 _MOST_SIGNAL = 1e7  # noise units; past this, float32's own rounding is the noise

@@ -15,7 +15,7 @@ import tomli_w
 from srr_core import choices
 from srr_core.component import Component
 from srr_core.errors import SrrError
-from srr_core.estimates import Estimate
+from srr_core.estimation.estimates import Estimate
 from srr_core.fields import COMPONENT_KINDS, parameters
 from srr_core.plugins import DEFAULT_PRIOR, DISTRIBUTION, Spec, registry
 from srr_core.records import decode, encode, file_hash

@@ -15,7 +15,7 @@ import numpy as np
 from srr_core.batch.names import result_paths, split_name
 from srr_core.component import Component
 from srr_core.errors import SrrError
-from srr_core.estimates import Estimate
+from srr_core.estimation.estimates import Estimate
 from srr_core.io.finding import (
     SUFFIXES,
     Places,

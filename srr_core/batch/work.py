@@ -21,7 +21,7 @@ from srr_core.batch.items import Item, Settings
 from srr_core.batch.names import beside
 from srr_core.context import Extra
 from srr_core.errors import SrrError
-from srr_core.estimates import Estimate
+from srr_core.estimation.estimates import Estimate
 from srr_core.grid import Grid
 from srr_core.io import limits
 from srr_core.io.finding import named_zarr

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from srr_core.arrays import Array
+from srr_core.estimation.sampling import frames, sample
 from srr_core.io.image_file import ImageFile
 from srr_core.io.labels import looks_like_labels
 from srr_core.io.reading import decoding, load, with_saturation
 from srr_core.planes import Planes
-from srr_core.sampling import frames, sample
 
 _MOST_LOADED = 2**24  # bytes
 _LOOKED_AT = 2**21

@@ -4,7 +4,7 @@ from scipy import ndimage
 from skimage import data
 
 import srr_core
-from srr_core.saturation import lost_light
+from srr_core.estimation.saturation import lost_light
 
 SHARE = np.exp(-0.5 / 1.2**2)
 CAMERA = {"name": "camera", "blur": 1.15}

@@ -12,9 +12,9 @@ import numpy as np
 from srr_core.arrays import Array, Image, as_image
 from srr_core.choices import check, checked_noise
 from srr_core.context import Sample
+from srr_core.estimation.noise import NoiseModel, estimate_noise
 from srr_core.fields import parameters
 from srr_core.interfaces import Degradation
-from srr_core.noise import NoiseModel, estimate_noise
 from srr_core.planes import Pixels, Planes
 from srr_core.plugins import registry
 

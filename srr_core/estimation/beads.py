@@ -9,8 +9,8 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from srr_core.arrays import Array, Image, as_image
-from srr_core.defects import lone_pixels
 from srr_core.errors import SrrError
+from srr_core.estimation.defects import lone_pixels
 
 _WIDEST = 32  # pixels at half maximum; anything wider is no bead
 _MOST_BEADS = 2000  # more would not improve the average
