@@ -49,6 +49,8 @@ class Observation:
     """Reads any rectangle, such as `grid`. Past the plane's edges the weight is 0."""
     role: Literal["intensity", "chroma"] = "intensity"
     """Luma and each fluorescence channel count as "intensity"."""
+    checkpoint: Callable[[], None] = lambda: None
+    """Raises once the run has been cancelled. Call it now and then in any long step."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from typing import TypeAlias
 
 import psutil
@@ -14,6 +14,7 @@ Task: TypeAlias = Generator[None, None, "Iterable[Task] | None"]
 """Work that yields wherever it may be dropped, and returns the tasks that follow from it."""
 
 _PATIENCE = 0.05  # seconds between reports
+_THREAD = threading.local()
 
 
 def default_workers() -> int:
@@ -25,6 +26,17 @@ def default_workers() -> int:
     return int(min(allowed or 1, psutil.cpu_count(logical=False) or allowed or 1))
 
 
+def checkpoint() -> Callable[[], None]:
+    """Return a call that raises, on any thread, once the calling task has been stopped."""
+    stopped = getattr(_THREAD, "stopped", None)
+
+    def check() -> None:
+        if stopped and stopped.is_set():
+            raise CancelledError
+
+    return check
+
+
 def work(tasks: Iterator[Task], workers: int) -> Generator[None, None, None]:
     """Run all tasks, yielding now and then on the caller's thread. Closing stops them.
 
@@ -33,6 +45,7 @@ def work(tasks: Iterator[Task], workers: int) -> Generator[None, None, None]:
     stopped = threading.Event()
 
     def run(task: Task) -> Iterable[Task]:
+        _THREAD.stopped = stopped
         try:
             while not stopped.is_set():
                 next(task)

@@ -17,6 +17,7 @@ from srr_core.estimation.saturation import lost_light
 from srr_core.grid import Grid
 from srr_core.interfaces import Degradation
 from srr_core.planes import Index, Pixels, Planes
+from srr_core.pool import checkpoint
 from srr_core.problem import DataTerm
 from srr_core.start import data_term
 
@@ -148,4 +149,5 @@ def observation(planes: Planes, index: Index, channel: Channel, component: int) 
         estimate.unit,
         lambda grid: read(planes, index, channel, grid, (0, 0)).terms[component],
         "chroma" if component else "intensity",
+        checkpoint(),
     )

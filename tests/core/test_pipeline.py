@@ -1,6 +1,7 @@
 import math
 import threading
 import time
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 
 import numpy as np
@@ -235,3 +236,32 @@ def test_wrong_arguments_get_one_line_that_names_the_cause(options, message):
     with pytest.raises(SrrError, match=message) as caught:
         super_resolve(**{"image": np.ones((8, 8)), "scale": 2} | options)
     assert "\n" not in str(caught.value)
+
+
+def test_cancelling_reaches_a_whole_image_step(seen):
+    began, ended = threading.Event(), threading.Event()
+
+    @dataclass(frozen=True)
+    class Slow(Prior):
+        name = "slow"
+
+        def prepare(self, observation):
+            began.set()
+            try:
+                for _ in range(6000):
+                    observation.checkpoint()
+                    time.sleep(0.01)
+            except CancelledError:
+                ended.set()
+                raise
+
+        def terms(self, context):
+            return []
+
+    def cancel(step):
+        if began.is_set():
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        super_resolve(seen, 2, prior=Slow(), progress=cancel, **KNOWN)
+    assert ended.wait(30)
