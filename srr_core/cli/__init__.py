@@ -5,15 +5,21 @@ Nothing heavy is imported until a command runs, so that `srr --help` answers at 
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import logging
+import os
 import sys
+import threading
 from collections.abc import Sequence
 
 import typer
 
 from srr_core.cli import plugins, run, tools, train
 from srr_core.errors import SrrError
+
+_START_UP = 2.0  # seconds
 
 app = typer.Typer(
     help="Single-frame super-resolution that keeps to the measurement.",
@@ -59,9 +65,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # Any file name, on any console.
-    given = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # The process is the command's own.
+        arguments = sys.argv[1:]
+        _spare_collections()
+        if arguments[:1] == ["run"]:  # Tiles use every core, and idle BLAS threads would spin.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        status = int(app(given or ["--help"], prog_name="srr", standalone_mode=False) or 0)
+        status = int(app(arguments or ["--help"], prog_name="srr", standalone_mode=False) or 0)
         if status == 130:
             print("Stopped. The same command goes on from what was saved.", file=sys.stderr)
         return status
@@ -73,3 +83,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message, status = "out of memory; crop the image, or lower --scale or --workers", 1
     print(f"error: {' '.join(message.splitlines())}", file=sys.stderr)
     return status
+
+
+def _spare_collections() -> None:
+    """Seek no garbage among modules as they load or at exit, which took a third of a small run."""
+    gc.disable()
+    timer = threading.Timer(_START_UP, gc.enable)
+    timer.daemon = True
+    timer.start()
+    atexit.register(gc.freeze)
