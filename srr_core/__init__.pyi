@@ -25,6 +25,7 @@ from .context import Sample as Sample
 from .context import Schedule as Schedule
 from .errors import SrrError as SrrError
 from .estimation.beads import measure_psf as measure_psf
+from .estimation.cosines import block_cosines as block_cosines
 from .estimation.defects import lone_pixels as lone_pixels
 from .estimation.estimates import Estimate as Estimate
 from .estimation.noise import NoiseModel as NoiseModel

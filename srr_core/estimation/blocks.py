@@ -7,15 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
 from srr_core.arrays import Array, Image, as_image
-from srr_core.terms import Filter
+from srr_core.estimation.cosines import block_cosines
+from srr_core.estimation.gaps import local_mean
 
 _SIDE = 8
 _ENOUGH = 4096  # blocks; a smaller sample is cut into overlapping ones
-_COSINES = fft.dct(np.eye(_SIDE), axis=0, norm="ortho")
-_TRANSFORM = as_image(np.kron(_COSINES, _COSINES))
+_TRANSFORM = block_cosines(_SIDE)
 _DOWN, _ACROSS = np.indices((_SIDE, _SIDE)).reshape(2, -1)
 _ORDER = _DOWN + _ACROSS
 _BANDS = np.array(
@@ -89,20 +88,3 @@ def _cut(patch: Image, step: int) -> tuple[Array, Array]:
     pixels = cut(np.where(valid, patch, local_mean(patch, np.array([0.01, 1, 1, 1, 0.01]))))
     whole = np.isfinite(pixels).all(1)
     return pixels[whole], cut(valid)[whole].mean(1)
-
-
-def local_mean(plane: Array, window: Array, own: float = 1) -> Image:
-    """Average the finite pixels in a separable window, whose centre of 1 counts as `own`.
-
-    The result is NaN where the window holds none.
-    """
-    radius, gather = len(window) // 2, Filter.separable(window, window)
-    padded = np.zeros(np.add(plane.shape, 2 * radius), np.float32)
-    inner, valid = np.s_[radius:-radius, radius:-radius], np.isfinite(plane)
-
-    def total(values: Array) -> Image:
-        np.copyto(padded[inner], values, where=valid)
-        return gather(padded)[inner] - np.float32(1 - own) * padded[inner]
-
-    with np.errstate(invalid="ignore"):
-        return total(plane) / total(valid)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from srr_core.arrays import Array, Image, as_image
-from srr_core.estimation.blocks import Blocks, local_mean
+from srr_core.estimation.blocks import Blocks
+from srr_core.estimation.gaps import local_mean
 
 # A pixel that set its own weight would count for less when its noise is positive, and the result
 # would darken. One that had no say would lower only its neighbours' weights, and it would brighten.

@@ -1,15 +1,17 @@
 """What saturated pixels would have read, so that the corners of their plateaus do not ring."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
-from scipy import fft, ndimage
 
 from srr_core.arrays import Array, Image, as_image
+from srr_core.estimation.gaps import filled
 
 _NARROWEST = 0.4  # a sharper PSF passes a plateau's corner as it is
 _WIDEST = 4.0
 _STEPS = 40
+_ROUND_SIDE = 16  # a multiple of it has small factors, which the FFT needs to be quick
 _FAINT = 0.05  # contrast below which the PSF is taken to pass nothing
 
 
@@ -33,22 +35,29 @@ def lost_light(plane: Array, saturated: Array, sharpest: float) -> Image:
     width = min(math.sqrt(-0.5 / math.log(np.clip(sharpest, 1e-9, 0.999))), _WIDEST)
     if width < _NARROWEST or not saturated.any():
         return lost
-    shape = [fft.next_fast_len(side + math.ceil(6 * width), real=True) for side in plane.shape]
-    padding = [(0, full - side) for full, side in zip(shape, plane.shape, strict=True)]
-    frequency = (
-        np.hypot(np.arange(shape[0])[:, None] / shape[0], np.arange(shape[1]) / shape[1]) / 2
-    )
-    stopped = as_image(1 / (1 + (np.exp(-2 * (np.pi * width * frequency) ** 2) / _FAINT) ** 2))
-    stopped = (stopped - stopped[0, 0]) / stopped.max()
-    # Missing pixels and the padding are free to move either way, and the valid ones not at all.
-    valid = np.pad(np.isfinite(plane), padding)
-    _, nearest = ndimage.distance_transform_edt(~valid, return_indices=True)
-    start = np.pad(as_image(plane), padding)[tuple(nearest)]
-    least = np.where(valid, start, -np.inf)
-    most = np.where(valid & ~np.pad(saturated, padding), start, np.inf)
+    # Missing pixels are free to move either way, and those that were measured not at all.
+    valid, start = np.isfinite(plane), as_image(filled(plane))
+    least, most = np.where(valid, start, -np.inf), np.where(valid & ~saturated, start, np.inf)
+    smoothed = _low_pass(plane.shape, width)
     now = before = start
     for step in range(_STEPS):
         ahead, before = now + np.float32(step / (step + 3)) * (now - before), now
-        now = ahead - fft.idctn(fft.dctn(ahead) * stopped, overwrite_x=True)
-        np.minimum(np.maximum(now, least, out=now), most, out=now)
-    return np.where(saturated, (now - start)[: plane.shape[0], : plane.shape[1]], lost)
+        now = np.minimum(np.maximum(smoothed(ahead), least), most)
+    return np.where(saturated, now - start, lost)
+
+
+def _low_pass(shape: tuple[int, ...], width: float) -> Callable[[Array], Array]:
+    """Return a filter that removes from a mirrored plane what a Gaussian PSF all but stops."""
+    margin = math.ceil(20 * width)  # the sharp cut has long tails, which must not wrap around
+    padding = [(margin, margin + -(side + 2 * margin) % _ROUND_SIDE) for side in shape]
+    rows, cols = np.add(shape, np.sum(padding, 1))
+    frequency = np.hypot(np.fft.fftfreq(rows)[:, None], np.fft.rfftfreq(cols))
+    stopped = 1 / (1 + (np.exp(-2 * (np.pi * width * frequency) ** 2) / _FAINT) ** 2)
+    passed = as_image(1 - (stopped - stopped[0, 0]) / stopped.max())
+
+    def smoothed(plane: Array) -> Array:
+        spectrum = np.fft.rfft2(np.pad(plane, padding, "symmetric"), norm="ortho")
+        wide = np.fft.irfft2(spectrum * passed, norm="ortho")
+        return wide[margin : margin + shape[0], margin : margin + shape[1]]
+
+    return smoothed

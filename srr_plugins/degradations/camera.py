@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.special import ndtr
 
 from srr_core import (
     Align,
@@ -76,8 +76,11 @@ def _overlap(distance: Array, side: float, sigma: float) -> Array:
     def ramp(edge: Array) -> Array:
         # The Gaussian integrated twice: once over each of the two square pixels.
         t = edge / sigma
-        return np.asarray(edge * ndtr(t) + sigma * np.exp(-t * t / 2) / np.sqrt(2 * np.pi))
+        below = np.vectorize(math.erfc)(-t / math.sqrt(2)) / 2
+        return np.asarray(edge * below + sigma * np.exp(-t * t / 2) / math.sqrt(2 * math.pi))
 
-    d, outer, inner = -np.abs(distance), (side + 1) / 2, (side - 1) / 2
+    # At most scales the same few distances come again and again.
+    d, repeats = np.unique(-np.abs(distance), return_inverse=True)
+    outer, inner = (side + 1) / 2, (side - 1) / 2
     share = ramp(d + outer) - ramp(d + inner) - ramp(d - inner) + ramp(d - outer)
-    return np.where(-d < outer + _TAIL * sigma, share, 0)
+    return np.where(-d < outer + _TAIL * sigma, share, 0)[repeats].reshape(distance.shape)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
-from scipy import fft
 
 from srr_core import Array, Filter, Grid, Image, Operator, Sampler, as_image, keys
 
@@ -62,6 +61,8 @@ class Convolution(Operator):
             Filter(psf[::-1, ::-1]) if np.count_nonzero(psf) <= _MOST_DIRECT_TAPS else None
         )
         if self._filter is None:
+            from scipy import fft
+
             sides = np.maximum(shape, psf.shape)
             self._size = [fft.next_fast_len(int(side), real=True) for side in sides]
             placed = np.zeros(self._size, np.float32)
@@ -86,6 +87,8 @@ class Convolution(Operator):
         return Convolution(np.abs(self._psf), self._sampler.magnitude(), self._shape)
 
     def _multiply(self, image: Image, spectrum: Array) -> Image:
+        from scipy import fft
+
         product = fft.rfft2(image, self._size)
         product *= spectrum
         full = fft.irfft2(product, self._size, overwrite_x=True)

@@ -9,7 +9,6 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
-from scipy import fft, special
 
 from srr_core import Array, Degradation, Grid, Operator, Sample, SrrError, parameter
 from srr_plugins.degradations.convolution import MOST_SIDE, psf_operator, psf_reach, trimmed
@@ -151,7 +150,7 @@ def _psf(pinhole: float | None, steps: tuple[float, float], scale: tuple[float, 
     psf = trimmed(pixels[0] @ optics @ pixels[1].T, loss=2e-3)
     # A separable PSF is three times as fast, and confocal or coarsely sampled ones nearly are.
     separable = np.outer(psf.sum(1), psf.sum(0))
-    error = np.abs(fft.rfft2(psf - separable, np.multiply(psf.shape, 2))).max()
+    error = np.abs(np.fft.rfft2(psf - separable, [2 * side for side in psf.shape])).max()
     return separable if error < _SEPARABLE_ERROR else psf
 
 
@@ -177,10 +176,14 @@ def _cutoff(pinhole: float | None) -> float:
 
 def _jinc(radius: Array) -> Array:
     """Return the Fourier transform of a disc of radius 1, scaled to 1 at 0."""
+    from scipy.special import j1
+
     phase = np.maximum(2 * np.pi * radius, 1e-9)
-    return np.asarray(2 * special.j1(phase) / phase)
+    return np.asarray(2 * j1(phase) / phase)
 
 
 def _hankel(values: Array, radii: Array, at: Array) -> Array:
     """Return the Fourier transform of a round function, up to a factor."""
-    return np.asarray(special.j0(2 * np.pi * np.outer(at, radii)) @ (values * radii))
+    from scipy.special import j0
+
+    return np.asarray(j0(2 * np.pi * np.outer(at, radii)) @ (values * radii))

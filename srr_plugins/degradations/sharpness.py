@@ -12,9 +12,8 @@ from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
-from srr_core import Array, Image, as_image
+from srr_core import Array, Image, as_image, block_cosines
 from srr_plugins.modelfile import load_model, locate
 
 BLOCKS = 256
@@ -26,8 +25,7 @@ PIXEL_VARIANCE = 1 / 12
 _SIDE = 8
 _CANDIDATES = 8192  # blocks; a smaller sample is cut into more closely overlapping ones
 _FLOOR = 3e-4  # of a block's energy; what is fainter says nothing, however clean the image
-_COSINES = fft.dct(np.eye(_SIDE), axis=0, norm="ortho")
-_TRANSFORM = as_image(np.kron(_COSINES, _COSINES)[1:])
+_TRANSFORM = block_cosines(_SIDE)[1:]
 _DOWN, _ACROSS = np.indices((_SIDE, _SIDE)).reshape(2, -1)[:, 1:]
 _ORDER = as_image(_DOWN + _ACROSS)
 _DETAIL = (_TRANSFORM * _ORDER[:, None])[(_ORDER >= 2) & (_ORDER <= 6)]
