@@ -14,6 +14,7 @@ from .batch.run import run_files as run_files
 from .compare import Scores as Scores
 from .compare import score as score
 from .compare import side_by_side as side_by_side
+from .compiling import compiled as compiled
 from .component import Component as Component
 from .component import parameter as parameter
 from .context import Context as Context
@@ -55,7 +56,6 @@ from .io.writing import cast as cast
 from .io.writing import write_image as write_image
 from .job import Job as Job
 from .job import Progress as Progress
-from .kernels import compiled as compiled
 from .lessons import train as train
 from .operators import Operator as Operator
 from .operators import Profile as Profile

@@ -51,6 +51,8 @@ class Observation:
     """Luma and each fluorescence channel count as "intensity"."""
     checkpoint: Callable[[], None] = lambda: None
     """Raises once the run has been cancelled. Call it now and then in any long step."""
+    workers: int = 1
+    """How many threads the whole-image step may use."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class Context:
     round: int = 0
     state: dict[str, Any] = field(default_factory=dict)
     """Whatever the prior carries from round to round."""
+    finished: bool = False
+    """A prior sets this when its terms would leave the estimate as it is, in all rounds to come."""
 
     @property
     def grid(self) -> Grid:

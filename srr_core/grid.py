@@ -51,7 +51,7 @@ class Grid:
         rows, cols = self.fine
         return len(rows), len(cols)
 
-    @property
+    @cached_property
     def owned(self) -> tuple[range, range]:
         """The part of `fine` that no earlier neighbour touches, so that tiles never overlap."""
         rows, cols = (
@@ -93,6 +93,14 @@ class Grid:
     def fine_slices(self, part: Grid) -> tuple[slice, slice]:
         """Return the index that cuts `part` out of an output image on this grid."""
         return _within(part.fine[0], self.fine[0]), _within(part.fine[1], self.fine[1])
+
+    def owned_slices(self, part: Grid, trimmed: bool = False) -> tuple[slice, slice]:
+        """Return the index of the output pixels that `part` owns.
+
+        It is for an image of this grid's `fine` pixels or, if `trimmed`, of its `owned` ones.
+        """
+        rows, cols = map(_within, part.owned, self.owned if trimmed else self.fine)
+        return rows, cols
 
     def clipped(self, bounds: Grid) -> Grid:
         """Return the part of this grid that lies within `bounds`."""

@@ -11,17 +11,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import psutil
 
+from srr_core.compiling import compiling_note
 from srr_core.context import Extra
 from srr_core.errors import SrrError
 from srr_core.grid import Grid
-from srr_core.kernels import compiling_note
 from srr_core.planes import Index, Planes
 from srr_core.pool import Task, work
 from srr_core.reading import Channel
 from srr_core.recipe import Recipe
 from srr_core.result import NO_ERROR_BARS, Result, Step, Tally, gathered, judged, shown, tally
 from srr_core.stack import NonNegative
-from srr_core.tiles import Method, Plane, owned_slices
+from srr_core.tiles import Method, Plane
 
 Progress: TypeAlias = Callable[[Step], object]
 
@@ -57,13 +57,15 @@ class Job:
         """Return one plane, prepared. The latest is kept, so that a preview prepares only once."""
         plane = self._latest
         if plane is None or plane.index != index:
-            self._latest = plane = self.prepared(self.planes, index)
+            # The planes of a stack are prepared side by side, each on one thread.
+            workers = self.workers if self.planes.count == 1 else 1
+            self._latest = plane = self.prepared(self.planes, index, workers)
         return plane
 
-    def prepared(self, planes: Planes, index: Index) -> Plane:
+    def prepared(self, planes: Planes, index: Index, workers: int = 1) -> Plane:
         """Do the prior's whole-image step for one plane, which is read from `planes`."""
         channel = self._channels[0 if self.channel_axis is None else index[self.channel_axis]]
-        return Plane(planes, index, channel, self._method)
+        return Plane(planes, index, channel, self._method, workers)
 
     @property
     def firsts(self) -> list[Index]:
@@ -177,7 +179,7 @@ class _Canvas:
         except StopIteration as end:
             piece = end.value
         self.done += (1 - counted) * share
-        fine: Any = (*place, *owned_slices(self._region, tile, self._region.owned))
+        fine: Any = (*place, *self._region.owned_slices(tile, trimmed=True))
         coarse: Any = (*place, *self._region.slices(tile))
         self._image[fine] = piece.image
         self._residual[coarse] = piece.residual

@@ -2,63 +2,25 @@
 
 Images are flat float32 arrays here, so a tap of a stencil is one offset and every inner loop is
 a long run that the compiler vectorises. A tap that wraps from one row into the next is harmless,
-because the weight is zero wherever a stencil does not fit. Indices are unsigned in the inner
+because the response is cleared wherever a stencil does not fit. Indices are unsigned in the inner
 loops, which spares Numba's test for negative ones.
 """
 
-import logging
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
-from numba.core import event
 
 from srr_core.arrays import Array
+from srr_core.compiling import compiled, inlined
 
-_F = TypeVar("_F", bound=Callable[..., Any])
+GROUP = 8
+"""How many terms `add_terms` takes at once. A fixed number is compiled only once."""
+
 _BLOCK = 2048  # pixels whose buffers fit the first-level cache together
 _u = np.uint64
 
 
-class _Compiling(event.Listener):
-    """Says, once, why the first run waits. Loading from the cache is not compiling."""
-
-    depth, said = 0, False
-
-    def on_start(self, _: event.Event) -> None:
-        self.depth += 1
-        if not self.said:
-            self.said = True
-            logging.getLogger("srr_core").warning(_WAITING)
-
-    def on_end(self, _: event.Event) -> None:
-        self.depth -= 1
-
-
-_WAITING = "Compiling for this computer. That takes some seconds, on first use only."
-_COMPILING = _Compiling()
-event.register("numba:compile", _COMPILING)
-
-
-def compiling_note() -> str:
-    """Return a sentence for the user while a loop is being compiled, and else nothing."""
-    return _WAITING if _COMPILING.depth else ""
-
-
-def compiled(function: _F) -> _F:
-    """Compile a hot loop: cached on disk, vectorised, and free of the interpreter's lock."""
-    flags = {"contract", "reassoc", "arcp", "nsz"}
-    return cast(
-        "_F", numba.njit(function, nogil=True, cache=True, fastmath=flags, error_model="numpy")
-    )
-
-
-def _inlined(function: _F) -> _F:
-    return cast("_F", numba.njit(function, inline="always"))
-
-
-@_inlined
+@inlined
 def _three(offsets: Array, values: Array, k: int, end: int) -> tuple[Any, ...]:
     """Return the offsets and values of three taps from `k`, with zeros for those past `end`."""
     k1, k2, zero = min(k + 1, end - 1), min(k + 2, end - 1), np.float32(0)
@@ -89,49 +51,81 @@ def mix(
                 out[o + i] = p * source[a + i] + q * source[b + i] + r * source[c + i]
 
 
-@_inlined
+@inlined
 def _to_line(array: Array) -> int:
     """Return the first index that starts a cache line. Stores that straddle two cost double."""
     return int(-np.int64(array.ctypes.data) % 64 // 4)
 
 
+@inlined
+def _zeros(size: int, lead: int) -> Array:
+    """Return at least `size` zeros, of which the one at `lead` starts a cache line."""
+    spare = np.zeros(size + 16, np.float32)
+    return spare[(_to_line(spare) - lead) % 16 :]
+
+
+@inlined
+def _trim(response: Array, base: int, count: int, width: int, left: int, right: int) -> None:
+    """Clear the columns where a stencil does not fit, in `count` pixels from the image's `base`."""
+    for col in range(-right, left):
+        i = (col - base) % width
+        while i < count:
+            response[_u(i)] = 0
+            i += width
+
+
+@compiled
+def correlate(
+    image: Array, offsets: Array, values: Array, sign: int, above: int, below: int,
+    width: int, left: int, right: int,
+) -> Array:  # fmt: skip
+    """Return one pass of a filter, with zeros in the first `above` and the last `below` pixels."""
+    out, count = np.empty_like(image), len(image) - above - below
+    out[:above] = 0
+    out[above + count :] = 0
+    mix(out, above, image, above, count, offsets, values, 0, len(values), sign, False)
+    _trim(out, 0, len(out), width, left, right)
+    return out
+
+
 @compiled
 def add_terms(
-    out: Array, image: Array, weights: Array, offsets: Array, values: Array, bounds: Array
-) -> None:
-    """Add `sum_i G_i' W_i G_i image` to `out`, one block of pixels through all terms at a time.
+    out: Array, image: Array, weights: tuple[Array, ...], targets: tuple[Array, ...],
+    offsets: Array, values: Array, scaled: Array, layout: Array, width: int,
+) -> None:  # fmt: skip
+    """Add `sum_i S_i' W_i (G_i image - target_i)` to `out`, a block through all terms at a time.
 
-    Term `i` has the taps `bounds[2 * i]` to `bounds[2 * i + 1]`, sorted by offset. A separable
-    one has a second pass, whose taps run from there to `bounds[2 * i + 2]`.
+    `values` are the taps of `G`, and `scaled` those of its multiple `S`. An empty weight counts as
+    1, and an empty target as 0. Each term's row of `layout` holds `a, b, c` and its filter's four
+    margins. Its taps `a` to `b` are sorted by offset, as are those of a second pass, `b` to `c`.
     """
     size, span = len(image), 4 * np.abs(offsets).max()
     block = max(_BLOCK, span // 16 * 16)
-    response, between = np.empty(block + span + 16, np.float32), np.empty(block + span, np.float32)
-    response = response[_to_line(response) :]
+    response, between = _zeros(block + span, 0), _zeros(block + span, 0)
     for edge in range(_to_line(out) - block, size, block):
         start = max(edge, 0)
         count = min(edge + block, size) - start
-        for term in range(len(weights) if count else 0):
-            a, b, c = bounds[2 * term], bounds[2 * term + 1], bounds[2 * term + 2]
+        for term in range(len(layout) if count else 0):
+            a, b, c = layout[term, 0], layout[term, 1], layout[term, 2]
+            above, below = layout[term, 3], layout[term, 4]
+            weight, target = weights[term], targets[term]
             low, high = offsets[a], offsets[b - 1]
             low2, high2 = (offsets[b], offsets[c - 1]) if c > b else (0, 0)
             # The responses that this block needs, and those of them that lie in the image.
             base, end = start - high - high2, start + count - low - low2
-            first = max(base, 0, -low - low2)
-            fit = min(end, size, size - high - high2) - first
+            first = max(base, above)
+            fit = min(end, size - below) - first
             if fit <= 0:
                 continue
             skip = first - base
-            response[:skip] = 0
-            response[skip + fit : end - base] = 0
-            to, at, row = _u(skip), _u(first), _u(term)
-            if c == b and b - a <= 3:
+            to, at = _u(skip), _u(first)
+            if c == b and b - a <= 3 and len(weight) and not len(target):
                 # Most filters are this small, and are weighed in the same loop.
                 j, k, m, p, q, r = _three(offsets, values, a, b)
                 x, y, z = _u(first + j), _u(first + k), _u(first + m)
                 for i in range(_u(fit)):
                     mixed = p * image[x + i] + q * image[y + i] + r * image[z + i]
-                    response[to + i] = weights[row, at + i] * mixed
+                    response[to + i] = weight[at + i] * mixed
             else:
                 if c > b:
                     wider = fit + high2 - low2
@@ -139,14 +133,20 @@ def add_terms(
                     mix(response, skip, between, -low2, fit, offsets, values, b, c, 1, False)
                 else:
                     mix(response, skip, image, first, fit, offsets, values, a, b, 1, False)
-                for i in range(_u(fit)):
-                    response[to + i] *= weights[row, at + i]
+                for i in range(_u(fit if len(target) else 0)):
+                    response[to + i] -= target[at + i]
+                for i in range(_u(fit if len(weight) else 0)):
+                    response[to + i] *= weight[at + i]
+            if fit < end - base:
+                response[:skip] = 0
+                response[skip + fit : end - base] = 0
+            _trim(response, base, end - base, width, layout[term, 5], layout[term, 6])
             if c > b:
                 wider = count + high - low
                 mix(between, 0, response, high2, wider, offsets, values, b, c, -1, False)
-                mix(out, start, between, high, count, offsets, values, a, b, -1, True)
+                mix(out, start, between, high, count, offsets, scaled, a, b, -1, True)
             else:
-                mix(out, start, response, high, count, offsets, values, a, b, -1, True)
+                mix(out, start, response, high, count, offsets, scaled, a, b, -1, True)
 
 
 # A sampler's taps along a row differ from column to column when the scale is not whole. Each input
@@ -154,47 +154,67 @@ def add_terms(
 # zeros elsewhere. That wastes arithmetic, but is several times faster than a strided loop.
 
 
-@_inlined
-def _across(out: Array, line: Array, table: Array) -> None:
-    """Set `out[i] = sum_k table[k, i] * line[i + k]`. The table has an even number of rows."""
-    out[:] = 0
-    for k in range(0, len(table), 2):
-        a, b = _u(k), _u(k + 1)
-        for i in range(_u(len(out))):
-            out[i] += table[a, i] * line[a + i] + table[b, i] * line[b + i]
+@inlined
+def _across(out: Array, to: int, line: Array, table: Array, width: int) -> None:
+    """Set `out[to + i] = sum_k table[k, i] * line[i + k]`. The table's rows come in threes."""
+    o = _u(to)
+    for k in range(0, len(table), 3):
+        a, b, c = _u(k), _u(k + 1), _u(k + 2)
+        if k:
+            for i in range(_u(width)):
+                near = table[a, i] * line[a + i] + table[b, i] * line[b + i]
+                out[o + i] += near + table[c, i] * line[c + i]
+        else:
+            for i in range(_u(width)):
+                near = table[a, i] * line[a + i] + table[b, i] * line[b + i]
+                out[o + i] = near + table[c, i] * line[c + i]
 
 
 @compiled
 def sample(
-    image: Array, coarse: Array, out: Array, forward: bool, adjoint: bool,
-    row_offsets: Array, row_values: Array, table: Array, turned: Array, lead: int, anchors: Array,
+    image: Array, coarse: Array, out: Array, forward: bool, adjoint: bool, shape: tuple[int, int],
+    tops: Array, row_values: Array, table: Array, turned: Array, lead: int, anchors: Array,
 ) -> None:  # fmt: skip
     """Apply a separable sampler `H`, its adjoint, or both in one pass over the rows.
 
-    Forward alone sets `coarse = H image`. The adjoint alone adds `H' coarse` to `out`. Both
-    together add `H' diag(coarse) H image`, with each row of `coarse` spread over the anchors.
+    Forward alone sets `coarse = H image`. The adjoint alone sets `out = H' coarse`. Both together
+    set `out = H' diag(coarse) H image`, with each row of `coarse` spread over the anchors. An input
+    row sees the output rows from its entry in `tops` on.
     """
-    taps, width = table.shape
-    line, padded = np.zeros(width + taps, np.float32), np.zeros(width + taps, np.float32)
-    back = np.zeros(width, np.float32)
-    samples = padded[taps - 1 - lead : taps - 1 - lead + width]
-    for row in range(len(coarse)):
-        offsets, values = row_offsets[row], row_values[row]
+    (height, width), (rows, depth), (taps, stride) = shape, row_values.shape, table.shape
+    trail = taps - 1 - lead
+    line, samples = _zeros(width + taps, lead), _zeros(width + taps, trail)
+    # The latest input rows, spread back across the columns, from which output rows are gathered.
+    ring = _zeros(depth * stride if adjoint else 0, 0)
+    offsets, values, done = np.empty(depth, np.int64), np.zeros(depth, np.float32), 0
+    for row in range(rows):
         if forward:
-            mix(line, lead, image, 0, width, offsets, values, 0, len(values), 1, False)
-            _across(samples, line, table)
+            for k in range(depth):
+                offsets[k] = min(max(tops[row] + k, 0), height - 1) * width
+                values[k] = row_values[row, k]
+            mix(line, lead, image, 0, width, offsets, values, 0, depth, 1, False)
+            _across(samples, trail, line, table, width)
         if not adjoint:
             for col in range(len(anchors)):
-                coarse[row, col] = samples[anchors[col]]
+                coarse[row, col] = samples[_u(trail + anchors[col])]
             continue
         if forward:
             for i in range(_u(width)):
-                samples[i] *= coarse[row, i]
+                samples[_u(trail) + i] *= coarse[row, i]
         else:
             for col in range(len(anchors)):
-                samples[anchors[col]] = coarse[row, col]
-        _across(back, padded, turned)
-        for k in range(len(values)):
-            at, value = _u(offsets[k]), values[k]
-            for i in range(_u(width)):
-                out[at + i] += value * back[i]
+                samples[_u(trail + anchors[col])] = coarse[row, col]
+        _across(ring, row % depth * stride, samples, turned, width)
+        while done < (min(tops[row + 1], height) if row + 1 < rows else height):
+            count = 0
+            for source in range(row, -1, -1):
+                tap = done - tops[source]
+                if tap < 0 or tap >= depth:
+                    break
+                offsets[count], values[count] = source % depth * stride, row_values[source, tap]
+                count += 1
+            if count:
+                mix(out, done * width, ring, 0, width, offsets, values, 0, count, 1, False)
+            else:
+                out[done * width : (done + 1) * width] = 0
+            done += 1

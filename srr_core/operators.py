@@ -71,14 +71,12 @@ class Sampler(Operator):
         normalise: bool = True,
     ) -> None:
         self._shape, self._fine_shape = grid.shape, grid.fine_shape
-        height, width = self._fine_shape
         rows, lead, self._row_values = _taps(grid, 0, profiles[0], reach[0], normalise)
-        sources = rows[:, None] + np.arange(self._row_values.shape[1]) - lead
-        self._row_offsets = sources.clip(0, height - 1) * width
+        self._tops = rows - lead
 
         self._anchors, self._lead, values = _taps(grid, 1, profiles[1], reach[1], normalise)
-        taps = values.shape[1] + values.shape[1] % 2
-        self._table, self._turned = np.zeros((2, taps, width), np.float32)
+        taps = math.ceil(values.shape[1] / 3) * 3
+        self._table, self._turned = _aligned_zeros(2, taps, self._fine_shape[1])
         self._table[: values.shape[1], self._anchors] = values.T
         col, tap = np.nonzero(values)
         self._turned[taps - 1 - tap, self._anchors[col] + tap - self._lead] = values[col, tap]
@@ -91,7 +89,7 @@ class Sampler(Operator):
 
     def adjoint(self, coarse: Image) -> Image:
         """Return `H' coarse`."""
-        fine = np.zeros(self._fine_shape, np.float32)
+        fine = np.empty(self._fine_shape, np.float32)
         self._run(_NOTHING, _shaped(coarse, self._shape), fine.ravel())
         return fine
 
@@ -101,7 +99,7 @@ class Sampler(Operator):
         spread[:, self._anchors] = weight
 
         def apply(fine: Image) -> Image:
-            out = np.zeros(self._fine_shape, np.float32)
+            out = np.empty(self._fine_shape, np.float32)
             self._run(_shaped(fine, self._fine_shape).ravel(), spread, out.ravel())
             return out
 
@@ -116,10 +114,16 @@ class Sampler(Operator):
 
     def _run(self, image: Array, coarse: Array, out: Array) -> None:
         kernels.sample(
-            image, coarse, out, image is not _NOTHING, out is not _NOTHING,
-            self._row_offsets, self._row_values,
-            self._table, self._turned, self._lead, self._anchors,
+            image, coarse, out, image is not _NOTHING, out is not _NOTHING, self._fine_shape,
+            self._tops, self._row_values, self._table, self._turned, self._lead, self._anchors,
         )  # fmt: skip
+
+
+def _aligned_zeros(count: int, taps: int, width: int) -> Array:
+    """Return tables whose rows each start a cache line, and are at least `width` long."""
+    size = count * taps * math.ceil(width / 16) * 16
+    spare = np.zeros(size + 16, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(count, taps, -1)
 
 
 def _shaped(image: Array, shape: tuple[int, int]) -> Image:
@@ -137,12 +141,15 @@ def _taps(
     anchors = np.floor(centres + 0.500001).astype(np.int64)
     radius = math.ceil(reach + 0.5)
     places = anchors[:, None] + np.arange(-radius, radius + 1)
-    values = np.asarray(profile(centres[:, None] - places), float)
-    if normalise:
-        values = values / values.sum(1, keepdims=True)
-    folded = np.zeros_like(values)
-    slots = mirrored(places, size) - places[:, :1]
-    np.add.at(folded, (np.arange(len(anchors))[:, None], slots), values)
+    # At a whole scale, all samples have the same taps.
+    distinct = slice(None if grid.scale[axis] % 1 else 1)
+    values = np.asarray(profile(centres[distinct, None] - places[distinct]), float)
+    folded = np.empty(places.shape)
+    folded[:] = values / values.sum(1, keepdims=True) if normalise else values
+    edges = np.flatnonzero((anchors < radius) | (anchors >= size - radius))
+    outer, folded[edges] = folded[edges], 0
+    slots = mirrored(places[edges], size) - places[edges, :1]
+    np.add.at(folded, (edges[:, None], slots), outer)
     used = np.abs(folded).max(0) > 1e-7
     used[radius] = True
     first, last = np.flatnonzero(used)[[0, -1]]
@@ -164,12 +171,14 @@ def keys(distance: Array) -> Array:
 
 def enlarge(image: Array, grid: Grid) -> Image:
     """Interpolate an image of `grid.shape` onto the output grid, bicubically and in phase."""
+    if not any(scale % 1 for scale in grid.scale):
+        grid = Grid.of(grid.shape, grid.scale, grid.align)  # Tiles of one size share their taps.
     wider = grid.grown(4, 4)
     fine = _interpolator(wider).adjoint(np.pad(as_image(image), 4, "symmetric"))
     return as_image(fine[wider.fine_slices(grid)])
 
 
-@lru_cache(8)
+@lru_cache(16)
 def _interpolator(grid: Grid) -> Sampler:
     down, across = grid.scale
     profiles = (lambda d: keys(d / down), lambda d: keys(d / across))

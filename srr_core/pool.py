@@ -8,12 +8,14 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from typing import TypeAlias
 
+import numpy as np
 import psutil
 
 Task: TypeAlias = Generator[None, None, "Iterable[Task] | None"]
 """Work that yields wherever it may be dropped, and returns the tasks that follow from it."""
 
 _PATIENCE = 0.05  # seconds between reports
+_RETAINED = 2**24  # bytes
 _THREAD = threading.local()
 
 
@@ -43,6 +45,9 @@ def work(tasks: Iterator[Task], workers: int) -> Generator[None, None, None]:
     Tasks that follow from others go first, and few wait at a time, so memory stays bounded.
     """
     stopped = threading.Event()
+    # Once it has seen so large a block freed, glibc keeps the memory of each tile's arrays for the
+    # next. Else it hands that back to the system, and a third of the time goes into page faults.
+    np.empty(_RETAINED, np.uint8)
 
     def run(task: Task) -> Iterable[Task]:
         _THREAD.stopped = stopped

@@ -6,7 +6,7 @@ minimise   sum v * (y - H x)^2  +  sum_i sum w_i * (G_i x - r_i)^2
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from srr_core import kernels
 from srr_core.arrays import Array, Image, as_image
 from srr_core.grid import Grid
 from srr_core.operators import Operator
-from srr_core.terms import Term
+from srr_core.terms import Filter, Term
+
+_NO_MAPS: tuple[Array, ...] = (np.empty(0, np.float32),) * kernels.GROUP
 
 
 class DataTerm:
@@ -46,10 +48,15 @@ class DataTerm:
         return as_image(self.operator.adjoint(self.weight * self.misfit(estimate)))
 
     @cached_property
+    def ones(self) -> Image:
+        """An image of ones on the output grid."""
+        return np.ones(self.grid.fine_shape, np.float32)
+
+    @cached_property
     def bound(self) -> Image:
-        """An upper bound of the absolute row sums of `H' V H`."""
-        ones = np.ones(self.grid.fine_shape, np.float32)
-        return np.maximum(self.operator.magnitude().normal(self.weight)(ones), 0)
+        """An upper bound, above zero, of the absolute row sums of `H' V H`."""
+        sums = self.operator.magnitude().normal(self.weight)(self.ones)
+        return np.maximum(sums, np.float32(1e-20))
 
 
 class Problem:
@@ -60,42 +67,33 @@ class Problem:
 
     def __init__(self, data: DataTerm, terms: Sequence[Term], steps: int) -> None:
         self.data, self.steps = data, steps
-        height, width = shape = data.grid.fine_shape
-        self.terms = [
-            term
-            for term in terms
-            if term.filter.stencil.shape[0] <= height and term.filter.stencil.shape[1] <= width
+        shape = data.grid.fine_shape
+        self.terms = [term for term in terms if term.filter.fits(shape)]
+        self._groups = [
+            _Group(self.terms[first : first + kernels.GROUP], shape)
+            for first in range(0, len(self.terms), kernels.GROUP)
         ]
-        self._weights = np.empty((len(self.terms), *shape), np.float32)
-        offsets, values, bounds = [np.empty(0, np.int64)], [np.empty(0, np.float32)], [0]
-        for term, weight in zip(self.terms, self._weights, strict=True):
-            weight[:] = term.weight
-            term.filter.trim(weight)
-            passes = term.filter.passes(width)
-            offsets += [taps[0] for taps in passes]
-            values += [taps[1] for taps in passes]
-            bounds += [bounds[-1] + len(passes[0][0]), bounds[-1] + sum(len(t[0]) for t in passes)]
-        self._offsets, self._values = np.concatenate(offsets), np.concatenate(values)
-        self._bounds = np.array(bounds, np.int64)
 
     def apply(self, image: Image) -> Image:
         """Return `A image`, as a new array."""
-        return self._add_terms(self.data.normal(image), as_image(image), self._values)
+        out = self.data.normal(image)
+        for group in self._groups:
+            group.add(out, image, _NO_MAPS, group.values, group.scaled)
+        return out
 
     def residual(self, estimate: Image) -> Image:
         """Return `b - A estimate`, which is minus half the gradient of the energy."""
-        out = self._add_terms(self.data.pull(estimate), as_image(-estimate), self._values)
-        for term, weight in zip(self.terms, self._weights, strict=True):
-            if term.target is not None:
-                out += term.filter.adjoint(weight * term.target)
+        out = self.data.pull(estimate)
+        for group in self._groups:
+            group.add(out, estimate, group.targets, group.values, -group.scaled)
         return out
 
     def energy(self, estimate: Image) -> float:
         """Return the sum that is being minimised."""
         total = np.sum(self.data.weight * self.data.misfit(estimate) ** 2, dtype=float)
-        for term, weight in zip(self.terms, self._weights, strict=True):
+        for term in self.terms:
             miss = term.filter(estimate) - (0 if term.target is None else term.target)
-            total += np.sum(weight * miss**2, dtype=float)
+            total += np.sum((term.weight * miss**2)[term.filter.valid(miss.shape)], dtype=float)
         return float(total)
 
     @cached_property
@@ -106,15 +104,55 @@ class Problem:
         image, so a solver can take fixed steps, which are the same in every tile.
         """
         bound = self.data.bound.copy()
-        self._add_terms(bound, np.ones_like(bound), np.abs(self._values))
-        return np.reciprocal(np.maximum(bound, np.float32(1e-20), out=bound), out=bound)
+        for group in self._groups:
+            group.add(bound, self.data.ones, _NO_MAPS, np.abs(group.values), np.abs(group.scaled))
+        return np.reciprocal(bound, out=bound)
 
-    def _add_terms(self, out: Image, image: Image, values: Array) -> Image:
-        if image.shape != out.shape or out.shape != self._weights.shape[1:]:
-            raise ValueError(f"expected images of shape {self._weights.shape[1:]}, not {out.shape}")
-        if self.terms:
-            weights = self._weights.reshape(len(self.terms), -1)
-            kernels.add_terms(
-                out.ravel(), image.ravel(), weights, self._offsets, values, self._bounds
-            )
-        return out
+
+class _Group:
+    """Some terms, laid out for one call of the fused kernel. Their maps are not copied."""
+
+    def __init__(self, terms: Sequence[Term], shape: tuple[int, int]) -> None:
+        self._shape = shape
+        self._offsets, self.values, self._layout = _layout(tuple(t.filter for t in terms), shape[1])
+        self.scaled = self.values.copy()
+        weights, targets = list(_NO_MAPS), list(_NO_MAPS)
+        for index, term in enumerate(terms):
+            if getattr(term.weight, "ndim", 0):
+                weights[index] = self._flat(term.weight)
+            else:
+                self.scaled[slice(*self._layout[index, :2])] *= term.weight
+            if term.target is not None:
+                targets[index] = self._flat(term.target)
+        self._weights, self.targets = tuple(weights), tuple(targets)
+
+    def add(
+        self, out: Image, image: Image, targets: tuple[Array, ...], values: Array, scaled: Array
+    ) -> None:
+        """Add the terms' share to `out`, as `kernels.add_terms` describes."""
+        # The compiled loop does not check its indices.
+        if not image.shape == out.shape == self._shape:
+            raise ValueError(f"expected images of shape {self._shape}, not {image.shape}")
+        kernels.add_terms(
+            out.ravel(), as_image(image).ravel(), self._weights, targets,
+            self._offsets, values, scaled, self._layout, self._shape[1],
+        )  # fmt: skip
+
+    def _flat(self, values: float | Array) -> Array:
+        if np.shape(values) != self._shape:
+            values = np.broadcast_to(values, self._shape)
+        return as_image(values).ravel()
+
+
+@lru_cache(64)
+def _layout(filters: tuple[Filter, ...], width: int) -> tuple[Array, Array, Array]:
+    """Return the offsets and values of all the filters' taps, and each filter's row of bounds."""
+    taps: list[tuple[Array, Array]] = []
+    rows, first = [], 0
+    for each in filters:
+        passes = each.passes(width)
+        ends = first + np.cumsum([len(values) for _, values in passes])
+        rows.append((first, ends[0], ends[-1], *each.margins(width)))
+        taps, first = taps + passes, ends[-1]
+    offsets, values = map(np.concatenate, zip(*taps, strict=True))
+    return offsets, values, np.array(rows, np.int64)

@@ -85,15 +85,15 @@ def read(
     pixels = planes.read(index, inside.rows, inside.cols)
     cut = grid.slices(inside)
     padding = [(part.start, side - part.stop) for part, side in zip(cut, grid.shape, strict=True)]
+    nearest = [np.arange(side) - part.start for part, side in zip(cut, grid.shape, strict=True)]
 
     def padded(image: Array) -> Array:
-        return np.pad(image, [(0, 0)] * (image.ndim - 2) + padding, "edge")
+        if inside == grid:
+            return image
+        return image.take(nearest[0], -2, mode="clip").take(nearest[1], -1, mode="clip")
 
     counts = np.zeros(grid.shape, bool)
-    counts[cut] = True
-    counts &= np.pad(
-        np.ones(np.subtract(grid.shape, 2 * np.array(rim)), bool), np.transpose([rim, rim])
-    )
+    counts[grid.slices(inside.clipped(grid.grown(-rim[0], -rim[1])))] = True
     shares = np.linalg.norm(planes.to_components, axis=1)
     lone = _lone(pixels, planes, channel, shares[0])
     bands = pixels.bands - lone
@@ -111,18 +111,19 @@ def read(
             estimate.unit, float(np.fmax.reduce(np.abs(values), None, initial=0)) / _MOST_SIGNAL
         )
         noise = padded(spread) if isinstance(spread, np.ndarray) else spread
-        values = _continued(as_image(values / unit), padding, estimate.contrast / estimate.unit)
+        values = as_image(values / unit)
+        if inside != grid:
+            values = _continued(values, padded(values), padding, estimate.contrast / estimate.unit)
         terms.append(data_term(grid, channel.degradation, values, noise, counts))
         units.append(unit)
     alpha = None if pixels.alpha is None else padded(pixels.alpha)
     return Reading(terms, units, padded(np.isfinite(components[0])), padded(lone), alpha)
 
 
-def _continued(image: Image, padding: list[tuple[int, int]], contrast: float) -> Image:
-    """Pad a first guess of the scene: slopes go on, as far as they stand clear of the noise."""
-    level = np.pad(image, padding, "edge")
-    if level.shape == image.shape:
-        return level
+def _continued(
+    image: Image, level: Image, padding: list[tuple[int, int]], contrast: float
+) -> Image:
+    """Improve on `level`, the image padded by its edges: slopes that clear the noise go on."""
     rise = np.pad(image, padding, "reflect", reflect_type="odd") - level
     rise[np.isnan(rise)] = 0
     return as_image(level + rise * (contrast**2 / (contrast**2 + 16)))
@@ -138,7 +139,9 @@ def _lone(pixels: Pixels, planes: Planes, channel: Channel, share: float) -> Arr
     return np.stack(excess) * np.float64(luma.unit)
 
 
-def observation(planes: Planes, index: Index, channel: Channel, component: int) -> Observation:
+def observation(
+    planes: Planes, index: Index, channel: Channel, component: int, workers: int
+) -> Observation:
     """Return one component of a whole plane, as priors and data sources see it."""
     estimate = channel.estimates[component]
     return Observation(
@@ -150,4 +153,5 @@ def observation(planes: Planes, index: Index, channel: Channel, component: int) 
         lambda grid: read(planes, index, channel, grid, (0, 0)).terms[component],
         "chroma" if component else "intensity",
         checkpoint(),
+        workers,
     )

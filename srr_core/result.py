@@ -14,7 +14,7 @@ from srr_core.context import Extra
 from srr_core.grid import Grid
 from srr_core.planes import Index
 from srr_core.recipe import Recipe
-from srr_core.tiles import Plane, owned_slices
+from srr_core.tiles import Plane
 
 Tally: TypeAlias = tuple[float, float, int]
 """Of a part of the residual: its sum of squares, that sum over what is allowed, and its size."""
@@ -85,9 +85,10 @@ def shown(plane: Plane, region: Grid) -> dict[str, Extra]:
         if extra.kind == "points":
             data = np.reshape(data, (-1, 2)) - [span.start for span in region.owned]
         elif extra.kind != "table":
-            data = data[owned_slices(plane.channel.grid, region)]
+            data = data[plane.channel.grid.owned_slices(region)]
         if extra.kind == "intensity":
-            data = (data * np.float64(luma.unit) + luma.level).astype(np.float32)
+            data = np.multiply(data, luma.unit, dtype=np.float32)
+            data += luma.level
         extras[name] = Extra(extra.kind, data)
     return extras
 

@@ -12,7 +12,10 @@ def reconstruct(
 ) -> Iterator[None]:
     """Improve `context.estimate`, pausing after each solver step so that the caller can stop."""
     for context.round in range(schedule.rounds):
-        problem = Problem(context.data, prior.terms(context), schedule.steps)
+        terms = prior.terms(context)
+        if context.finished:
+            return
+        problem = Problem(context.data, terms, schedule.steps)
         for change in solver.solve(problem, problem.residual(context.estimate)):  # noqa: B007
             yield
         context.estimate = context.estimate + change

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +29,6 @@ class Filter:
         if self.stencil.ndim != 2 or not self.stencil.any() or not np.isfinite(self.stencil).all():
             raise SrrError("A filter needs a two-dimensional stencil of finite numbers, not all 0.")
         self._passes = [_taps(self.stencil)]
-        self._flattened: tuple[int, list[tuple[Array, Array]]] = 0, []
 
     @classmethod
     def separable(cls, column: ArrayLike, row: ArrayLike) -> Filter:
@@ -38,47 +39,60 @@ class Filter:
 
     def passes(self, width: int) -> list[tuple[Array, Array]]:
         """Return the offsets and values of each pass's taps, for a flattened image."""
-        latest, passes = self._flattened
-        if latest != width:
-            passes = [(down * width + across, values) for down, across, values in self._passes]
-            self._flattened = width, passes
-        return passes
+        return [(down * width + across, values) for down, across, values in self._passes]
 
-    def trim(self, response: Array) -> None:
-        """Set `response` to zero, in place, where the stencil does not fit."""
+    def margins(self, width: int) -> tuple[int, int, int, int]:
+        """Return where the stencil does not fit into a flattened image.
+
+        These are the numbers of pixels at its start and its end, and at each row's start and end.
+        """
         down, across = self.stencil.shape
-        if down > 1:
-            response[: down // 2] = response[max(len(response) - (down - 1) // 2, 0) :] = 0
-        if across > 1:
-            response[:, : across // 2] = 0
-            response[:, max(response.shape[1] - (across - 1) // 2, 0) :] = 0
+        left, right = across // 2, (across - 1) // 2
+        return down // 2 * width + left, (down - 1) // 2 * width + right, left, right
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        """Return whether the stencil fits anywhere into an image."""
+        return self.stencil.shape[0] <= shape[0] and self.stencil.shape[1] <= shape[1]
+
+    def valid(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
+        """Return the index of the pixels at which the stencil fits."""
+        rows, cols = (
+            slice(side // 2, max(size - (side - 1) // 2, 0))
+            for side, size in zip(self.stencil.shape, shape, strict=True)
+        )
+        return rows, cols
 
     def __call__(self, image: Array) -> Image:
         """Return the response `G image`."""
-        response = self._run(as_image(image), 1)
-        self.trim(response)
-        return response
+        return self._run(as_image(image), 1)
 
     def adjoint(self, response: Array) -> Image:
         """Return `G' response`."""
-        margin = len(self.stencil) + 1
+        margin, valid = len(self.stencil) + 1, self.valid(response.shape)
         padded = np.zeros((len(response) + 2 * margin, response.shape[1]), np.float32)
-        padded[margin:-margin] = response
-        self.trim(padded[margin:-margin])
+        padded[margin:-margin][valid] = response[valid]
         return self._run(padded, -1)[margin:-margin]
 
     def _run(self, image: Image, sign: int) -> Image:
-        if image.shape[0] < self.stencil.shape[0] or image.shape[1] < self.stencil.shape[1]:
+        if not self.fits(image.shape):
             return np.zeros_like(image)
         flat = image.ravel()
-        for offsets, values in self.passes(image.shape[1]):
-            low, high = sorted((sign * int(offsets[0]), sign * int(offsets[-1])))
-            first, end = max(-low, 0), image.size - max(high, 0)
-            source, flat = flat, np.empty_like(flat)
-            flat[:first] = flat[end:] = 0
-            count, taps = end - first, len(values)
-            kernels.mix(flat, first, source, first, count, offsets, values, 0, taps, sign, False)
+        for arguments in _plan(self, image.shape[1], sign):
+            flat = kernels.correlate(flat, *arguments)
         return flat.reshape(image.shape)
+
+
+@lru_cache(256)
+def _plan(filter: Filter, width: int, sign: int) -> list[tuple[Any, ...]]:
+    """Return the arguments of `correlate` for each pass. The last one of `G` clears its margins."""
+    plan, passes = [], filter.passes(width)
+    for number, (offsets, values) in enumerate(passes, 1):
+        above, below = max(-int((sign * offsets).min()), 0), max(int((sign * offsets).max()), 0)
+        left = right = 0
+        if sign > 0 and number == len(passes):
+            above, below, left, right = filter.margins(width)
+        plan.append((offsets, values, sign, above, below, width, left, right))
+    return plan
 
 
 def _taps(stencil: Image) -> tuple[Array, Array, Array]:

@@ -22,7 +22,6 @@ from srr_core.plugins import Spec
 from srr_core.problem import DataTerm
 from srr_core.result import Step
 from srr_core.start import data_term
-from srr_core.tiles import owned_slices
 
 _STEPS = 1000
 _SPREAD = 4  # times the PSF's reach: how far the iterations carry the effect of a region's edge
@@ -87,27 +86,16 @@ def compare_methods(
 
     for number, prior in enumerate(priors):
         options["prior"] = prior
-        job, start = plan(image, **options), time.perf_counter()
-        job.plane(index)
-        seconds = time.perf_counter() - start
-        # One pixel first, so that loading a model or compiling a kernel is not timed.
-        job.region(
-            index, region.rows[:1], region.cols[:1], lambda _: report(len(trials), Step(0, 1))
-        )
-        start = time.perf_counter()
-        result = job.region(index, rows, cols, partial(report, number))
-        name = "+".join(p.name for p in getattr(job.recipe.prior, "priors", [job.recipe.prior]))
-        taken = sum(trial.name.partition(" #")[0] == name for trial in trials)
-        name += f" #{taken + 1}" * bool(taken)
-        seconds += time.perf_counter() - start
-        trials.append(Trial(name, _opaque(job, result.image), seconds, None, result.notices))
+        trial = _timed(plan(image, **options), index, region, partial(report, number))
+        taken = sum(other.name.partition(" #")[0] == trial.name for other in trials)
+        trials.append(replace(trial, name=f"{trial.name} #{taken + 1}") if taken else trial)
     for number, (name, steps) in enumerate([("Richardson-Lucy", iterations), ("bicubic", None)]):
         start = time.perf_counter()
-        made = _baseline(job, index, region, steps, partial(report, len(priors) + number))
+        made = _baseline(first, index, region, steps, partial(report, len(priors) + number))
         trials.insert(0, Trial(name, made, time.perf_counter() - start))
     if sharp is None:
         return trials
-    scored = [replace(t, scores=score(sharp, t.image, color=job.planes.rgb)) for t in trials]
+    scored = [replace(t, scores=score(sharp, t.image, color=first.planes.rgb)) for t in trials]
     return [*scored, Trial("truth", sharp, None)]
 
 
@@ -134,6 +122,20 @@ def richardson_lucy(
     return as_image(estimate - lift)
 
 
+def _timed(job: Job, index: Index, region: Grid, report: Progress) -> Trial:
+    """Run one prior on the region."""
+    start = time.perf_counter()
+    job.plane(index)
+    preparing = time.perf_counter() - start
+    # One pixel first, so that loading a model or compiling a kernel is not timed.
+    job.region(index, region.rows[:1], region.cols[:1], lambda _: report(Step(0, 1)))
+    start = time.perf_counter()
+    result = job.region(index, region.rows, region.cols, report)
+    seconds = preparing + time.perf_counter() - start
+    name = "+".join(p.name for p in getattr(job.recipe.prior, "priors", [job.recipe.prior]))
+    return Trial(name, _opaque(job, result.image), seconds, None, result.notices)
+
+
 def _baseline(
     job: Job, index: Index, region: Grid, iterations: int | None, report: Progress
 ) -> Array:
@@ -150,7 +152,7 @@ def _baseline(
             made.append(enlarge(data.observed, grid))
         else:
             made.append(richardson_lucy(data, iterations, lambda _: report(Step(0, 1))))
-    bands = np.stack(made, -1)[owned_slices(grid, region)]
+    bands = np.stack(made, -1)[grid.owned_slices(region)]
     return bands if job.planes.rgb else bands[..., 0]
 
 
@@ -168,4 +170,4 @@ def _truth(job: Job, truth: Any, index: Index, region: Grid) -> Array:
         raise SrrError(
             f"the truth has shape {shape}, but a result has {wanted}; check the scale and the layer"
         )
-    return _opaque(job, np.asarray(truth[*index, *owned_slices(job.grid, region)]))
+    return _opaque(job, np.asarray(truth[*index, *job.grid.owned_slices(region)]))

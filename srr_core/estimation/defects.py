@@ -3,7 +3,7 @@
 import numpy as np
 
 from srr_core.arrays import Array, Image, as_image
-from srr_core.kernels import compiled
+from srr_core.compiling import compiled
 
 _LEAST_HEIGHT = 6  # noise standard deviations above the brightest neighbour
 _LEAST_PHOTONS = 20

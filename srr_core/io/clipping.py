@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from srr_core.arrays import Array
-from srr_core.kernels import compiled
+from srr_core.compiling import compiled
 
 
 def saturate(

@@ -96,6 +96,7 @@ class Refinement(Prior):
             IDENTITY, as_image(odds * _HOLD / context.grid.area / context.noise**2), settled
         )
         if not trust.any():
+            context.finished = True
             return [hold]
         own = replace(context, round=own_round, state=state.setdefault("own", {}))
         terms = self.refine(own, settled)

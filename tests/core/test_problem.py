@@ -30,7 +30,8 @@ def random_problem(shape, scale, seed):
     data = DataTerm(grid, operator, rng.standard_normal(shape), rng.random(shape).round(1))
     weights, targets = rng.random((2, 3, *grid.fine_shape), np.float32)
     terms = [Term(random_filter(rng), w, r) for w, r in zip(weights, targets, strict=True)]
-    terms.append(Term(random_filter(rng), 0.3))
+    terms += [Term(random_filter(rng), 0.3), Term(random_filter(rng), 0.2, targets[0])]
+    terms += [Term(random_filter(rng), weights[0]) for _ in range(rng.integers(6))]
     return Problem(data, terms, 1), terms, rng.standard_normal(grid.fine_shape, np.float32)
 
 
