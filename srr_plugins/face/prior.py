@@ -22,7 +22,7 @@ from srr_core import (
     as_image,
 )  # fmt: skip
 from srr_plugins.face.search import Search
-from srr_plugins.face.threads import single_threaded
+from srr_plugins.threads import single_threaded
 from srr_plugins.priors.refinement import Refinement
 
 # The target's weight, in units of the data's, by the object's contrast over the noise. Both parts

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from srr_core import DataSource, Loan, Observation
 from srr_plugins.face.search import Search
-from srr_plugins.face.threads import single_threaded
+from srr_plugins.threads import single_threaded
 
 
 @dataclass(frozen=True)
