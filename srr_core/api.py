@@ -154,29 +154,28 @@ def _recipe(scale: Any, options: Options) -> tuple[Recipe, list[str]]:
         )
     saved = options.get("recipe") or Recipe()
     given: dict[str, Any] = {key: value for key, value in options.items() if key in vars(saved)}
-    # A lazy mask or map is never read whole, so the recipe can only say that there was one.
-    lazy = {
+    lazy = {key: given.pop(key) for key in ("mask", "noise") if is_lazy(given.get(key))}
+    recipe = _checked(saved.changed(scale=scale, **given), lazy)
+    stale = ", ".join(
+        name for name, was in saved.versions.items() if recipe.versions.get(name, was) != was
+    )
+    notice = f"The recipe was made with another version of {stale}, so the result may differ."
+    return recipe, [notice] if stale else []
+
+
+def _checked(recipe: Recipe, lazy: Mapping[str, Any]) -> Recipe:
+    """Check a recipe. A lazy mask or map is never read whole, so only its shape is recorded."""
+    stand_ins: dict[str, Any] = {
         key: Missing(
             f"the recipe's {key} was a lazy array; give it again",
-            {"array_shape": list(value.shape)},
+            {"array_shape": list(array.shape)},
         )
-        for key, value in given.items()
-        if key in ("mask", "noise") and is_lazy(value)
+        for key, array in lazy.items()
     }
-    recipe = saved.changed(scale=scale, **{key: given[key] for key in given.keys() - lazy.keys()})
-    if any(encode(getattr(recipe, key)) != record.record for key, record in lazy.items()):
+    if any(encode(getattr(recipe, key)) != encode(stand_ins[key]) for key in lazy):
         recipe = recipe.without_estimates()
-    unset: dict[str, Any] = {key: getattr(Recipe, key) for key in lazy}
-    recipe = replace(replace(recipe, **unset).checked(), **lazy)  # type: ignore[arg-type]
-    stale = [
-        name
-        for name, version in saved.versions.items()
-        if recipe.versions.get(name, version) != version
-    ]
-    told = (
-        f"The recipe was made with another version of {', '.join(stale)}, so the result may differ."
-    )
-    return recipe, [told] if stale else []
+    defaults = {key: getattr(Recipe, key) for key in lazy}
+    return replace(replace(recipe, **defaults).checked(), **stand_ins)
 
 
 def _axis(options: Options) -> int | str | None:

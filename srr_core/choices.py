@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -74,11 +73,7 @@ def with_reference(prior: Prior, reference: Any) -> Prior:
         return prior
     source: Spec = reference
     if isinstance(reference, tuple):
-        folder = (
-            len(reference) == 1
-            and isinstance(reference[0], os.PathLike)
-            and Path(reference[0]).is_dir()
-        )
+        folder = len(reference) == 1 and isinstance(reference[0], Path) and reference[0].is_dir()
         source = (
             {"name": "folder", "folder": reference[0]}
             if folder
@@ -87,5 +82,6 @@ def with_reference(prior: Prior, reference: Any) -> Prior:
     for parameter in parameters(type(prior)):
         if parameter.type == "source":
             cls, given = registry().unpack("prior", prior)
-            return cls(**given | {parameter.name: registry().create("source", source)})  # type: ignore[return-value]
+            lent = cls(**given | {parameter.name: registry().create("source", source)})
+            return cast("Prior", lent)
     return registry().create("prior", {"name": "clone", "base": prior, "source": source})

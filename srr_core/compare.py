@@ -106,8 +106,9 @@ def side_by_side(panels: Mapping[str, Array], *, color: bool = False) -> Array:
     from PIL import Image, ImageDraw, ImageFont
 
     views = [_middle(pixels, color) for pixels in panels.values()]
-    finite = views[0][np.isfinite(views[0])]
-    low, high = (0, 255) if finite.dtype == np.uint8 else np.quantile(finite, [0.001, 0.999])
+    finite = views[0][np.isfinite(views[0])].astype(float)
+    full_range = views[0].dtype == np.uint8 or not finite.size
+    low, high = (0, 255) if full_range else np.quantile(finite, [0.001, 0.999])
     font, gap, head = ImageFont.load_default(15), 8, 28
     rows, cols = views[0].shape[:2]
     width = max(cols, *(math.ceil(font.getlength(caption)) for caption in panels)) + gap

@@ -9,13 +9,13 @@ import re
 import shlex
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from srr_core.arrays import Array
 from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
@@ -56,9 +56,7 @@ def as_script(runs: Sequence[Run], folder: Path | None = None) -> str:
     parts = ["from dataclasses import replace\n\nimport srr_core\n"]
     for run, output in zip(runs, _outputs(runs), strict=True):
         source, recipe = _source(run, folder), _with_files(run.job.recipe, folder)
-        folders = [
-            str(path.resolve().parent) for _, paths in _files(recipe) for path in _each(paths)
-        ]
+        folders = [str(path.resolve().parent) for path in recipe.files()]
         text = recipe.to_toml().replace("\\", "\\\\").replace("'''", r"\'\'\'")
         parts.append(
             f"source = srr_core.read_image({str(source)!r})\n"
@@ -123,20 +121,25 @@ def _source(run: Run, folder: Path | None) -> Path:
     check_memory(3 * planes.dtype.itemsize * float(np.prod(planes.image.shape)), "a copy of it")
     pixels, color = np.asarray(planes.image), bool(planes.samples)
     axis = run.job.channel_axis
-    with suppress(SrrError):
-        if run.path:
-            file = read_image(run.path)
-            alike = (file.color, file.pixels.dtype) == (color, pixels.dtype)
-            if (
-                alike
-                and axis in (None, file.channel_axis)
-                and np.array_equal(file.pixels, pixels, True)
-            ):
-                return run.path.resolve()
+    if run.path and _holds(run.path, pixels, color, axis):
+        return run.path.resolve()
     axes = (
         "".join("C" if k == axis else "Q" for k in range(len(planes.leading))) + "YX" + "S" * color
     )
     return _kept(ImageFile(pixels, axes, run.facts.get("pixel_size")), run.name, folder)
+
+
+def _holds(path: Path, pixels: Array, color: bool, channel_axis: int | None) -> bool:
+    """Return whether a file still reads as these very pixels, with these axes."""
+    try:
+        file = read_image(path)
+    except SrrError:
+        return False
+    return (
+        (file.color, file.pixels.dtype) == (color, pixels.dtype)
+        and channel_axis in (None, file.channel_axis)
+        and np.array_equal(file.pixels, pixels, equal_nan=True)
+    )
 
 
 def _kept(image: ImageFile, name: str, folder: Path | None) -> Path:

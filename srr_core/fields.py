@@ -8,6 +8,7 @@ import numbers
 import os
 import types
 import typing
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,17 @@ from srr_core.errors import SrrError
 
 COMPONENT_KINDS = ("degradation", "prior", "solver", "source")
 _SIMPLE = {bool: "bool", int: "int", float: "float", str: "str", Path: "path"}
-_WANTED = {"bool": "true or false", "int": "a whole number", "float": "a number", "str": "text"}
+_WANTED = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "str": "text",
+    "path": "a file or folder",
+    "model": "a name or a file",
+    "picture": "an image or its file",
+    "points": "points in input pixels, or their file",
+    "fine points": "points in output pixels, or their file",
+}
 
 
 @dataclass(frozen=True)
@@ -42,19 +53,39 @@ class Parameter:
     count: int | None = 1
     """1 for a single value, else the length of its tuple, with None for any length."""
 
-    def checked(self, value: Any, create: typing.Callable[[str, Any], Component]) -> Any:
+    @property
+    def limits(self) -> str:
+        """The range in words, such as "at least 0 and at most 5", or nothing."""
+        ends = (("at least", self.least), ("at most", self.most))
+        return " and ".join(f"{words} {limit:g}" for words, limit in ends if limit is not None)
+
+    @property
+    def accepted(self) -> str:
+        """What may be given, in words."""
+        one = _WANTED.get(self.type, f"a {self.type}")
+        if self.choices:
+            one = "one of " + ", ".join(map(str, self.choices))
+        several = {1: "", None: "one or a list"}.get(self.count, f"a list of {self.count}")
+        return "; ".join(filter(None, [one, self.limits, several, "required" * self.required]))
+
+    @property
+    def spelt_default(self) -> str:
+        """The default as `--set` takes it, or nothing if there is none."""
+        return "" if self.default is None else _spelt(self.default)
+
+    def checked(self, value: Any, create: Callable[[str, Any], Component]) -> Any:
         """Return `value` as the field's own type. `create` makes a component from a spec."""
         if value is None and self.optional:
             return None
         if self.count == 1:
             return self._one(value, create)
-        numeric = isinstance(value, np.ndarray) and self.type in _WANTED
+        numeric = isinstance(value, np.ndarray) and self.type in ("bool", "int", "float", "str")
         values = list(value) if numeric or isinstance(value, list | tuple) else [value]
         if self.count not in (None, len(values)):
             raise SrrError(f"{self.name} takes {self.count} values, not {len(values)}")
         return tuple(self._one(item, create) for item in values)
 
-    def _one(self, value: Any, create: typing.Callable[[str, Any], Component]) -> Any:
+    def _one(self, value: Any, create: Callable[[str, Any], Component]) -> Any:
         if isinstance(value, Missing):
             raise SrrError(value.reason)
         if self.type in COMPONENT_KINDS:
@@ -69,6 +100,9 @@ class Parameter:
             if not isinstance(value, str if self.type == "str" else bool | np.bool_):
                 raise self._refusal(value, _WANTED[self.type])
             return str(value) if self.type == "str" else bool(value)
+        return self._file_or_array(value)
+
+    def _file_or_array(self, value: Any) -> Any:
         if isinstance(value, str | os.PathLike):
             named = self.type == "model" and isinstance(value, str) and not Path(value).is_file()
             return value if named else Path(value)
@@ -86,13 +120,9 @@ class Parameter:
         real = isinstance(value, numbers.Real) and not isinstance(value, bool)
         if not real or not math.isfinite(value) or (self.type == "int" and value != int(value)):
             raise self._refusal(value, _WANTED[self.type])
-        if (self.least is not None and value < self.least) or (
-            self.most is not None and value > self.most
-        ):
-            limits = (("at least", self.least), ("at most", self.most))
-            raise self._refusal(
-                value, " and ".join(f"{s} {n:g}" for s, n in limits if n is not None)
-            )
+        too_low = self.least is not None and value < self.least
+        if too_low or (self.most is not None and value > self.most):
+            raise self._refusal(value, self.limits)
         return int(value) if self.type == "int" else float(value)
 
     def _refusal(self, value: Any, wanted: str) -> SrrError:
@@ -153,6 +183,12 @@ def _describe(field: dataclasses.Field[Any], hint: Any) -> Parameter:
         field.name, kind, None if required else default, required,
         choices=choices, optional=optional, count=length, **told,
     )  # fmt: skip
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{','.join(map(_spelt, value))}]"
+    return str(value).lower() if isinstance(value, bool) else str(getattr(value, "name", value))
 
 
 def _members(hint: Any) -> list[Any]:

@@ -6,29 +6,29 @@ import os
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-import srr_core
 from srr_core.arrays import Array, as_image
+from srr_core.choices import MOST_SCALE, check
 from srr_core.errors import SrrError
 from srr_core.io.finding import find_images
 from srr_core.io.reading import load, luma, naming, open_images, read_grey
 from srr_core.io.writing import check_free
+from srr_core.plugins import Spec, registry
 from srr_core.training import Example, Lesson, Trainable, TrainingStep
 
 _Source = str | os.PathLike[str] | Array | Example
 
 
 def train(
-    prior: Any,
+    prior: Spec,
     images: _Source | Iterable[_Source],
     output: str | os.PathLike[str],
     *,
     minutes: float = Lesson.minutes,
     scale: float | None = None,
-    degradation: Any = None,
+    degradation: Spec = None,
     noise: float | None = None,
     fresh: bool = False,
     seed: int = 0,
@@ -55,22 +55,19 @@ def train(
     overwrite
         Whether to replace a finished model at `output`.
     """
-    registry, output = srr_core.registry(), Path(output)
-    pupil = registry.create("prior", prior)
+    output = Path(output)
+    pupil = registry().create("prior", prior)
     if not isinstance(pupil, Trainable):
-        able = [n for n, cls in registry.classes("prior").items() if issubclass(cls, Trainable)]
+        able = [n for n, cls in registry().classes("prior").items() if issubclass(cls, Trainable)]
         raise SrrError(f"the prior {pupil.name} does not learn; choose from {', '.join(able)}")
-    for holds, rule in [
-        (0 < minutes < np.inf, "minutes must be above 0"),
-        (scale is None or 1 <= scale <= 8, "scale must be from 1 to 8"),
-        (noise is None or 0 <= noise < np.inf, "noise must be 0 or more"),
-        (seed >= 0, "seed must be 0 or more"),
-        (shrink >= 1, "shrink must be 1 or more"),
-    ]:
-        if not holds:
-            raise SrrError(rule)
+    minutes = check(minutes, "minutes", "float")
+    if minutes <= 0:
+        raise SrrError("minutes must be above 0")
+    scale = check(scale, "scale", "float", least=1, most=MOST_SCALE, optional=True)
+    noise = check(noise, "noise", "float", least=0, optional=True)
+    seed, shrink = check(seed, "seed", "int", least=0), check(shrink, "shrink", "int", least=1)
     check_free(output, overwrite or Path(f"{output}.checkpoint").exists())
-    camera = None if degradation is None else registry.create("degradation", degradation)
+    camera = None if degradation is None else registry().create("degradation", degradation)
     examples = [_shrunk(example, shrink) for example in _examples(images)]
     output.parent.mkdir(parents=True, exist_ok=True)
     yield from pupil.train(Lesson(examples, output, minutes, scale, camera, noise, fresh, seed))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,18 @@ from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.estimation.estimates import Estimate
 from srr_core.fields import COMPONENT_KINDS, parameters
+from srr_core.interfaces import Prior
 from srr_core.plugins import DEFAULT_PRIOR, DISTRIBUTION, Spec, registry
 from srr_core.records import decode, encode, file_hash
 
 FORMAT = 1
 _ESTIMATED_FROM = ("scale", "degradation", "noise", "mask")
-_SWITCHES = ("nonnegative", "remove_hot_pixels", "uncertainty")
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "scale": choices.checked_scale,
+    "noise": choices.checked_noise,
+    "reference": choices.checked_reference,
+    "mask": partial(choices.check, name="mask", kind="picture", optional=True),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,16 +95,20 @@ class Recipe:
         """
         made = replace(self, **{key: self._checked(key) for key in _CHOICES})
         versions = {DISTRIBUTION: metadata.version(DISTRIBUTION)}
-        for component in _components((made.degradation, made.full_prior(), made.solver)):
-            versions.update(
-                [registry().origins[type(component)]]
-                if type(component) in registry().origins
-                else []
-            )
-            versions.update({path.name: file_hash(path)[:16] for path in component.shipped_files()})
+        origins = registry().origins
+        for part in _parts((made.degradation, made.full_prior(), made.solver)):
+            if type(part) in origins:
+                versions.update([origins[type(part)]])
+            if isinstance(part, Component):
+                versions.update({path.name: file_hash(path)[:16] for path in part.shipped_files()})
         return replace(made, versions=versions)
 
-    def full_prior(self) -> Any:
+    def files(self) -> list[Path]:
+        """Return the files and folders that a checked recipe names, at any depth."""
+        parts = _parts([getattr(self, key) for key in _CHOICES])
+        return [part for part in parts if isinstance(part, Path)]
+
+    def full_prior(self) -> Prior:
         """Return the prior of a checked recipe, with the reference worked in."""
         return choices.with_reference(self.prior, self.reference)
 
@@ -105,11 +116,7 @@ class Recipe:
         value = getattr(self, key)
         if key in COMPONENT_KINDS:
             return registry().create(key, value)
-        if key in _SWITCHES:
-            return choices.check(value, key, "bool")
-        if key == "mask":
-            return choices.check(value, key, "picture", optional=True)
-        return getattr(choices, f"checked_{key}")(value)
+        return _CHECKS[key](value) if key in _CHECKS else choices.check(value, key, "bool")
 
     def _recorded(self, key: str) -> Any:
         """Return a choice as it would be saved, even if its file is not at hand."""
@@ -160,14 +167,14 @@ class Recipe:
 _CHOICES = [f.name for f in dataclasses.fields(Recipe) if f.name not in ("estimates", "versions")]
 
 
-def _components(values: Sequence[Any]) -> Iterator[Component]:
-    """Yield the components among `values`, and those inside them."""
+def _parts(values: Sequence[Any]) -> Iterator[Any]:
+    """Yield `values`, and all that their tuples and components hold."""
     for value in values:
+        yield value
         if isinstance(value, tuple):
-            yield from _components(value)
+            yield from _parts(value)
         elif isinstance(value, Component):
-            yield value
-            yield from _components([getattr(value, p.name) for p in parameters(type(value))])
+            yield from _parts([getattr(value, p.name) for p in parameters(type(value))])
 
 
 def _assigned(kind: str, spec: Any, path: Sequence[str], value: Any) -> Any:

@@ -1,5 +1,7 @@
 """The checks that the built-in components pass, for the authors of others.
 
+Examples
+--------
 >>> from srr_core import registry
 >>> [finding.check for finding in examine(registry().create("degradation", "bicubic"))]
 ['adjoint', 'reach', 'bound', 'tiles', 'units', 'recipe', 'travel']
@@ -10,29 +12,40 @@ from __future__ import annotations
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from srr_core.api import plan
 from srr_core.arrays import Image, as_image
 from srr_core.component import Component
+from srr_core.export import save_recipe
 from srr_core.grid import Grid
+from srr_core.interfaces import Solver
+from srr_core.io.recipes import read_recipe
 from srr_core.job import Job
 from srr_core.large.chunks import solved
+from srr_core.operators import Operator
 from srr_core.problem import Problem
 from srr_core.reading import read
-from srr_core.recipe import Recipe
+from srr_core.simulate import degrade
 from srr_core.start import begin
 
 _SCALES = ((2.0, 2.0), (1.0, 1.0), (2.5, 3.0))
+_CAMERA = {"name": "camera", "blur": 0.4}
 _NOISE = 4.0  # in an image whose range is about 255
-_WORKER = (
-    "import pickle, sys; sys.stdout.buffer.write(pickle.dumps(pickle.load(sys.stdin.buffer)()))"
-)
+# What a component prints must not end up in the answer.
+_WORKER = """
+import pickle, sys
+answer, sys.stdout = sys.stdout.buffer, sys.stderr
+pickle.dump(pickle.load(sys.stdin.buffer)().image, answer)
+"""
 
 
 @dataclass(frozen=True)
@@ -58,7 +71,8 @@ def examine(component: Component) -> Iterator[Finding]:
             check(component)
             yield Finding(name)
         except Exception as error:
-            plain = isinstance(error, AssertionError)
+            # A bare `assert` in the component has no message, and must not read as a pass.
+            plain = isinstance(error, AssertionError) and str(error)
             yield Finding(name, str(error) if plain else f"{type(error).__name__}: {error}")
 
 
@@ -70,9 +84,19 @@ def assert_sound(component: Component) -> None:
     _require(not faults, "\n".join(faults))
 
 
+def scene() -> Image:
+    """Return the sharp ripples and edges that the checks observe at x2.
+
+    Give it to a data source that is under test, so that it has something to lend.
+    """
+    rows, cols = np.mgrid[:132, :140]
+    disc, ripples = np.hypot(rows - 50, cols - 60) < 34, np.sin(rows * cols / 360) * (cols > 80)
+    return as_image(60 + 120 * disc + 40 * ripples)
+
+
 def check_adjoint(degradation: Component) -> None:
     """Check that `<H x, y> = <x, H' y>`, at whole and other scales."""
-    for _, operator, fine, coarse in _operators(degradation):
+    for _, _, operator, fine, coarse in _operators(degradation):
         left = np.vdot(operator.forward(fine), coarse)
         right = np.vdot(fine, operator.adjoint(coarse))
         size = np.linalg.norm(fine) * np.linalg.norm(operator.adjoint(coarse))
@@ -83,7 +107,7 @@ def check_adjoint(degradation: Component) -> None:
 
 def check_reach(degradation: Component) -> None:
     """Check that an input pixel sees no further than `reach` says, and that its taps sum to 1."""
-    for (grid, reach), operator, _, coarse in _operators(degradation):
+    for grid, reach, operator, _, coarse in _operators(degradation):
         middle = len(coarse) // 2, coarse.shape[1] // 2
         point = np.zeros_like(coarse)
         point[middle] = 1
@@ -96,7 +120,7 @@ def check_reach(degradation: Component) -> None:
 
 def check_bound(degradation: Component) -> None:
     """Check that `magnitude` bounds the operator, without which fixed steps may diverge."""
-    for _, operator, fine, _ in _operators(degradation):
+    for _, _, operator, fine, _ in _operators(degradation):
         signs = np.sign(fine)
         room = operator.magnitude().forward(np.abs(signs)) - np.abs(operator.forward(signs))
         _require(room.min() > -1e-4, "H has negative entries: override Operator.magnitude")
@@ -115,7 +139,7 @@ def check_gradient(prior: Component) -> None:
     _require(abs(slope - told) <= 0.02 * size, f"the energy's slope is {slope:.6g}, not {told:.6g}")
 
 
-def check_minimum(solver: Any) -> None:
+def check_minimum(solver: Solver) -> None:
     """Check that the solver all but removes the energy's gradient, away from the borders."""
     problem, estimate = _problem(_job(solver))
     *_, change = solver.solve(problem, problem.residual(estimate))
@@ -143,8 +167,12 @@ def check_units(component: Component) -> None:
 def check_recipe(component: Component) -> None:
     """Check that the component is registered, and that a saved recipe repeats the run."""
     job = _job(component)
-    again = plan(job.planes.image, recipe=Recipe.from_toml(job.recipe.to_toml()), tile=None)
-    _require(np.array_equal(again.run().image, job.run().image), "its recipe gives another result")
+    with tempfile.TemporaryDirectory() as folder:
+        saved = Path(folder, "recipe.toml")
+        save_recipe(saved, job.recipe)
+        recipe = read_recipe(saved, *(path.parent for path in job.recipe.files()))
+        again = plan(job.planes.image, recipe=recipe, tile=None).run()
+    _require(np.array_equal(again.image, job.run().image), "its recipe gives another result")
 
 
 def check_travel(component: Component) -> None:
@@ -152,11 +180,12 @@ def check_travel(component: Component) -> None:
     job = _job(component)
     task = partial(solved, job.plane(()), job.grid)
     done = subprocess.run(
-        [sys.executable, "-c", _WORKER], input=pickle.dumps(task), capture_output=True
+        [sys.executable, "-c", _WORKER], input=cloudpickle.dumps(task), capture_output=True
     )
-    _require(not done.returncode, done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    _require(not done.returncode, f"a worker failed: {last_words}")
     _require(
-        np.allclose(pickle.loads(done.stdout).image, task().image, atol=1e-2),
+        np.allclose(pickle.loads(done.stdout), task().image, atol=1e-2),
         "a worker gets another result",
     )
 
@@ -167,17 +196,11 @@ def _require(holds: bool, fault: str) -> None:
 
 
 def _job(component: Component, tile: int | None = None, gain: float = 1, offset: float = 0) -> Job:
-    """Return a small run, on ripples and edges, in which all else is simple."""
-    rows, cols = np.mgrid[:66, :70]
-    scene = (
-        60
-        + 120 * (np.hypot(rows - 25, cols - 30) < 17)
-        + 40 * np.sin(rows * cols / 90) * (cols > 40)
-    )
-    scene = scene + np.random.default_rng(0).normal(0, _NOISE, scene.shape)
-    choices: dict[str, Any] = {"degradation": {"name": "camera", "blur": 0.4}, "prior": "tikhonov"}
+    """Return a small run on `scene()`, in which all else is simple."""
+    seen = degrade(scene(), 2, degradation=_CAMERA, noise=_NOISE, rng=0).astype(float)
+    choices: dict[str, Any] = {"degradation": _CAMERA, "prior": "tikhonov"}
     choices["reference" if component.kind == "source" else component.kind] = component
-    return plan(scene * gain + offset, 2, noise=_NOISE * gain, tile=tile, **choices)
+    return plan(seen * gain + offset, 2, noise=_NOISE * gain, tile=tile, **choices)
 
 
 def _problem(job: Job) -> tuple[Problem, Image]:
@@ -189,7 +212,9 @@ def _problem(job: Job) -> tuple[Problem, Image]:
     return Problem(data, terms, plane.schedules[0].steps), context.estimate
 
 
-def _operators(degradation: Component) -> Iterator[tuple[Any, Any, Image, Image]]:
+def _operators(
+    degradation: Component,
+) -> Iterator[tuple[Grid, Sequence[float], Operator, Image, Image]]:
     """Yield a grid and its reach, the operator on it, and a random image for either side."""
     rng = np.random.default_rng(0)
     prepared = _job(degradation).plane(()).channel.degradation
@@ -200,4 +225,4 @@ def _operators(degradation: Component) -> Iterator[tuple[Any, Any, Image, Image]
         fine, coarse = (
             as_image(rng.standard_normal(shape)) for shape in (grid.fine_shape, grid.shape)
         )
-        yield (grid, reach), prepared.operator(grid), fine, coarse
+        yield grid, reach, prepared.operator(grid), fine, coarse

@@ -11,17 +11,6 @@ from srr_core.cli.options import Settings, with_settings
 from srr_core.cli.terminal import say, warn
 from srr_core.errors import SrrError
 
-_TYPES = {
-    "bool": "true or false",
-    "int": "whole number",
-    "float": "number",
-    "str": "text",
-    "path": "file or folder",
-    "model": "name or file",
-    "picture": "image file",
-    "points": "points file",
-}
-
 
 def plugins(
     words: Annotated[
@@ -91,7 +80,7 @@ def _describe(name: str | None) -> None:
         if name is None and fields:
             say(_wrapped(", ".join(f"{field.name}{_default(field)}" for field in fields), 15))
         for field in fields if name else ():
-            say(f"    {field.name}{_default(field)}  ({_accepted(field)})")
+            say(f"    {field.name}{_default(field)}  ({field.accepted})")
             if field.doc:
                 say(_wrapped(field.doc, 8))
     if name is None:
@@ -99,21 +88,7 @@ def _describe(name: str | None) -> None:
 
 
 def _default(field: "srr_core.Parameter") -> str:
-    def spelt(value: Any) -> str:
-        if isinstance(value, tuple):
-            return f"[{','.join(map(spelt, value))}]"
-        return str(value).lower() if isinstance(value, bool) else str(getattr(value, "name", value))
-
-    return "" if field.default is None else f"={spelt(field.default)}"
-
-
-def _accepted(field: "srr_core.Parameter") -> str:
-    words = [" | ".join(map(str, field.choices)) or _TYPES.get(field.type, field.type)]
-    if field.count != 1:
-        words.append(f"a list of {field.count}" if field.count else "one or a list")
-    limits = (("at least", field.least), ("at most", field.most))
-    words += [f"{word} {limit:g}" for word, limit in limits if limit is not None]
-    return ", ".join(words + ["required"] * field.required)
+    return field.spelt_default and f"={field.spelt_default}"
 
 
 def _wrapped(text: str, indent: int) -> str:

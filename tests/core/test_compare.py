@@ -34,3 +34,8 @@ def test_panels_are_shown_pixel_for_pixel():
     picture = side_by_side({"a": TRUTH, "b": TRUTH[::-1]}, color=True)
     np.testing.assert_array_equal(picture[28:88, 8:58], TRUTH)
     np.testing.assert_array_equal(picture[28:88, 66:116], TRUTH[::-1])
+
+
+@pytest.mark.parametrize("first", [np.eye(8, dtype=bool), np.full((8, 8), np.nan)])
+def test_any_first_panel_can_set_the_contrast(first):
+    assert side_by_side({"a": first, "b": np.ones((8, 8))}).dtype == np.uint8

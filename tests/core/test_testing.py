@@ -1,9 +1,25 @@
-from dataclasses import dataclass, replace
+import os
+import sys
+import threading
+from dataclasses import dataclass
 
+import cloudpickle
 import numpy as np
 import pytest
 
-from srr_core import IDENTITY, Filter, Operator, Prepared, Prior, Term, registry, testing
+from srr_core import (
+    IDENTITY,
+    Filter,
+    Operator,
+    Prepared,
+    Prior,
+    Sampler,
+    Term,
+    keys,
+    registry,
+    testing,
+    write_image,
+)
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.solvers.chebyshev import Chebyshev
 
@@ -12,13 +28,21 @@ BUILT_IN = [
     ("degradation", {"name": "kernel", "psf": [[0, 1, 0], [1, 4, 3], [0, 2, 1]], "grid": "output"}),
     *[("prior", name) for name in ("gcrf", "tikhonov", "welsch", "lorentzian", "robust")],
     ("prior", {"name": "gcrf", "model": "linear"}),
+    ("degradation", "bicubic"),
+    ("source", {"name": "image", "images": testing.scene()}),
     *[("solver", name) for name in ("chebyshev", "cg", "gradient", "fft")],
 ]
 
 
-@pytest.mark.parametrize(("kind", "spec"), BUILT_IN, ids=str)
+@pytest.mark.parametrize(("kind", "spec"), BUILT_IN, ids=lambda value: str(value)[:40])
 def test_built_ins_pass(kind, spec):
     testing.assert_sound(registry().create(kind, spec))
+
+
+def test_a_component_may_name_a_file_in_any_folder(tmp_path):
+    write_image(tmp_path / "psf.tif", np.ones((3, 3), np.float32))
+    spec = {"name": "kernel", "psf": tmp_path / "psf.tif", "grid": "output"}
+    testing.check_recipe(registry().create("degradation", spec))
 
 
 class Wrapped(Operator):
@@ -84,7 +108,30 @@ class GreyLevels(WrongAdjoint):
 
 class Homebound(GreyLevels):
     def prepare(self, observation):
-        return replace(super().prepare(observation), values={"weight": 1, "local": lambda: 0})
+        return Prepared(values={"weight": 1, "lock": threading.Lock()})
+
+
+class Homesick(GreyLevels):
+    def prepare(self, observation):
+        return Prepared(values={"home": os.getpid()})
+
+    def terms(self, context):
+        return [Term(IDENTITY, 0.1 if context.prepared.values["home"] == os.getpid() else 1)]
+
+
+class Asserting(WrongAdjoint):
+    def terms(self, context):
+        raise AssertionError
+
+
+class Negative(WrongAdjoint):
+    def terms(self, context):
+        return [Term(IDENTITY, -0.1)]
+
+
+class Dim(Bicubic):
+    def operator(self, grid):
+        return Sampler(grid, (keys, lambda distance: keys(distance) / 2), (2, 2), normalise=False)
 
 
 class Impostor(GreyLevels):
@@ -96,21 +143,36 @@ class Impostor(GreyLevels):
     [
         (testing.check_adjoint, Shifted(), "<Hx, y>"),
         (testing.check_reach, ShortSighted(), "sees"),
+        (testing.check_reach, Dim(), "not 1"),
         (testing.check_bound, Unbounded(), "magnitude"),
         (testing.check_gradient, WrongAdjoint(), "slope"),
+        (testing.check_gradient, Negative(), "negative"),
         (testing.check_minimum, Timid(), "gradient"),
         (testing.check_tiles, TileMean(), "tiles differ"),
         (testing.check_units, GreyLevels(), "other units"),
         (testing.check_recipe, Impostor(), "another result"),
+        (testing.check_travel, Homesick(), "a worker gets another result"),
     ],
 )
-def test_each_check_catches_its_fault(check, component, fault):
+def test_each_check_catches_its_fault(check, component, fault, by_value):
     with pytest.raises(AssertionError, match=fault):
         check(component)
 
 
+@pytest.fixture
+def by_value():
+    """Send this module's classes whole, as a notebook's are: a worker cannot import them."""
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    yield
+    cloudpickle.unregister_pickle_by_value(sys.modules[__name__])
+
+
+def test_an_error_without_words_is_no_pass():
+    assert all(finding.fault for finding in testing.examine(Asserting()))
+
+
 def test_what_cannot_travel_and_what_is_not_registered_are_reported():
     faults = {finding.check: finding.fault for finding in testing.examine(Homebound())}
-    assert "lambda" in faults["travel"]
+    assert "lock" in faults["travel"]
     assert "no prior named 'wrong'" in faults["recipe"]
     assert not faults["gradient"]
