@@ -27,6 +27,7 @@ from .context import Schedule as Schedule
 from .errors import SrrError as SrrError
 from .estimation.beads import measure_psf as measure_psf
 from .estimation.cosines import block_cosines as block_cosines
+from .estimation.cosines import cut_blocks as cut_blocks
 from .estimation.defects import lone_pixels as lone_pixels
 from .estimation.estimates import Estimate as Estimate
 from .estimation.noise import NoiseModel as NoiseModel
@@ -45,6 +46,7 @@ from .interfaces import DataSource as DataSource
 from .interfaces import Degradation as Degradation
 from .interfaces import Prior as Prior
 from .interfaces import Solver as Solver
+from .io.casting import cast as cast
 from .io.finding import find_images as find_images
 from .io.image_file import ImageFile as ImageFile
 from .io.reading import open_images as open_images
@@ -52,7 +54,6 @@ from .io.reading import read_grey as read_grey
 from .io.reading import read_image as read_image
 from .io.recipes import read_recipe as read_recipe
 from .io.recipes import write_recipe as write_recipe
-from .io.writing import cast as cast
 from .io.writing import write_image as write_image
 from .job import Job as Job
 from .job import Progress as Progress

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,21 +13,19 @@ from typing import Any, Literal
 import numpy as np
 
 from srr_core.batch.names import result_paths, split_name
-from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.estimation.estimates import Estimate
 from srr_core.io.finding import (
     SUFFIXES,
     Places,
-    content_hash,
     find_images,
     is_pattern,
     is_zarr,
     named_zarr,
 )
 from srr_core.io.image_file import ImageFile
+from srr_core.io.provenance import content_hash, files_of
 from srr_core.io.reading import naming, open_images, stamp_of
-from srr_core.plugins import registry
 from srr_core.recipe import Recipe
 
 Sharing = Literal["auto", "shared", "separate"]
@@ -58,6 +56,11 @@ class Settings:
         """Return the type of an image's result."""
         own = image.pixels.dtype
         return np.dtype(self.dtype or ("float32" if own == np.float16 else own.name))
+
+    def solved_dtype(self, image: ImageFile) -> np.dtype[Any]:
+        """Do as `dtype_of` for intensities, which one bit cannot hold."""
+        dtype = self.dtype_of(image)
+        return np.dtype(np.float32) if dtype.kind == "b" else dtype
 
     def group_of(self, image: ImageFile) -> Hashable | None:
         """Return what the images that share their estimates with this one have in common."""
@@ -98,14 +101,7 @@ def items_of(
     if not sources:
         raise SrrError("give at least one file or folder")
     first = Path(places[0]).expanduser()
-    lone = len(places) == 1 and (first.is_file() or is_zarr(first))
-    folder = target.is_dir() or os.fspath(output).endswith(("/", os.sep))
-    as_file = named_zarr(target) or (
-        not folder
-        and (
-            target.suffix.lower() in SUFFIXES or target.is_file() or (lone and bool(target.suffix))
-        )
-    )
+    as_file = _names_a_file(output, len(places) == 1 and (first.is_file() or is_zarr(first)))
     if not as_file and any(is_pattern(Path(place)) for place in places):
         # A pattern such as **/* also finds the results of an earlier stretch.
         named = set(find_images(place for place in places if not is_pattern(Path(place))))
@@ -151,15 +147,12 @@ def finished(
     return done, shared
 
 
-def files_of(recipe: Recipe) -> list[Path]:
-    """Return the files that a checked recipe reads, with the images in any folder that it names."""
-    paths = _paths(list(vars(recipe).values()))
-    return [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
-
-
-def made_from(result: Path, source: Path) -> bool:
-    """Return whether `result` is an image that was made from the very content of `source`."""
-    return content_hash(source) in stamp_of(result).split()
+def _names_a_file(output: str | os.PathLike[str], lone_input: bool) -> bool:
+    path = Path(output).expanduser()
+    if path.is_dir() or os.fspath(output).endswith(("/", os.sep)):
+        return named_zarr(path)
+    known = named_zarr(path) or path.suffix.lower() in SUFFIXES
+    return known or path.is_file() or (lone_input and bool(path.suffix))
 
 
 def _is_result(path: Path, folder: Path) -> bool:
@@ -188,13 +181,3 @@ def _suffixed(source: Path) -> Path:
 def _numbered(path: Path, number: int) -> Path:
     stem, suffix = split_name(path)
     return path if number == 1 else path.with_name(f"{stem}_image{number}{suffix}")
-
-
-def _paths(value: Any) -> Iterator[Path]:
-    if isinstance(value, Path):
-        yield value
-    elif isinstance(value, Component):
-        yield from _paths(list(registry().unpack(value.kind, value)[1].values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _paths(item)

@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import Any, Literal, Unpack, get_args
 
 from srr_core.api import Options
-from srr_core.batch.items import Item, Settings, Sharing, files_of, finished, items_of
+from srr_core.batch.items import Item, Settings, Sharing, finished, items_of
 from srr_core.batch.threads import Report, run_together
-from srr_core.batch.work import Effort, shared_estimates, solve, streams, write
+from srr_core.batch.work import Effort, in_memory, shared_estimates, streams
 from srr_core.choices import check, pair
 from srr_core.errors import SrrError
+from srr_core.io.casting import DTYPES
 from srr_core.io.finding import Places, named_zarr
 from srr_core.io.image_file import Unread
-from srr_core.io.writing import DTYPES, Guard, check_format, check_free
+from srr_core.io.provenance import files_of
+from srr_core.io.writing import Guard, check_format, check_free
 from srr_core.large.cluster import connection
 from srr_core.pool import default_workers
 from srr_core.recipe import Recipe
@@ -226,17 +228,10 @@ class _Batch:
             report(Step(0, 1))
             stamp, recipe = item.stamp(self._digest), shared or self._settings.recipe
             effort = replace(self._effort, workers=workers)
-            files: Any
+            make = in_memory
             if effort.client or streams(item, self._settings):
-                from srr_core.batch.stream import stream
-
-                files, recipe, notices = stream(item, self._settings, recipe, stamp, effort, report)
-            else:
-                files, recipe, notices = solve(
-                    item, self._settings, recipe, report, tile=effort.tile, workers=workers
-                )
-                effort.guard.check(files)
-                write(files, stamp, effort.overwrite)
+                from srr_core.batch.stream import in_chunks as make
+            files, recipe, notices = make(item, self._settings, recipe, stamp, effort, report)
         except CancelledError:
             raise
         except Exception as error:  # Not even a plugin's fault on one file may end the batch.

@@ -159,7 +159,7 @@ def run(
 
 def _saved_recipe(path: Path | None, inputs: list[str], estimates: str) -> "srr_core.Recipe":
     """Read the recipe. Its estimates would mislead on another image, so they stay on request."""
-    from srr_core.batch.items import made_from
+    from srr_core.io.provenance import made_from
 
     if path is None:
         return srr_core.Recipe()

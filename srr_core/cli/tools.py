@@ -78,9 +78,10 @@ def degrade(
     """Simulate an observation: blur, coarser pixels, noise."""
     import numpy as np
 
-    from srr_core.batch.items import files_of
     from srr_core.choices import check
-    from srr_core.io.writing import DTYPES, Guard, check_free, converted
+    from srr_core.io.casting import DTYPES, converted
+    from srr_core.io.provenance import files_of
+    from srr_core.io.writing import Guard, check_free
 
     recipe = srr_core.Recipe(options.one_or_two(scale, "--scale"))
     recipe = recipe.changed(degradation=degradation, noise=options.number_or_text(noise))

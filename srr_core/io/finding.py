@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import glob
-import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
 from srr_core.errors import SrrError
-from srr_core.records import file_hash
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 
@@ -43,22 +41,6 @@ def named_zarr(path: Path) -> bool:
 def is_zarr(path: Path) -> bool:
     """Return whether `path` is the folder of a zarr array or group, which counts as one file."""
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
-
-
-def content_hash(path: Path) -> str:
-    """Return a file's hash or, for a zarr, that of its files' names, sizes and times."""
-    if not path.is_dir():
-        return file_hash(path)
-    digest = hashlib.sha256()
-    for folder, subfolders, names in os.walk(path):
-        subfolders.sort()
-        for file in (Path(folder, name) for name in sorted(names)):
-            # Browsing a folder leaves hidden files in it.
-            if not file.name.startswith(".") or file.name.startswith(".z"):
-                status = file.stat()
-                facts = f"{file.relative_to(path).as_posix()} {status.st_size} {status.st_mtime_ns}"
-                digest.update(os.fsencode(facts))
-    return digest.hexdigest()
 
 
 def _images_at(place: Path) -> list[Path]:

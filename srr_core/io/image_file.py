@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -36,6 +36,8 @@ class Unread:
     read: Callable[[], Array]
     part: Callable[[tuple[slice, ...]], Array] | None = None
     """Reads a box, given a slice for each axis, if the format can do so without the rest."""
+    coarser: Callable[[], Iterable[Unread]] = tuple
+    """Opens the smaller levels of a pyramid, if the file has one."""
 
 
 @dataclass(frozen=True)
@@ -95,10 +97,11 @@ class ImageFile:
         """The number of values, over all planes and colours."""
         return math.prod(self.pixels.shape)
 
-    def packed_bits(self, dtype: np.dtype[Any]) -> int | None:
-        """Return the depth at which this is written as `dtype`, if that is less than the type's."""
-        bits: int | None = self.native.get("bits")
-        return bits if bits and dtype.kind == "u" and 0 < 8 * dtype.itemsize - bits < 8 else None
+    def packed_top(self, dtype: np.dtype[Any]) -> int | None:
+        """Return the largest value if this is written with fewer bits than `dtype` has."""
+        bits: int = self.native.get("bits", 0)
+        packed = bits and dtype.kind == "u" and 0 < 8 * dtype.itemsize - bits < 8
+        return (1 << bits) - 1 if packed else None
 
     def resampled(self, pixels: Array, scale: tuple[float, float]) -> ImageFile:
         """Return the same field of view in `pixels`, which are `scale` times as dense."""

@@ -16,7 +16,7 @@ from zarr.codecs import BloscCodec
 
 from srr_core.arrays import Array
 
-_STORED_SIDE = 512  # the least that a stored chunk is cut down to, and the top of the pyramid
+_STORED_SIDE = 512  # the least that a piece is halved to, and the top of the pyramid
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,6 @@ class Pyramid:
             if not n or all(s % 2**n == 0 and s >> n >= _STORED_SIDE for s in sides)
         )
         options: dict[str, Any] = {"dtype": dtype, "zarr_format": zarr_format, "fill_value": 0}
-        options["chunks"] = (*[1] * len(leading), *(side >> nested for side in sides))
         if zarr_format == 2:
             options["compressors"] = numcodecs.Blosc("zstd", 1)
             options["chunk_key_encoding"] = {"name": "v2", "separator": "/"}
@@ -54,11 +53,13 @@ class Pyramid:
         levels: list[Any] = []
         while not levels or max(levels[-1].shape[-2:]) > _STORED_SIDE:
             path = folder / str(len(levels))
-            size = (*leading, *(math.ceil(n / 2 ** len(levels)) for n in (rows, cols)))
+            size = [math.ceil(n / 2 ** len(levels)) for n in (rows, cols)]
+            chunks = map(_stored_side, (side >> min(len(levels), nested) for side in sides), size)
+            options |= {"shape": (*leading, *size), "chunks": (*[1] * len(leading), *chunks)}
             try:
                 levels.append(zarr.open_array(path, mode="r+"))
             except (FileNotFoundError, ValueError):
-                levels.append(zarr.create_array(path, shape=size, overwrite=True, **options))
+                levels.append(zarr.create_array(path, overwrite=True, **options))
         return cls(levels, order, sides, nested, labels)
 
     def put(self, place: Sequence[int], values: Array) -> int:
@@ -106,3 +107,10 @@ class Pyramid:
         return np.ascontiguousarray(
             mean if values.dtype.kind == "f" else np.rint(mean), values.dtype
         )
+
+
+def _stored_side(piece: int, whole: int) -> int:
+    """Divide a piece's side into chunks. Each write has its price, and viewers like them small."""
+    while piece % 2 == 0 and piece > 2.5 * _STORED_SIDE:
+        piece //= 2
+    return min(piece, whole)

@@ -60,8 +60,8 @@ def _layout(image: ImageFile, axes: str) -> dict[str, Any]:
     if "colormap" in native:
         fits = pixels.dtype.kind == "u" and native["colormap"].shape[1] == 256**pixels.itemsize
         options.update({"colormap": native["colormap"]} if fits else {"photometric": "minisblack"})
-    if bits := image.packed_bits(pixels.dtype):
-        options["bitspersample"] = bits
+    if top := image.packed_top(pixels.dtype):
+        options["bitspersample"] = top.bit_length()
     return options
 
 

@@ -5,12 +5,9 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import numpy as np
+from typing import BinaryIO
 
 from srr_core.arrays import Array
 from srr_core.errors import SrrError
@@ -18,9 +15,6 @@ from srr_core.io.finding import is_zarr, named_zarr
 from srr_core.io.image_file import ImageFile
 
 TIFF_SUFFIXES = (".tif", ".tiff")
-DTYPES = ("float32", "uint8", "uint16")
-_BLOCK = 1 << 20
-_CLIPPING_THAT_MATTERS = 1e-3
 
 
 def write_image(
@@ -120,59 +114,3 @@ def replacing(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise SrrError(f"cannot write {path}: {error.strerror or error}") from error
-
-
-def converted(
-    image: ImageFile, dtype: np.dtype[Any], scale: Sequence[float] | None = None
-) -> tuple[ImageFile, list[str]]:
-    """Return `image` in the type that it is to be written in, and notices of what that loses.
-
-    With the `scale` of a result, its pixels are first saturated in place.
-    """
-    bits = image.packed_bits(dtype)
-    place = scale and ([range(side) for side in image.plane_shape], scale, image.color)
-    pixels, clipped = stored_as(image.pixels, dtype, bits and 2**bits - 1, place)
-    gaps = dtype.kind != "f" and bool(np.isnan(image.pixels.min()))
-    return replace(image, pixels=pixels), losses(dtype, clipped, gaps)
-
-
-def losses(dtype: np.dtype[Any], clipped: float, gaps: bool) -> list[str]:
-    """Return notices of the share of values that `dtype` clipped, and of NaN that it lost."""
-    notices = []
-    if clipped >= _CLIPPING_THAT_MATTERS:
-        notices.append(f"{clipped:.1%} of the values were clipped; --dtype float32 keeps them.")
-    if dtype.kind != "f" and gaps:
-        notices.append("Pixels with no data were written as 0; --dtype float32 keeps them NaN.")
-    return notices
-
-
-def stored_as(
-    values: Array, dtype: np.dtype[Any], top: float | None, place: Any
-) -> tuple[Array, float]:
-    """Do as `cast`, but keep the light if `place` gives the last arguments of `saturate`."""
-    pixels, clipped = cast(values, dtype, top)
-    if clipped and place:
-        from srr_core.io.clipping import saturate
-
-        saturate(values, dtype, top, *place)
-        pixels = cast(values, dtype, top)[0]
-    return pixels, clipped
-
-
-def cast(values: Array, dtype: np.dtype[Any], top: float | None = None) -> tuple[Array, float]:
-    """Return `values` as `dtype`, and the share of them that were clipped.
-
-    Integers are rounded and saturate, at `top` if it is given. NaN becomes 0.
-    """
-    if dtype.kind == "f" or values.dtype == dtype:
-        return values.astype(dtype, copy=False), 0.0
-    least, most = np.iinfo(dtype).min, top or np.iinfo(dtype).max
-    # The largest 64-bit integers round up to a float that they cannot hold.
-    most = np.nextafter(float(most), 0) if dtype.itemsize == 8 else most
-    source, result, clipped = values.reshape(-1), np.empty(values.size, dtype), 0
-    for start in range(0, values.size, _BLOCK):
-        block = np.rint(source[start : start + _BLOCK], dtype="f8" if dtype.itemsize > 2 else "f4")
-        block[np.isnan(block)] = 0
-        clipped += int(np.count_nonzero(block < least) + np.count_nonzero(block > most))
-        result[start : start + _BLOCK] = block.clip(least, most, out=block)
-    return result.reshape(values.shape), clipped / values.size

@@ -12,10 +12,10 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode
 
-from srr_core.batch.items import files_of
 from srr_core.context import Extra
 from srr_core.errors import SrrError
 from srr_core.grid import Grid
+from srr_core.io.provenance import files_of
 from srr_core.large.chunks import Chunk, Layout, Window, moved, solve_chunk, solved
 from srr_core.large.parcel import Parcel
 from srr_core.large.wiring import Source, Tasks, Wiring
@@ -88,7 +88,9 @@ class Graph:
         bare = planes.using([None if is_dask(array) else array for array in planes.arrays])
         first = [moved(probe, bare, probe.index) for probe in probes]
         self._work = Work(first, job.channel_axis, self.layout, job.tile)
-        self._files = [path for path in files_of(job.recipe) if path.is_file()]
+        # A mask or a noise map is as large as the image, so workers read those in parts too.
+        sent = files_of(replace(job.recipe, mask=None, noise="auto"))
+        self._files = [path for path in sent if path.is_file()]
         self._versions = job.recipe.versions
         # A plane's own preparation may lengthen the reach, as when a reference matches it.
         reach = max(p.reach for p in probes) * (1 + self.each_plane) + 64 * self.each_plane

@@ -18,8 +18,9 @@ from typing import Any
 import numpy as np
 
 from srr_core.errors import SrrError
+from srr_core.io.casting import stored_as
 from srr_core.io.pyramid import Pyramid
-from srr_core.io.writing import stored_as, unfinished
+from srr_core.io.writing import unfinished
 from srr_core.large.chunks import Chunk, Layout
 from srr_core.planes import Index
 
@@ -73,7 +74,7 @@ class Sink:
     layout: Layout
     pyramids: Mapping[str, Pyramid]
     """By the name of the `Chunk`'s field that each holds."""
-    top: float | None
+    top: int | None
     """Where the image's integers saturate, if below their type's limit."""
 
     def note_of(self, place: Index) -> Path:
@@ -90,8 +91,8 @@ def write_chunk(sink: Sink, place: Index, solve: Callable[[], Chunk]) -> dict[st
             return note
     chunk = solve()
     dtype = sink.pyramids["image"].levels[0].dtype
-    where = sink.layout.fine(place), sink.layout.grid.scale, bool(sink.layout.samples)
-    pixels, clipped = stored_as(chunk.image, dtype, sink.top, where)
+    spans, scale, color = sink.layout.fine(place), sink.layout.grid.scale, bool(sink.layout.samples)
+    pixels, clipped = stored_as(chunk.image, dtype, sink.top, spans, scale, color)
     parts = vars(chunk) | {"image": pixels}
     note = {
         "tally": chunk.tally,

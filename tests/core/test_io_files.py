@@ -8,8 +8,9 @@ from scipy import ndimage
 from skimage import data, measure
 
 from srr_core import Grid, ImageFile, SrrError, find_images, write_image
+from srr_core.io.casting import cast
 from srr_core.io.labels import enlarge_labels, looks_like_labels
-from srr_core.io.writing import cast, replacing
+from srr_core.io.writing import replacing
 
 
 def test_folders_patterns_and_files_give_each_image_once(tmp_path):

@@ -218,7 +218,7 @@ def test_a_tiff_too_large_for_memory_streams_into_a_tiled_one(kind):
     written("in.tif", "whole.tif", 2, residual=True)
     whole, residual = read_image("whole.tif"), read_image("whole.residual.tif")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("srr_core.batch.stream._MOST_UNTILED", 0)
+        patch.setattr("srr_core.batch.outputs._MOST_UNTILED", 0)
         patch.setattr("srr_core.io.tiff_tiles._TILE", 32)
         patch.setattr("srr_core.io.tiff_tiles._RUN", 64)
         patch.setattr("srr_core.io.limits.free_memory", lambda: 60_000)
@@ -279,7 +279,7 @@ def test_a_stopped_run_goes_on_from_its_finished_chunks(solved, tmp_path):
         written("in.zarr", "out.zarr", 3)
     # As after a power cut, one chunk that is noted as done has not reached the disk.
     plane, row, col = next(tmp_path.glob("out*/*/done/*")).name.split(".")
-    next(tmp_path.glob(f"out*/*/image/0/c/{plane}/{2 * int(row)}/{2 * int(col)}")).write_bytes(b"")
+    next(tmp_path.glob(f"out*/*/image/0/c/{plane}/{row}/{col}")).write_bytes(b"")
     written("in.zarr", "out.zarr", 2)
     assert len(solved) == 6 - 3 + 1
     written("in.zarr", "again.zarr", 2)

@@ -1,0 +1,53 @@
+"""Which files a run reads, and whether they are still what a result was made from."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from srr_core.component import Component
+from srr_core.io.finding import find_images
+from srr_core.io.reading import stamp_of
+from srr_core.plugins import registry
+from srr_core.recipe import Recipe
+from srr_core.records import file_hash
+
+
+def content_hash(path: Path) -> str:
+    """Return a file's hash or, for a zarr, that of its files' names, sizes and times."""
+    if not path.is_dir():
+        return file_hash(path)
+    digest = hashlib.sha256()
+    for folder, subfolders, names in os.walk(path):
+        subfolders.sort()
+        for file in (Path(folder, name) for name in sorted(names)):
+            # Browsing a folder leaves hidden files in it.
+            if not file.name.startswith(".") or file.name.startswith(".z"):
+                status = file.stat()
+                facts = f"{file.relative_to(path).as_posix()} {status.st_size} {status.st_mtime_ns}"
+                digest.update(os.fsencode(facts))
+    return digest.hexdigest()
+
+
+def files_of(recipe: Recipe) -> list[Path]:
+    """Return the files that a checked recipe reads, with the images in any folder that it names."""
+    paths = _paths(list(vars(recipe).values()))
+    return [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
+
+
+def made_from(result: Path, source: Path) -> bool:
+    """Return whether `result` is an image that was made from the very content of `source`."""
+    return content_hash(source) in stamp_of(result).split()
+
+
+def _paths(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, Component):
+        yield from _paths(list(registry().unpack(value.kind, value)[1].values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _paths(item)
