@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
@@ -83,6 +84,10 @@ class Solver(Component, ABC):
         float32 exact enough, and lets training solve for a gradient with the same matrix.
         `residual` is the solver's to overwrite, and it may yield one array again and again.
         """
+
+    def solution(self, problem: Problem, residual: Image) -> Image:
+        """Return the last solution that `solve` yields."""
+        return deque(self.solve(problem, residual), maxlen=1)[0]
 
 
 class DataSource(Component, ABC):

@@ -18,6 +18,8 @@ GROUP = 8
 
 _BLOCK = 2048  # pixels whose buffers fit the first-level cache together
 _u = np.uint64
+# As plain literals, each mixture of these would have `mix` compiled once more.
+_ZERO, _ON, _BACK, _SET, _ADD = np.int64(0), np.int64(1), np.int64(-1), np.False_, np.True_
 
 
 @inlined
@@ -83,7 +85,7 @@ def correlate(
     out, count = np.empty_like(image), len(image) - above - below
     out[:above] = 0
     out[above + count :] = 0
-    mix(out, above, image, above, count, offsets, values, 0, len(values), sign, False)
+    mix(out, above, image, above, count, offsets, values, _ZERO, len(values), sign, _SET)
     _trim(out, 0, len(out), width, left, right)
     return out
 
@@ -129,10 +131,12 @@ def add_terms(
             else:
                 if c > b:
                     wider = fit + high2 - low2
-                    mix(between, 0, image, first + low2, wider, offsets, values, a, b, 1, False)
-                    mix(response, skip, between, -low2, fit, offsets, values, b, c, 1, False)
+                    mix(
+                        between, _ZERO, image, first + low2, wider, offsets, values, a, b, _ON, _SET
+                    )
+                    mix(response, skip, between, -low2, fit, offsets, values, b, c, _ON, _SET)
                 else:
-                    mix(response, skip, image, first, fit, offsets, values, a, b, 1, False)
+                    mix(response, skip, image, first, fit, offsets, values, a, b, _ON, _SET)
                 for i in range(_u(fit if len(target) else 0)):
                     response[to + i] -= target[at + i]
                 for i in range(_u(fit if len(weight) else 0)):
@@ -143,10 +147,10 @@ def add_terms(
             _trim(response, base, end - base, width, layout[term, 5], layout[term, 6])
             if c > b:
                 wider = count + high - low
-                mix(between, 0, response, high2, wider, offsets, values, b, c, -1, False)
-                mix(out, start, between, high, count, offsets, scaled, a, b, -1, True)
+                mix(between, _ZERO, response, high2, wider, offsets, values, b, c, _BACK, _SET)
+                mix(out, start, between, high, count, offsets, scaled, a, b, _BACK, _ADD)
             else:
-                mix(out, start, response, high, count, offsets, scaled, a, b, -1, True)
+                mix(out, start, response, high, count, offsets, scaled, a, b, _BACK, _ADD)
 
 
 # A sampler's taps along a row differ from column to column when the scale is not whole. Each input
@@ -186,13 +190,13 @@ def sample(
     line, samples = _zeros(width + taps, lead), _zeros(width + taps, trail)
     # The latest input rows, spread back across the columns, from which output rows are gathered.
     ring = _zeros(depth * stride if adjoint else 0, 0)
-    offsets, values, done = np.empty(depth, np.int64), np.zeros(depth, np.float32), 0
+    offsets, values, done = np.empty(depth, np.int64), np.zeros(depth, np.float32), _ZERO
     for row in range(rows):
         if forward:
             for k in range(depth):
                 offsets[k] = min(max(tops[row] + k, 0), height - 1) * width
                 values[k] = row_values[row, k]
-            mix(line, lead, image, 0, width, offsets, values, 0, depth, 1, False)
+            mix(line, lead, image, _ZERO, width, offsets, values, _ZERO, depth, _ON, _SET)
             _across(samples, trail, line, table, width)
         if not adjoint:
             for col in range(len(anchors)):
@@ -206,7 +210,7 @@ def sample(
                 samples[_u(trail + anchors[col])] = coarse[row, col]
         _across(ring, row % depth * stride, samples, turned, width)
         while done < (min(tops[row + 1], height) if row + 1 < rows else height):
-            count = 0
+            count = _ZERO
             for source in range(row, -1, -1):
                 tap = done - tops[source]
                 if tap < 0 or tap >= depth:
@@ -214,7 +218,7 @@ def sample(
                 offsets[count], values[count] = source % depth * stride, row_values[source, tap]
                 count += 1
             if count:
-                mix(out, done * width, ring, 0, width, offsets, values, 0, count, 1, False)
+                mix(out, done * width, ring, _ZERO, width, offsets, values, _ZERO, count, _ON, _SET)
             else:
                 out[done * width : (done + 1) * width] = 0
             done += 1

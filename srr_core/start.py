@@ -4,6 +4,7 @@ import numpy as np
 
 from srr_core.arrays import Array, Image, as_image
 from srr_core.context import Context, Prepared
+from srr_core.estimation.gaps import filled
 from srr_core.grid import Grid
 from srr_core.interfaces import Degradation
 from srr_core.operators import enlarge
@@ -17,18 +18,8 @@ def data_term(
 
     NaN takes the nearest value, which serves the first estimate and has no weight.
     """
-    missing = ~np.isfinite(values)
-    if missing.all():
-        values = np.zeros_like(values)
-    elif missing.any():
-        from scipy import ndimage
-
-        nearest = ndimage.distance_transform_edt(
-            missing, return_distances=False, return_indices=True
-        )
-        values = values[tuple(nearest)]
-    weight = (counts & ~missing) / np.square(noise, dtype=np.float32)
-    return DataTerm(grid, degradation.operator(grid), values, weight, noise)
+    weight = (counts & np.isfinite(values)) / np.square(noise, dtype=np.float32)
+    return DataTerm(grid, degradation.operator(grid), filled(values), weight, noise)
 
 
 def begin(data: DataTerm, degradation: Degradation, prepared: Prepared) -> Context:

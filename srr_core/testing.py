@@ -142,7 +142,7 @@ def check_gradient(prior: Component) -> None:
 def check_minimum(solver: Solver) -> None:
     """Check that the solver all but removes the energy's gradient, away from the borders."""
     problem, estimate = _problem(_job(solver))
-    *_, change = solver.solve(problem, problem.residual(estimate))
+    change = solver.solution(problem, problem.residual(estimate))
     before, after = (
         np.linalg.norm(problem.residual(x)[16:-16, 16:-16]) for x in (estimate, estimate + change)
     )

@@ -9,6 +9,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,18 @@ SHIPPED = Path(__file__).parent / "models"
 
 def locate(model: str | Path, kind: str) -> Path:
     """Return the file of a shipped model of this kind, given its name, or of a user's own."""
-    shipped = {path.stem.removeprefix(f"{kind}-"): path for path in SHIPPED.glob(f"{kind}-*.npz")}
+    shipped = _shipped(kind)
     if isinstance(model, str) and model in shipped:
         return shipped[model]
     if not Path(model).is_file():
         names = ", ".join(sorted(shipped))
         raise SrrError(f"There is no model '{model}'. Give a model file, or one of: {names}.")
     return Path(model)
+
+
+@cache
+def _shipped(kind: str) -> dict[str, Path]:
+    return {path.stem.removeprefix(f"{kind}-"): path for path in SHIPPED.glob(f"{kind}-*.npz")}
 
 
 def save_model(

@@ -16,6 +16,7 @@ from srr_core import (
     Grid,
     Image,
     Lesson,
+    Operator,
     Prepared,
     Problem,
     as_image,
@@ -73,33 +74,22 @@ def exercise(
 
     kind = rng.random() if drawn else 1
     if spots := kind < 0.08:
-        pattern = puncta(rng, side)
-        peak = log_uniform(rng, 2.5, 12) if rng.random() < 0.7 else log_uniform(rng, 12, 5000)
-        pattern *= peak * noise / max(float(operator.forward(pattern).max()), 0.05)
-        truth = pattern + truth * (
-            0 if rng.random() < 0.6 else log_uniform(rng, 0.005, 0.1) * noise
-        )
-        par = 0.8 * math.hypot(noise, float(pattern.std()))
+        truth, par = _spots(rng, truth, operator, noise)
     elif kind < 0.11:
         truth, par = drawing(rng, side), 2 * par
 
     blurred = operator.forward(truth)
-    spread = _noise_map(rng, blurred) if rng.random() < 0.15 else 1.0
-    grain = rng.standard_normal(grid.shape, np.float32) * (
-        rng.random() * 0.7 * (rng.random() < 0.5) if clean else 1
-    )
     level = float(blurred.mean())
-    values = (blurred - level) / noise + spread * grain * (
-        rng.lognormal(0, 0.12) if rng.random() < 0.2 else 1
-    )
+    spread = _noise_map(rng, blurred) if rng.random() < 0.15 else 1.0
+    grain = spread * rng.standard_normal(grid.shape, np.float32) * _noise_share(rng, clean)
+    values = (blurred - level) / noise + grain
     counts, inside = _pixels(rng, grid, told, isinstance(operator, Convolution))
     values[~counts] = np.nan
 
     context = begin(data_term(grid, told, values, spread, counts), told, Prepared())
     contrast = guide.local_contrast(context)
     problem = Problem(context.data, guide.opening_terms(context, contrast), steps)
-    *_, change = Chebyshev().solve(problem, problem.residual(context.estimate))
-    context.estimate = context.estimate + change
+    context.estimate += Chebyshev().solution(problem, problem.residual(context.estimate))
     rows, cols = ((np.arange(side) * n // side) for n in grid.shape)
     scored = inside[np.ix_(rows, cols)] / max(inside.mean(), 0.5)
     return Exercise(
@@ -115,6 +105,23 @@ def _grid(side: int, scale: tuple[float, float], align: Align) -> Grid:
     """
     down, across = (round(side / factor) for factor in scale)
     return Grid.of((down, across), (side / down, side / across), align)
+
+
+def _spots(
+    rng: np.random.Generator, photo: Image, operator: Operator, noise: float
+) -> tuple[Image, float]:
+    """Return spots, most of them dim and at times on a faint photograph, and their `par`."""
+    pattern = puncta(rng, len(photo))
+    peak = log_uniform(rng, 2.5, 12) if rng.random() < 0.6 else log_uniform(rng, 12, 2e4)
+    pattern *= peak * noise / max(float(operator.forward(pattern).max()), 0.05)
+    faint = 0 if rng.random() < 0.6 else log_uniform(rng, 0.005, 0.1) * noise
+    return as_image(pattern + faint * photo), 0.8 * math.hypot(noise, float(pattern.std()))
+
+
+def _noise_share(rng: np.random.Generator, clean: bool) -> float:
+    """Return the true noise over the stated one, which is a floor or at times a little off."""
+    share = rng.random() * 0.7 * (rng.random() < 0.5) if clean else 1
+    return share * (rng.lognormal(0, 0.12) if rng.random() < 0.2 else 1)
 
 
 def _noise_map(rng: np.random.Generator, blurred: Image) -> Image:

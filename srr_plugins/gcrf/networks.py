@@ -88,8 +88,8 @@ class CascadeRound(nn.Module):
         floor = torch.tensor([_LEAST_IDENTITY] * 4 + [0.0] * 8).view(12, 1, 1)
         most = torch.tensor([12.0] * 4 + [3.0] * 8).view(12, 1, 1)
         weights = (floor + most * share) * _channel(guide, DATA_WEIGHT)
-        target = estimate + functional.pixel_shuffle(out[:, :4] * (contrast / 4), 2)
-        return target, functional.pixel_shuffle(weights, 2), features
+        target = estimate + _unblocked(out[:, :4] * (contrast / 4))
+        return target, _unblocked(weights), features
 
 
 def _on_blocks(image: Tensor, kernel: Tensor, padding: int) -> Tensor:
@@ -99,6 +99,15 @@ def _on_blocks(image: Tensor, kernel: Tensor, padding: int) -> Tensor:
         return functional.conv2d(image, spread, stride=2, padding=2 * padding)
     blocks = channels_last(functional.pixel_unshuffle(image, 2))
     return functional.conv2d(blocks, kernel, padding=padding)
+
+
+def _unblocked(blocks: Tensor) -> Tensor:
+    """Shuffle each four channels into 2 x 2 blocks, in two moves that ONNX Runtime makes fast."""
+    batch, _, rows, cols = blocks.shape
+    pairs = blocks.reshape(-1, 2, rows * cols).transpose(1, 2)
+    return (
+        pairs.reshape(-1, 2, rows, 2 * cols).transpose(1, 2).reshape(batch, -1, 2 * rows, 2 * cols)
+    )
 
 
 class Doubt(nn.Module):
@@ -115,7 +124,7 @@ class Doubt(nn.Module):
             hidden = self.first.forward(memory) + self.maps(channels_last(guide[:, RATIO:]))
             out = self.last.forward(rectify(self.block.forward(hidden)))
         spread = (out.float() - 1).clamp(-8, 4).exp() * _channel(guide, CONTRAST)
-        return functional.pixel_shuffle(spread, 2)
+        return _unblocked(spread)
 
 
 class LinearRound(nn.Module):

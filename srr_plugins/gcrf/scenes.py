@@ -101,7 +101,7 @@ def drawing(rng: np.random.Generator, side: int) -> Image:
 
 def puncta(rng: np.random.Generator, side: int) -> Image:
     """Return a few Gaussian spots of similar size on zeros, the brightest of height about 1."""
-    count, width = int(log_uniform(rng, 2, 24)), log_uniform(rng, 0.6, 2.4)
+    count, width = int(log_uniform(rng, 2, 24)), log_uniform(rng, 0.45, 2.4)
     width *= 2.5 if rng.random() < 0.08 else 1
     distances = np.arange(side) - rng.uniform(0, side, (2, count, 1))
     rows, cols = np.exp(-((distances / (width * rng.uniform(0.9, 1.15, (count, 1)))) ** 2) / 2)

@@ -28,7 +28,12 @@ def weights_of(network: nn.Module) -> dict[str, Array]:
 
 def restore(network: nn.Module, weights: Mapping[str, Array]) -> None:
     """Load what `weights_of` returned."""
-    network.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
+    try:
+        network.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
+    except RuntimeError as error:
+        raise SrrError(
+            "The model's weights do not fit this network. Train from a shipped model instead."
+        ) from error
 
 
 def split(lesson: Lesson) -> tuple[list[Array], list[Array]]:

@@ -37,9 +37,10 @@ class Conv(nn.Module):
 class Block(nn.Module):
     """Two convolutions around a rectifier, added to their input."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, between: int | None = None) -> None:
         super().__init__()
-        self.first, self.second = Conv(width, width, gain=1.4), Conv(width, width, gain=0.3)
+        between = between or width
+        self.first, self.second = Conv(width, between, gain=1.4), Conv(between, width, gain=0.3)
 
     def forward(self, features: Tensor) -> Tensor:
         """Return the refined features."""

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from srr_core import Array, DataTerm, Filter, Image, Problem, Term
+from srr_core import Array, DataTerm, Filter, Problem, Term
 from srr_plugins.solvers.chebyshev import Chebyshev
 
 
@@ -47,11 +47,6 @@ def _numpy(tensor: Tensor) -> Array:
     return tensor.detach().float().contiguous().numpy()
 
 
-def _inverse(problem: Problem, residual: Image) -> Image:
-    *_, last = Chebyshev().solve(problem, residual)
-    return last
-
-
 class _Solve(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -70,7 +65,7 @@ class _Solve(torch.autograd.Function):
             ]
             problem = Problem(data[index], terms, steps)
             ctx.problems.append(problem)
-            ctx.solutions.append(first + _inverse(problem, problem.residual(first)))
+            ctx.solutions.append(first + Chebyshev().solution(problem, problem.residual(first)))
         return stacked(ctx.solutions)
 
     @staticmethod
@@ -81,7 +76,7 @@ class _Solve(torch.autograd.Function):
         for problem, x, gradient in zip(
             ctx.problems, ctx.solutions, _numpy(outer[0])[:, 0], strict=True
         ):
-            u = _inverse(problem, gradient.copy())
+            u = Chebyshev().solution(problem, gradient.copy())
             starts.append(gradient - problem.apply(u))
             pairs = [(term, term.filter(u)) for term in problem.terms]
             weights.append(
@@ -93,14 +88,8 @@ class _Solve(torch.autograd.Function):
                 towards.append(gradient - starts[-1] - problem.data.normal(u))
             elif ctx.needs_input_grad[5]:
                 towards.append(np.stack([t.filter.adjoint(t.weight * gu) for t, gu in pairs]))
-        return (
-            None,
-            None,
-            None,
-            stacked(starts),
-            stacked(weights),
-            stacked(towards) if towards else None,
-        )
+        aims = stacked(towards) if towards else None
+        return None, None, None, stacked(starts), stacked(weights), aims
 
 
 class _Pull(torch.autograd.Function):

@@ -1,11 +1,11 @@
 """The closed form for problems that are the same everywhere."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from srr_core import Array, Image, Problem, Solver, SrrError, as_image, parameter
+from srr_core import Array, Image, Problem, Solver, SrrError, Term, as_image, parameter
 from srr_plugins.solvers.cg import conjugate_gradients
 
 _GAP = 16  # output pixels of zeros between a tile and its periodic copies
@@ -57,19 +57,33 @@ def _periodic_inverse(problem: Problem) -> Callable[[Image], Image]:
     point[rows[len(rows) // 2], cols[len(cols) // 2]] = 1
     psf = fft.fft2(data.operator.adjoint(point).astype(float), size).reshape(folded)
     # Derivatives leave the mean free, and the identity needs an inverse.
-    stiffness = np.full(size, 1e-9 * weight)
-    for term in problem.terms:
-        strength = _uniform(np.asarray(term.weight), "a prior whose weights are constant")
-        stiffness += strength * np.abs(fft.fft2(term.filter.stencil.astype(float), size)) ** 2
-    stiffness = stiffness.reshape(folded)
-    coupling = down * across / weight + (np.abs(psf) ** 2 / stiffness).sum((0, 2), keepdims=True)
+    give = 1 / (_stiffness(problem.terms, size) + 1e-9 * weight).reshape(folded)
+    seen, spread = psf.conj(), psf * give
+    spread /= down * across / weight + (seen * spread).real.sum((0, 2), keepdims=True)
 
     def inverse(residual: Image) -> Image:
-        eased = fft.fft2(residual.astype(float), size).reshape(folded) / stiffness
-        eased -= psf / stiffness * ((psf.conj() * eased).sum((0, 2), keepdims=True) / coupling)
-        return as_image(fft.ifft2(eased.reshape(size)).real[:height, :width])
+        eased = fft.fft2(residual.astype(float), size).reshape(folded) * give
+        eased -= spread * (seen * eased).sum((0, 2), keepdims=True)
+        return as_image(fft.irfft2(eased.reshape(size), size)[:height, :width])
 
     return inverse
+
+
+def _stiffness(terms: Sequence[Term], size: tuple[int, int]) -> Array:
+    """Return the spectrum of `sum w G' G`, from the few lags of the stencils' autocorrelations."""
+    most = max((max(term.filter.stencil.shape) for term in terms), default=1) - 1
+    lags = np.zeros((2 * most + 1, 2 * most + 1))
+    for term in terms:
+        strength = _uniform(np.asarray(term.weight), "a prior whose weights are constant")
+        stencil = term.filter.stencil.astype(float)
+        for (row, col), tap in np.ndenumerate(stencil):
+            lags[most - row :, most - col :][: len(stencil), : stencil.shape[1]] += (
+                strength * tap * stencil
+            )
+    rows, cols = (
+        np.exp(2j * np.pi * np.outer(np.arange(n) / n, np.arange(-most, most + 1))) for n in size
+    )
+    return np.asarray((rows @ lags @ cols.T).real.clip(0))
 
 
 def _uniform(values: Array, need: str) -> float:

@@ -15,7 +15,7 @@ from srr_plugins.priors.derivatives import FIRST
 from srr_plugins.solvers.chebyshev import Chebyshev
 
 torch = pytest.importorskip("torch")
-from srr_plugins.gcrf import training  # noqa: E402
+from srr_plugins.gcrf import losses, training  # noqa: E402
 from srr_plugins.learning.solve import pull, solve  # noqa: E402
 
 CAMERA = {"name": "camera", "blur": 0.4}
@@ -47,7 +47,7 @@ def test_training_and_running_compute_the_same_image(model):
     lesson, rng = Lesson([], Path(), scale=2), np.random.default_rng(1)
     task = exercise(Album([photo(200)], zoom=False), lesson, rng, 48, 12, drawn=False)
     with torch.no_grad():
-        trained = training._reconstruct(training._load(model).eval(), [task])[0][0, 0].numpy()
+        trained = losses.unrolled(training._load(model).eval(), [task])[0][0, 0].numpy()
     prior, context = (
         srr_core.registry().create("prior", {"name": "gcrf", "model": model}),
         task.context,
@@ -55,8 +55,7 @@ def test_training_and_running_compute_the_same_image(model):
     context.state |= {"guide": task.guide[None], "memory": task.camera.reshape(1, -1, 1, 1)}
     for context.round in range(1, len(training._load(model).rounds) + 1):
         problem = Problem(context.data, prior.terms(context), 12)
-        *_, change = Chebyshev().solve(problem, problem.residual(context.estimate))
-        context.estimate = context.estimate + change
+        context.estimate += Chebyshev().solution(problem, problem.residual(context.estimate))
     np.testing.assert_allclose(context.estimate - task.truth, trained, atol=0.02)
 
 

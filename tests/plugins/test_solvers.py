@@ -23,7 +23,7 @@ def problem_of(shape, scale, varying):
 
 def solved(problem, **solver):
     start = np.ones(problem.data.grid.fine_shape, np.float32)
-    *_, change = registry().create("solver", solver).solve(problem, problem.residual(start))
+    change = registry().create("solver", solver).solution(problem, problem.residual(start))
     return start + change
 
 
