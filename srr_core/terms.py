@@ -20,6 +20,8 @@ class Filter:
     The response is zero wherever the stencil does not fit into the image, so no term depends on
     a guess about what lies outside.
 
+    Examples
+    --------
     >>> Filter([[-1, 1]])(np.array([[1.0, 3.0, 6.0]])).tolist()
     [[0.0, 2.0, 3.0]]
     """
