@@ -2,30 +2,44 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
 import numpy as np
 from scipy import ndimage
+from skimage import restoration, transform
 
 import srr_core as srr
+
+# Any function of an image and its noise's standard deviation can stand here.
+DENOISERS = {
+    "non-local means": lambda image, sigma: restoration.denoise_nl_means(image, 5, 3, sigma),
+    "median": lambda image, sigma: ndimage.median_filter(image, 3),
+}
 
 
 @dataclass(frozen=True)
 class Denoised(srr.Prior):
-    """Pulls the estimate towards its own denoised copy. Any local denoiser will do."""
+    """Pulls the estimate towards its own denoised copy."""
 
-    name = "median"
+    name = "denoised"
 
-    size: int = srr.parameter(5, doc="The median's side, in output pixels.", least=3, most=15)
-    strength: float = srr.parameter(0.1, doc="Its weight against the data.", least=0.001, most=10)
+    denoiser: Literal[*DENOISERS] = srr.parameter("non-local means", doc="Which one.")
+    strength: float = srr.parameter(0.3, doc="Its weight against the data.", least=0.001, most=10)
 
     def schedule(self, observation: srr.Observation, prepared: srr.Prepared) -> srr.Schedule:
-        """Ask for a few rounds, each of which looks a little further."""
-        return srr.Schedule(rounds=4, reach=8 + 2 * self.size)
+        """Ask for four rounds, and for a margin around each tile that covers them."""
+        return srr.Schedule(rounds=4, reach=24)
 
     def terms(self, context: srr.Context) -> list[srr.Term]:
-        """Aim at the denoised estimate."""
-        denoised = ndimage.median_filter(context.estimate, self.size)
+        """Aim at the denoised estimate. Intensities are in units of the noise."""
+        denoised = DENOISERS[self.denoiser](context.estimate, sigma=1.0)
         return [srr.Term(srr.IDENTITY, self.strength / context.noise**2, denoised)]
+
+
+def tent(distance: srr.Array, width: float) -> srr.Array:
+    """Fall from 1 at the centre to 0 at `width`."""
+    return np.maximum(1 - np.abs(distance) / width, 0)
 
 
 @dataclass(frozen=True)
@@ -40,8 +54,8 @@ class Tent(srr.Degradation):
 
     def operator(self, grid: srr.Grid) -> srr.Operator:
         """Give a separable PSF to the sampler, which supplies the adjoint and the speed."""
-        down, across = (lambda d, s=s: np.maximum(1 - np.abs(d) / s, 0) for s in grid.scale)
-        return srr.Sampler(grid, (down, across), grid.scale)
+        down, across = (partial(tent, width=width) for width in grid.scale)
+        return srr.Sampler(grid, (down, across), self.reach(grid.scale))
 
 
 @dataclass(frozen=True)
@@ -56,32 +70,31 @@ class HeavyBall(srr.Solver):
         """Yield better and better solutions of `problem.apply(change) = residual`."""
         change = step = np.zeros_like(residual)
         for _ in range(2 * problem.steps):
-            step = self.momentum * step + problem.preconditioner * (
-                residual - problem.apply(change)
-            )
+            downhill = problem.preconditioner * (residual - problem.apply(change))
+            step = self.momentum * step + downhill
             change = change + step
             yield change
 
 
 @dataclass(frozen=True)
-class Aligned(srr.DataSource):
-    """A sharp picture that already lies on the output grid, in the observation's units."""
+class SameField(srr.DataSource):
+    """A sharp picture of exactly the same field, at any size and exposure."""
 
-    name = "aligned"
+    name = "same-field"
 
     picture: srr.Picture = srr.parameter(doc="The sharp picture.")
 
     def lend(self, observation: srr.Observation) -> srr.Loan:
-        """Trust it where, once degraded, it matches what was observed."""
-        sharp = srr.as_image((srr.read_grey(self.picture) - observation.level) / observation.unit)
-        if sharp.shape != observation.grid.fine_shape:
-            raise srr.SrrError(f"the picture must have the shape {observation.grid.fine_shape}")
-        data = observation.read(observation.grid)
-        miss = ndimage.uniform_filter(data.weight * data.misfit(sharp) ** 2, 3)
-        return srr.Loan(sharp, srr.enlarge(1 / (1 + (miss / 3) ** 4), observation.grid).clip(0, 1))
+        """Match its exposure and offer all of it. The cloner keeps what the data bear out."""
+        grid = observation.grid
+        sharp = srr.as_image(transform.resize(srr.read_grey(self.picture), grid.fine_shape))
+        data = observation.read(grid)
+        valid = data.weight > 0
+        exposure = np.polyfit(data.operator.forward(sharp)[valid], data.observed[valid], 1)
+        return srr.Loan(np.polyval(exposure, sharp), trust=np.ones_like(sharp))
 
 
 @srr.hookimpl
 def srr_components() -> list[type[srr.Component]]:
     """Hand the classes over."""
-    return [Denoised, Tent, HeavyBall, Aligned]
+    return [Denoised, Tent, HeavyBall, SameField]
