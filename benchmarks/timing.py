@@ -1,0 +1,100 @@
+"""Time each prior, degradation, solver and source through the API, the command and the widget.
+
+    xvfb-run -a -s "-screen 0 1400x900x24" python benchmarks/timing.py  # or on a real display
+
+Each cell runs in a new process, with Numba's cache full and the index of reference folders empty.
+Figures are saved as they come. A run of some rows, sizes or doors replaces only those.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import timing_tables
+from timing_cases import SIZES, TRAINED, components, specials
+from timing_inputs import make
+
+FORMAT = 1
+DOORS = ("API", "command", "widget")
+_CHILD = Path(__file__).resolve().with_name("timing_doors.py")
+
+
+def measure(folder, door, arguments, empty=()):
+    """Return one cell's figures. The variables in `empty` point to caches with nothing in them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        caches = {name: f"{scratch}/{name}" for name in ("SRR_CACHE", *empty)}
+        ended = subprocess.run(
+            [sys.executable, _CHILD, door, json.dumps(arguments)],
+            cwd=folder,
+            env=os.environ | caches | {"NAPARI_CONFIG": f"{scratch}/napari.yaml"},
+            capture_output=True,
+            text=True,
+        )
+    if not ended.stdout.endswith("}\n"):
+        why = ended.stderr.strip().rpartition("\n")[2]
+        return {"outcome": "failed", "why": f"status {ended.returncode}: {why}"}
+    return json.loads(ended.stdout.splitlines()[-1]) | {"compiled": "Compiling" in ended.stderr}
+
+
+def cells():
+    """Yield each cell's row, size and door, the files that it needs, and what `measure` takes."""
+    small, medium, large = map(components, SIZES)
+    for case in (*small, *medium, *specials(), *large):
+        arguments = {"image": case.image, "options": case.options, "once": case.once}
+        # The API goes first, and fills Numba's cache for the others.
+        for door in DOORS:
+            yield (case.row, case.size, door), filter(None, (case.image, case.needs)), [arguments]
+    first = {"image": "grey-256.png", "options": {"scale": 2}, "once": True}
+    yield ("First use", 256, "command"), [first["image"]], [first, ["NUMBA_CACHE_DIR"]]
+    for row, prior in TRAINED.items():
+        lesson = {"prior": prior, "images": "references-512", "seconds": 6}
+        yield (row, 512, "training"), [lesson["images"]], [lesson]
+
+
+def main():
+    """Run the chosen cells, and print all that are known."""
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--results", type=Path, default=Path("build/timing.json"))
+    parser.add_argument("--rows", nargs="+", help="as the tables name them")
+    parser.add_argument("--sizes", nargs="+", type=int, help="sides of the input")
+    parser.add_argument("--doors", nargs="+", choices=(*DOORS, "training"))
+    parser.add_argument("--missing", action="store_true", help="skip the cells that have a time")
+    parser.add_argument("--print", action="store_true", help="run nothing")
+    parser.add_argument("--cpu", action="store_true", help="print CPU time, not wall time")
+    given = parser.parse_args()
+    saved = json.loads(given.results.read_text()) if given.results.exists() else {"format": FORMAT}
+    if saved["format"] != FORMAT:
+        parser.error(f"{given.results} has another format; name a new file")
+    known = {tuple(key): figures for key, figures in saved.get("cells", ())}
+    filters = (given.rows, given.sizes, given.doors)
+    chosen = [
+        cell
+        for cell in cells()
+        if all(not wanted or part in wanted for part, wanted in zip(cell[0], filters, strict=True))
+    ]
+    if not chosen:
+        parser.error("no cell has that row, size and door")
+    given.results.parent.mkdir(parents=True, exist_ok=True)
+    start = time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        for key, needs, arguments in chosen:
+            if given.print or (given.missing and "wall" in known.get(key, ())):
+                continue
+            for name in needs:
+                make(Path(folder, name))
+            known[key] = measure(folder, key[2], *arguments)
+            if known[key].get("compiled"):
+                known[key] = measure(folder, key[2], *arguments)
+            given.results.write_text(json.dumps({"format": FORMAT, "cells": list(known.items())}))
+            said = known[key].get("why") or timing_tables.cell(known[key], "wall")
+            print(f"{time.perf_counter() - start:5.0f} s", *key, said, sep=" | ", file=sys.stderr)
+    print(timing_tables.report(known, DOORS, "cpu" if given.cpu else "wall"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""What the timing benchmark runs. File names are those that `timing_inputs.make` knows."""
+
+from dataclasses import dataclass
+
+from timing_inputs import FACE
+
+SIZES = (64, 512, 4096)
+LINEAR = {"name": "gcrf", "model": "linear"}
+TRAINED = {"gcrf": "gcrf", "gcrf, linear": LINEAR, "clone": "clone"}
+_MICROSCOPE = {
+    "name": "microscope",
+    "mode": "widefield",
+    "numerical_aperture": 1.4,
+    "wavelength": [520],
+    "pixel_size": [0.1, 0.1],
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """One input, and the keywords of `super_resolve` for it."""
+
+    row: str
+    size: int
+    image: str
+    options: dict
+    needs: str = ""
+    """A further input that the options name."""
+    once: bool = False
+    """Whether it is too slow to repeat."""
+
+
+def components(size):
+    """Return a case for each prior, degradation, solver and source.
+
+    All but the priors, and the priors that refine a base, run over `tikhonov`.
+    """
+    psf, folder = "psf-9.tif", f"references-{size}"
+
+    def case(row, needs="", **options):
+        options = {"scale": 2, "prior": "tikhonov"} | options
+        return Case(row, size, f"grey-{size}.tif", options, needs, once=size > 1024)
+
+    def refining(name, **fields):
+        return {"name": name, "base": "tikhonov", **fields}
+
+    def cloning(source, **fields):
+        return refining("clone", source={"name": source, **fields})
+
+    box = [2 * [(size + sign * 0.6 * FACE / 2) / 2] for sign in (-1, 1)]
+    return [
+        case("gcrf", prior="gcrf"),
+        case("gcrf, linear", prior=LINEAR),
+        *(case(name, prior=name) for name in ("tikhonov", "welsch", "lorentzian", "robust")),
+        case("face", prior=refining("face")),
+        case("aam", prior=refining("aam", box=box)),
+        case("clone, image", folder, prior=cloning("image", images=[f"{folder}/view.tif"])),
+        case("clone, folder", folder, prior=cloning("folder", folder=folder)),
+        case("clone, mean-face", prior=cloning("mean-face")),
+        case("kernel", psf, degradation={"name": "kernel", "psf": psf, "grid": "input"}),
+        case("microscope", degradation=_MICROSCOPE),
+        case("bicubic", degradation="bicubic"),
+        *(case(name, solver=name) for name in ("chebyshev", "cg", "gradient", "fft")),
+    ]
+
+
+def specials():
+    """Return the other kinds of input. The prior is the default one, unless the row names it."""
+    psf = "psf-65.tif"
+    wide = {"scale": 2, "degradation": {"name": "kernel", "psf": psf, "grid": "input"}}
+    cheap = {"prior": "tikhonov"}
+    return [
+        Case("PNG", 256, "grey-256.png", {"scale": 2}),
+        Case("RGB", 512, "rgb-512.png", {"scale": 2, "color": True}),
+        Case("1,000 frames", 32, "stack-32.tif", {"scale": 2}, once=True),
+        Case("1,000 frames, tikhonov", 32, "stack-32.tif", {"scale": 2} | cheap, once=True),
+        Case("65 x 65 PSF", 512, "blurred-512.tif", wide, psf, once=True),
+        Case("65 x 65 PSF, tikhonov", 512, "blurred-512.tif", wide | cheap, psf, once=True),
+        Case("Scale 2.5", 512, "grey-512.tif", {"scale": 2.5}),
+        Case("Scale 8", 128, "grey-128.tif", {"scale": 8}),
+    ]
