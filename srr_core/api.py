@@ -62,34 +62,38 @@ def super_resolve(
         From 1, which only deblurs and denoises, to 8. Each axis gets `ceil(n * scale)` pixels.
     progress : callable, optional
         Called with each `Step`. It cancels by raising.
-    **options
-        degradation, prior, solver : a name, {"name": ..., parameter: ...} or an instance
-            By default "camera", "gcrf" and "auto". Priors in a list are added.
-        noise : "auto", float, array or {"gain": ..., "read": ..., "offset": ...}
-            Standard deviations are in the image's units.
-        reference : array, file, folder, list or DataSource
-            A sharp picture of the same thing, which lends detail where it agrees with `image`.
-        color : bool
-            Whether the last axis is RGB, RGBA or grey and alpha. Needed if it is 3 or 4 long.
-        mask : array
-            True where a pixel is valid. NaN is never valid.
-        pixel_size : float or (float, float)
-            Of the input, in micrometres.
-        uncertainty, nonnegative, remove_hot_pixels : bool
-            Whether to give error bars, to allow no negative values, and to drop lone bright pixels.
-        channel_axis : "auto", int or None
-            The leading axis whose planes each get their own noise and blur. With None all planes
-            share them. "auto" looks for an axis of up to 6 planes whose noise clearly differs.
-        saturation : float
-            The value at which pixels clip. By default, the largest of an integer type.
-        optics : list of mappings
-            For each channel, any of "numerical_aperture", "wavelength" (nm) and "mode".
-        recipe : Recipe
-            Choices, which other arguments override, and perhaps estimates to reuse.
-        tile : "auto", int or None
-            A tile's side in input pixels, or None for one piece.
-        workers : int
-            Threads. By default, one for each core.
+
+    Other Parameters
+    ----------------
+    degradation, prior, solver : str, mapping or Component
+        A name, {"name": ..., parameter: ...} or an instance. By default "camera", "gcrf" and
+        "auto". Priors in a list are added.
+    noise : "auto", float, array or mapping
+        A standard deviation in the image's units, a map of them, or a camera's
+        {"gain": ..., "read": ..., "offset": ...}.
+    reference : array, file, folder, list or DataSource
+        A sharp picture of the same thing, which lends detail where it agrees with `image`.
+    color : bool
+        Whether the last axis is RGB, RGBA or grey and alpha. Needed if it is 3 or 4 long.
+    mask : array
+        True where a pixel is valid. NaN is never valid.
+    pixel_size : float or (float, float)
+        Of the input, in micrometres.
+    uncertainty, nonnegative, remove_hot_pixels : bool
+        Whether to give error bars, to allow no negative values, and to drop lone bright pixels.
+    channel_axis : "auto", int or None
+        The leading axis whose planes each get their own noise and blur. With None all planes
+        share them. "auto" looks for an axis of up to 6 planes whose noise clearly differs.
+    saturation : float
+        The value at which pixels clip. By default, the largest of an integer type.
+    optics : list of mappings
+        For each channel, any of "numerical_aperture", "wavelength" (nm) and "mode".
+    recipe : Recipe
+        Choices, which other arguments override, and perhaps estimates to reuse.
+    tile : "auto", int or None
+        A tile's side in input pixels, or None for one piece.
+    workers : int
+        Threads. By default, one for each core.
 
     Examples
     --------

@@ -41,15 +41,25 @@ def train(
 
     Parameters
     ----------
-    prior, degradation
+    prior
         A name, a mapping with "name", or an instance.
     images
         Files, folders, patterns, arrays or `Example`s. Each grey plane or channel is one example,
         and colour counts as its luma.
     output
         The model file.
-    minutes, scale, noise, fresh, seed
-        As in `Lesson`.
+    minutes
+        The time budget, over all stretches.
+    scale
+        The one scale to learn, or None for all.
+    degradation
+        The one degradation to learn, or None for all.
+    noise
+        The noise to learn, in the images' units, or None for all.
+    fresh
+        Whether to start from nothing rather than from the prior's own model.
+    seed
+        Of the random choices.
     shrink
         Average squares of this many pixels a side first, for originals that are noisy or soft.
     overwrite

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,13 +35,17 @@ def degrade(
 
     Parameters
     ----------
-    image, scale, degradation, color
+    image, scale
+        As in `super_resolve`.
+    degradation
         As in `super_resolve`. A camera whose blur is left open has perfect optics.
     noise
         A standard deviation, a map of them on the coarse grid, or {"gain": ..., "read": ...,
         "offset": ...} for Poisson and read noise. Alpha gets none.
     rng
         A generator or a seed.
+    color
+        Whether the last axis is RGB, RGBA or grey and alpha.
     pixel_size
         Of `image`, in micrometres, for a degradation that needs it.
 
@@ -79,19 +83,20 @@ def degrade(
 
     out = np.empty((*planes.leading, *shape, *(planes.samples or (1,))), np.float32)
     for index in np.ndindex(planes.leading):
-        bands = list(np.moveaxis(np.atleast_3d(np.asarray(planes.image[index], np.float32)), -1, 0))
-        if planes.samples in ((2,), (4,)):
-            # Colours mix by their opacity.
-            alpha = observed(bands[-1])
-            mixed = [
-                observed(band * bands[-1]) / np.where(alpha > 0, alpha, np.inf)
-                for band in bands[:-1]
-            ]
-            out[index] = np.stack([*mixed, alpha], -1)
-        else:
-            out[index] = np.stack([observed(band) for band in bands], -1)
+        pixels = np.atleast_3d(np.asarray(planes.image[index], np.float32))
+        out[index] = _each_band(observed, pixels)
     _add_noise(out[..., : len(planes.to_components)], noise, np.random.default_rng(rng))
     return out if planes.samples else out[..., 0]
+
+
+def _each_band(observed: Callable[[Array], Array], pixels: Array) -> Array:
+    """Observe each band of the last axis. Where that ends in alpha, colours mix by opacity."""
+    bands = np.moveaxis(pixels, -1, 0)
+    if len(bands) in (1, 3):
+        return np.stack([observed(band) for band in bands], -1)
+    alpha = observed(bands[-1])
+    cover = np.where(alpha > 0, alpha, np.inf)
+    return np.stack([*(observed(band * bands[-1]) / cover for band in bands[:-1]), alpha], -1)
 
 
 def _add_noise(bands: Array, noise: Any, rng: np.random.Generator) -> None:

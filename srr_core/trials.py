@@ -56,17 +56,23 @@ def compare_methods(
 
     Parameters
     ----------
-    image, progress, **options
-        As in `super_resolve`. The scale comes from the `recipe`, whose own prior is not run.
+    image
+        As in `super_resolve`.
     priors
         One or more.
-    index, rows, cols
-        The plane, and the region in input pixels.
+    index
+        The plane's place along the leading axes.
+    rows, cols
+        The region, in input pixels.
     truth
         The sharp image on the whole output grid, to score against. It is the last trial. A rim
         narrower than an input pixel, which `degrade` leaves out, may be extra.
     iterations
         Of Richardson-Lucy.
+    progress
+        Called with each `Step`. It cancels by raising.
+    **options
+        As in `super_resolve`. The scale comes from the `recipe`, whose own prior is not run.
     """
     if not priors:
         raise SrrError("give at least one prior to compare")
