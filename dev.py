@@ -3,6 +3,8 @@
 python dev.py demo           super-resolve a sample, and write a before-and-after picture
 python dev.py test [ARGS]    run the tests
 python dev.py check          run ruff, mypy and import-linter
+python dev.py docs           build the manual into site/
+python dev.py wheel [ARGS]   build the wheel, and try it in a clean environment
 python dev.py srr ARGS       run the command, for example: python dev.py srr gui
 """
 
@@ -19,6 +21,8 @@ TASKS = {
     "srr": [["srr"]],
     "test": [["pytest", "--numprocesses=2", "--dist=loadfile"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
+    "docs": [["python", "tools/manual.py"]],
+    "wheel": [["python", ".ci/install.py"]],
 }
 
 
@@ -35,7 +39,7 @@ def set_up(everything):
         print("Installing into .venv. That takes a minute, once.", flush=True)
         venv.create(tools, with_pip=True)
         run(tools / BIN / "python", "-m", "pip", "install", "--quiet", "uv")
-    groups = ["--extra=gui", "--extra=cluster"] if everything else ["--no-dev"]
+    groups = ["--extra=gui", "--extra=cluster", "--all-groups"] if everything else ["--no-dev"]
     sync = ["sync", "--quiet", "--frozen", "--inexact", "--compile-bytecode"]
     run(tools / BIN / "uv", *sync, "--python", sys.executable, *groups)
 
@@ -46,7 +50,7 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     if sys.version_info < (3, 11):  # noqa: UP036 - this script is what older versions meet first
         sys.exit("napari-srr needs Python 3.11 or newer.")
-    developing = task in ("test", "check")
+    developing = task not in ("demo", "srr")
     set_up(everything=developing or arguments[:1] == ["gui"])
     for program, *fixed in TASKS[task]:
         run(ROOT / ".venv" / BIN / program, *fixed, *arguments, cwd=ROOT if developing else None)
