@@ -7,7 +7,6 @@ rendering, as under Xvfb, it includes drawing that a graphics card would do.
 """
 
 import argparse
-import statistics
 import threading
 import time
 from collections.abc import Callable
@@ -57,16 +56,17 @@ def preview(viewer: Any, widget: Any) -> None:
     napari_srr.preview.MOST_PIXELS = (2 * PREVIEWED) ** 2
     viewer.scene.camera.zoom = min(viewer.canvas.size) / (PREVIEWED + 8)
     widget.preview.switch.setChecked(True)
-    times = []
-    for step in range(8):
-        viewer.scene.camera.center = (300 + 70 * step, 300 + 50 * step)
-        times.append(wait(lambda: widget.preview.settled)[0])
-        assert viewer.layers[-1].data.shape == (2 * PREVIEWED,) * 2, widget.status.text()
+    wait(lambda: widget.preview.settled)
+    loop, times = QEventLoop(), []  # The ticks of `wait` would take time from the solve.
+    viewer.layers[-1].events.data.connect(lambda: loop.quit())
+    for step in range(9):
         rest(0.3)
-    warm = times[1:]
-    print(
-        f"gcrf, 512 x 512 preview: median {statistics.median(warm):.3f} s, worst {max(warm):.3f} s"
-    )
+        start = time.perf_counter()
+        viewer.scene.camera.center = (300 + 70 * step, 300 + 50 * step)
+        loop.exec()
+        times.append(time.perf_counter() - start)
+        assert viewer.layers[-1].data.shape == (2 * PREVIEWED,) * 2
+    print(f"gcrf, 512 x 512 preview: median {np.median(times):.3f} s, worst {max(times):.3f} s")
 
 
 def cancelled_run(widget: Any, seconds: float) -> None:
@@ -79,20 +79,22 @@ def cancelled_run(widget: Any, seconds: float) -> None:
     print(f"Cancel, until all work has stopped: {ended:.3f} s")
 
 
-def whole_run(viewer: Any, widget: Any) -> None:
-    """Run a quick prior to the end, and tell solving from showing the result."""
+def whole_run(viewer: Any, widget: Any, scale: int) -> None:
+    """Run a quick prior, from the click until a second after its result has become a layer."""
     widget.form.prior.set("tikhonov")
+    widget.form.scale.set(scale)
     wait(lambda: widget.preview.settled)
+    count, ends = len(viewer.layers), []
+
+    def drawn() -> bool:
+        if len(viewer.layers) > count and widget.idle:
+            ends.append(time.perf_counter())
+        return bool(ends) and ends[-1] - ends[0] > 1
+
     press(widget.run_button)
-    rest(0.01)
-    seconds, solving = wait(lambda: not widget.runner.busy)
-    adding = wait(lambda: widget.idle)[1]
-    drawing = rest(1)
+    seconds, stall = wait(drawn)
     shape = " x ".join(map(str, viewer.layers.selection.active.data.shape))
-    print(f"tikhonov, a run to {shape} in {seconds:.1f} s: longest stall {1000 * solving:.0f} ms")
-    print(f"adding and drawing the result: longest stall {1000 * max(adding, drawing):.0f} ms")
-    QTimer.singleShot(0, lambda: viewer.add_image(np.zeros((8, 8), np.float32)))
-    print(f"for comparison, napari adding an 8 x 8 image: longest stall {1000 * rest(1):.0f} ms")
+    print(f"tikhonov, a run to {shape} in {seconds - 1:.1f} s: longest stall {1000 * stall:.0f} ms")
 
 
 def main() -> None:
@@ -113,7 +115,10 @@ def main() -> None:
     viewer.reset_view()
     rest(0.5)
     cancelled_run(widget, 6)
-    whole_run(viewer, widget)
+    for scale in (2, 1):
+        whole_run(viewer, widget, scale)
+    QTimer.singleShot(0, lambda: viewer.add_image(np.zeros((8, 8), np.float32)))
+    print(f"for comparison, napari adding an 8 x 8 image: longest stall {1000 * rest(1):.0f} ms")
     viewer.close()
 
 

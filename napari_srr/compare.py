@@ -14,7 +14,8 @@ from napari_srr import controls
 from napari_srr.display import displayable
 from napari_srr.forms import Form
 from napari_srr.geometry import Region, field_of_view, placement
-from napari_srr.layers import image_like, remove
+from napari_srr.inserting import insert, remove
+from napari_srr.layers import image_like
 from napari_srr.panel import Panel
 from napari_srr.picks import InputChooser
 from napari_srr.planner import Input
@@ -135,14 +136,14 @@ class Compare(Panel):
             layer.visible = False
         origin = np.subtract([span.start for span in grid.owned], grid.offset) / grid.scale
         where = placement(source.layer, (*region.index, *origin), np.divide(1, grid.scale))
-        with self.keeping_selection():
-            for trial in trials:
-                image = displayable(trial.image, source)[(None,) * len(region.index)]
-                layer = image_like(
-                    source.layer, image, **where, name=trial.name, metadata={TRANSIENT: True}
-                )
-                self.layers.append(viewer.add_layer(layer))
-                layer.name_overlay.visible = True
+        for trial in trials:
+            image = displayable(trial.image, source)[(None,) * len(region.index)]
+            layer = image_like(
+                source.layer, image, **where, name=trial.name, metadata={TRANSIENT: True}
+            )
+            self.layers.append(layer)
+            insert(viewer, layer)
+            layer.name_overlay.visible = True
         link_layers(self.layers, ("contrast_limits", "gamma", "colormap", "interpolation2d"))
         cells.update({"stride": 1, "shape": (-1, -1), "spacing": 4, "enabled": True})
         viewer.fit_to_view(layers=self.layers, margin=0.02)

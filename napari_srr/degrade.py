@@ -9,7 +9,7 @@ from napari_srr import controls
 from napari_srr.display import displayable
 from napari_srr.forms import ComponentForm, Form
 from napari_srr.geometry import placement
-from napari_srr.layers import image_like
+from napari_srr.layers import image_like, scaled_name
 from napari_srr.panel import Panel
 from napari_srr.picks import InputChooser
 from napari_srr.planner import Input
@@ -61,6 +61,6 @@ class Degrade(Panel):
         self.runner.start(work, partial(self._show, source.layer, grid))
 
     def _show(self, layer: Any, grid: Grid, image: Array) -> None:
-        name = f"{layer.name} " + "".join(f"÷{factor:g}" for factor in dict.fromkeys(grid.scale))
+        name = scaled_name(layer, "÷", grid.scale)
         where = placement(layer, grid.offset, grid.scale)
         self.viewer.add_layer(image_like(layer, image, **where, name=name))

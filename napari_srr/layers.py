@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from napari.utils import Colormap
 
 from napari_srr.display import Levels
 from napari_srr.geometry import Region, placement
+from napari_srr.inserting import insert_in_steps
 from napari_srr.lazy import slice_in_background
 from napari_srr.parts import Part, Solved
 from srr_core import Array, Result
@@ -22,9 +24,9 @@ _DIVERGING = ["#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b"]
 _origins: weakref.WeakKeyDictionary[Any, tuple[weakref.ref[Any], str]] = weakref.WeakKeyDictionary()
 
 
-def result_name(layer: Any, result: Result) -> str:
+def scaled_name(layer: Any, sign: str, scale: tuple[float, float]) -> str:
     """Return a name such as "cells ×2"."""
-    return f"{layer.name} " + "".join(f"×{factor:g}" for factor in dict.fromkeys(result.scale))
+    return f"{layer.name} " + "".join(f"{sign}{factor:g}" for factor in dict.fromkeys(scale))
 
 
 def fine_placement(layer: Any, result: Result, region: Region | None) -> dict[str, Any]:
@@ -51,47 +53,52 @@ def image_like(layer: Any, data: Any, **settings: Any) -> Any:
     return made
 
 
-def add_part(viewer: Any, solved: Solved, part: Part) -> Any:
-    """Put one part of a result above its input and the input's earlier results."""
+def add_part(viewer: Any, solved: Solved, part: Part) -> Iterator[None]:
+    """Put one part of a result above its input and the input's earlier results.
+
+    It yields between steps, each of which is short enough not to stall the window.
+    """
+    layer = solved.source.layer
+    if layer not in viewer.layers:
+        return
+    made = _hidden_layer(solved, part)
+    family = [layer, *(other for other in viewer.layers if made_from(other, layer))]
+    _origins[made] = weakref.ref(layer), part.name
+    yield
+    yield from insert_in_steps(viewer, made, family)
+    if part.lazy and made in viewer.layers:
+        slice_in_background(viewer, made)
+    made.visible = part.kind in ("image", "points")
+    if part.kind == "image":
+        for other in family if _shows_through(layer) else ():
+            other.visible = False
+        yield
+        if made in viewer.layers:
+            viewer.layers.selection.active = made
+
+
+def _hidden_layer(solved: Solved, part: Part) -> Any:
     layer, result, region = solved.source.layer, solved.result, solved.region
-    where = fine_placement(layer, result, region)
-    where["name"] = f"{result_name(layer, result)} {part.name}".strip()
-    aside = {"rgb": False, "visible": False, "gamma": 1}
+    name = f"{scaled_name(layer, '×', result.scale)} {part.name}".strip()
+    settings = fine_placement(layer, result, region) | {"name": name, "visible": False}
     if part.kind == "points":
-        made = _points(part.data, where)
-    elif part.kind == "image":
+        return _points(part.data, settings)
+    if part.kind == "image":
         about = {"recipe": result.recipe, "notices": list(result.notices)}
         about |= {name: e.data for name, e in result.extras.items() if e.kind == "table"}
-        made = image_like(
-            layer,
-            part.data,
-            **where,
-            blending=layer.blending,
-            opacity=layer.opacity,
-            metadata=about,
-        )
-    elif part.kind == "intensity":
-        made = image_like(layer, part.data, **where, rgb=False, visible=False)
+        settings |= {"blending": layer.blending, "opacity": layer.opacity, "metadata": about}
     elif part.kind == "residual":
-        where |= placement(layer, (*(region.index if region else ()), 0, 0), (1, 1))
-        colours, limits = Colormap(_DIVERGING, name="residual"), (-RESIDUAL_LIMIT, RESIDUAL_LIMIT)
-        made = image_like(
-            layer, part.data, **where, **aside, colormap=colours, contrast_limits=limits
-        )
+        settings |= placement(layer, (*(region.index if region else ()), 0, 0), (1, 1))
+        settings |= _measure(Colormap(_DIVERGING, name="residual"), -RESIDUAL_LIMIT, RESIDUAL_LIMIT)
+    elif part.kind == "intensity":
+        settings["rgb"] = False
     else:
-        colours = "magma" if part.kind == "uncertainty" else "viridis"
-        made = image_like(
-            layer, part.data, **where, **aside, colormap=colours, contrast_limits=(0, part.top)
-        )
-    family = [layer, *(other for other in viewer.layers if made_from(other, layer))]
-    if part.kind == "image" and _shows_through(layer):
-        for other in family:
-            other.visible = False
-    if part.lazy:
-        slice_in_background(viewer, made)
-    _origins[made] = weakref.ref(layer), part.name
-    viewer.layers.insert(max(map(viewer.layers.index, family)) + 1, made)
-    return made
+        settings |= _measure("magma" if part.kind == "uncertainty" else "viridis", 0, part.top)
+    return image_like(layer, part.data, **settings)
+
+
+def _measure(colormap: Any, least: float, most: float) -> dict[str, Any]:
+    return {"rgb": False, "gamma": 1, "colormap": colormap, "contrast_limits": (least, most)}
 
 
 def _points(data: Array, where: dict[str, Any]) -> Any:
@@ -107,14 +114,6 @@ def _shows_through(layer: Any) -> bool:
     """Return whether the input would mix with a result on top of it."""
     mixing = layer.blending not in ("translucent", "translucent_no_depth", "opaque")
     return bool(mixing or layer.opacity < 1 or (layer.rgb and layer.data.shape[-1] == 4))
-
-
-def remove(viewer: Any, layers: list[Any]) -> None:
-    """Remove those of `layers` that are still there, at the cost of one."""
-    if present := [layer for layer in layers if layer in viewer.layers]:
-        with viewer.layers.batched_update():
-            for layer in present:
-                viewer.layers.remove(layer)
 
 
 def is_result(layer: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ NOTICE = (
 MOST_EAGER = 2**30
 """Bytes of result, past which an input that is not in memory gets a lazy one."""
 _CHUNK = 512
+
+_in_background: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def is_huge(source: Input, job: Job, one_plane: bool) -> bool:
@@ -55,17 +58,24 @@ def _blank_from_afar(data: Any) -> Levels:
 
 
 def slice_in_background(viewer: Any, layer: Any) -> None:
-    """Have the viewer fetch pixels off the main thread for as long as `layer` is in it.
+    """Turn on napari's asynchronous rendering for as long as `layer` is in the viewer.
 
-    napari's public switch for this is a preference, which would outlast the session.
+    Otherwise the window would wait for each chunk to be solved.
     """
-    layers, slicer = viewer.layers, viewer._layer_slicer
+    settings, removed = get_settings(), viewer.layers.events.removed
+    if settings.experimental.async_ and not _in_background:
+        return
+    # What is listed here is never written to the user's preferences.
+    unsaved = settings.env_settings.setdefault("experimental", {})
 
     def restore(event: Any) -> None:
         if event.value is layer:
-            layers.events.removed.disconnect(restore)
-            if not any(isinstance(each.data, Levels) and is_lazy(each.data[0]) for each in layers):
-                slicer._force_sync = not get_settings().experimental.async_
+            removed.disconnect(restore)
+            _in_background.discard(layer)
+            if not _in_background:
+                settings.experimental.async_ = False
+                del unsaved["async_"]
 
-    slicer._force_sync = False
-    layers.events.removed.connect(restore)
+    unsaved["async_"] = settings.experimental.async_ = True
+    _in_background.add(layer)
+    removed.connect(restore)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize, Qt
@@ -93,18 +92,6 @@ class Panel(QScrollArea):
         for runner in self.findChildren(Runner):
             runner.cancel()
         self.scene.close()
-
-    @contextmanager
-    def keeping_selection(self) -> Iterator[None]:
-        """Let layers be added without their becoming the selected ones."""
-        layers = self.viewer.layers
-        selected = list(layers.selection)
-        self.scene.blockSignals(True)
-        try:
-            yield
-        finally:
-            layers.selection = [layer for layer in selected if layer in layers]
-            self.scene.blockSignals(False)
 
     def sizeHint(self) -> QSize:
         """Ask for a width that fits the forms."""

@@ -88,8 +88,8 @@ class Planner:
         self._latest: dict[int, _Planned] = {}
         self._lock = threading.Lock()
 
-    def job(self, source: Input, choices: Recipe, index: tuple[int, ...] | None = None) -> Job:
-        """Return the job for a whole layer, with the plane at `index` prepared."""
+    def job(self, source: Input, choices: Recipe) -> Job:
+        """Return the job for a whole layer."""
         with self._lock:
             latest = self._latest.get(id(source.layer))
             if latest and not source.same(latest.source):
@@ -97,8 +97,6 @@ class Planner:
             if not latest or latest.choices is not choices:
                 latest = _Planned(source, choices, _planned(source, choices, latest))
                 self._latest[id(source.layer)] = latest
-            if index is not None:
-                latest.job.plane(index)
             return latest.job
 
     def forget(self, layer: Any) -> None:

@@ -8,20 +8,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QCheckBox
 
 from napari_srr import controls
 from napari_srr.display import displayable
 from napari_srr.geometry import Region, field_of_view
-from napari_srr.layers import fine_placement, image_like, remove, style_of
+from napari_srr.inserting import insert, remove
+from napari_srr.layers import fine_placement, image_like, style_of
 from napari_srr.panel import Panel
 from napari_srr.picks import InputChooser
 from napari_srr.planner import Input, Planner, estimates_of
 from napari_srr.recipe_form import RecipeForm
 from napari_srr.runner import Report, Runner
 from napari_srr.scene import TRANSIENT
-from srr_core import Array, Job, Recipe, Result, SrrError, Step
+from srr_core import Array, Recipe, Result, SrrError, Step
 
 MOST_PIXELS = 1024**2
 """Of the output. Past this, only the middle of the view is previewed."""
@@ -48,6 +49,8 @@ class _Request:
 class Preview(QObject):
     """Always shows the estimates and, while `switch` is on, the field of view solved."""
 
+    _due = Signal()
+
     def __init__(
         self, panel: Panel, chooser: InputChooser, form: RecipeForm, planner: Planner
     ) -> None:
@@ -69,6 +72,7 @@ class Preview(QObject):
         self.runner.reported.connect(self._hear)
         self.runner.failed.connect(self._fail)
         self._timer = controls.timer(self, _SETTLING, self._start, once=True)
+        self._due.connect(self._hurry, Qt.ConnectionType.QueuedConnection)
         scene = panel.scene
         for signal in (form.changed, chooser.changed, self.switch.toggled):
             signal.connect(self._on_changed)
@@ -99,7 +103,14 @@ class Preview(QObject):
 
     def _schedule(self) -> None:
         """Start at once after a quiet spell, and else when the changes pause."""
-        self._timer.start(_SETTLING if time.monotonic() - self._last_start < _QUIET else 0)
+        self._timer.start()
+        if time.monotonic() - self._last_start > _QUIET:
+            self._due.emit()  # Unlike a timer, it is heard before the window is redrawn.
+
+    def _hurry(self) -> None:
+        if self._timer.isActive():
+            self._timer.stop()
+            self._start()
 
     def _on_moved(self) -> None:
         if self.switch.isChecked():
@@ -185,8 +196,7 @@ class Preview(QObject):
                 layer, image, **where, name=f"{layer.name} preview", blending=blending,
                 metadata={TRANSIENT: True},
             )  # fmt: skip
-            with self._panel.keeping_selection():
-                self._panel.viewer.add_layer(self.layers[layer])
+            insert(self._panel.viewer, self.layers[layer])
         cropped = any(region.cropped for region in request.regions)
         self.state.say("the middle only: zoom in" if cropped else "", "hint")
         if pieces:
@@ -210,11 +220,10 @@ class Preview(QObject):
 
 
 def _solve(planner: Planner, request: _Request, report: Report) -> list[tuple[Result, Array]]:
-    jobs: list[Job] = [planner.job(source, request.recipe) for source in request.sources]
+    jobs = [planner.job(source, request.recipe) for source in request.sources]
     report(jobs)
     pieces = []
-    for source, region in zip(request.sources, request.regions, strict=False):
-        job = planner.job(source, request.recipe, region.index)
+    for job, source, region in zip(jobs, request.sources, request.regions, strict=False):
         result = job.region(region.index, region.rows, region.cols, report)
         pieces.append((result, displayable(result.image, source)[(None,) * len(region.index)]))
     return pieces

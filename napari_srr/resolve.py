@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from magicgui.widgets import Table
@@ -14,7 +16,7 @@ from napari_srr.forms import Form
 from napari_srr.geometry import Region, pixels, shown_index
 from napari_srr.layers import add_part
 from napari_srr.panel import Panel
-from napari_srr.parts import Part, Solved, solve
+from napari_srr.parts import Solved, solve
 from napari_srr.picks import InputChooser, Pick
 from napari_srr.planner import Input, Planner
 from napari_srr.preview import Preview
@@ -54,8 +56,8 @@ class SuperResolve(Panel):
         self.sharing = Sharing(self, self.form, self.chooser, self.planner)
         self.tables = QWidget()
         self._tables = controls.column(self.tables)
-        self._waiting: list[tuple[Solved, Part]] = []
-        self._adder = controls.timer(self, 20, self._add_next, once=True)
+        self._adding: Iterator[bool] = iter(())
+        self._adder = controls.timer(self, 2, self._add_more)
         self.arrange(
             self.top, self.action, controls.row(self.preview.switch, self.preview.state),
             self.preview.estimates, self.status, self.notices, self.form, self.tables, self.sharing,
@@ -66,7 +68,7 @@ class SuperResolve(Panel):
     @property
     def idle(self) -> bool:
         """Whether no run is under way and all results have become layers."""
-        return not (self.runner.busy or self._waiting)
+        return not (self.runner.busy or self._adder.isActive())
 
     def run(self) -> None:
         """Solve the chosen layers."""
@@ -83,8 +85,10 @@ class SuperResolve(Panel):
         self.runner.start(work, partial(self._finish, time.perf_counter()))
 
     def shut_down(self) -> None:
-        """End the preview too."""
+        """End the preview too, and lose no result that is on its way."""
         self.preview.stop()
+        while self._adder.isActive():
+            self._add_more()
         super().shut_down()
 
     def _on_input_changed(self) -> None:
@@ -98,19 +102,18 @@ class SuperResolve(Panel):
         self.status.say(f"Done in {time.perf_counter() - start:.1f} s.{advice}")
         self.notify(notice for each in solved for notice in each.result.notices)
         self._show_tables(solved[0].result)
-        self._waiting += [(each, part) for each in solved for part in each.parts]
+        self._adding = chain(self._adding, self._steps(solved))
         self._adder.start()
 
-    def _add_next(self) -> None:
-        """Add one layer, and let the window answer before the next."""
-        solved, part = self._waiting.pop(0)
-        if self._waiting:
-            self._adder.start()
-        layer, layers = solved.source.layer, self.viewer.layers
-        if layer in layers:
-            before = layers.selection.active
-            made = add_part(self.viewer, solved, part)
-            layers.selection.active = made if part.kind == "image" else before
+    def _steps(self, solved: list[Solved]) -> Iterator[bool]:
+        for each in solved:
+            for part in each.parts:
+                for _ in add_part(self.viewer, each, part):
+                    yield from (True, True)  # The second turn is free, for drawing.
+
+    def _add_more(self) -> None:
+        if not next(self._adding, False):
+            self._adder.stop()
 
     def _show_tables(self, result: Result) -> None:
         for fold in self.tables.findChildren(controls.Fold):

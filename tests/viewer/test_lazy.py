@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from dense import photo
+from napari.settings import get_settings
 from numpy.testing import assert_allclose
 
 import srr_core
@@ -12,19 +13,29 @@ from srr_core.tiles import Plane
 
 
 @pytest.fixture
-def solves(monkeypatch):
-    """Each tile that is solved, and whether the main thread waited for it."""
-    calls, solve = [], Plane.solve
+def gate():
+    """While this is closed, no tile is solved."""
+    gate = threading.Event()
+    gate.set()
+    yield gate
+    gate.set()
+
+
+@pytest.fixture
+def solves(monkeypatch, gate):
+    """The size of each tile that is solved."""
+    sizes, solve = [], Plane.solve
 
     def counted(self, tile):
-        calls.append((np.prod(tile.shape), threading.current_thread() is threading.main_thread()))
+        assert gate.wait(60), "the window waited for a tile"
+        sizes.append(np.prod(tile.shape))
         return solve(self, tile)
 
     monkeypatch.setattr(Plane, "solve", counted)
-    return calls
+    return sizes
 
 
-def test_only_what_is_on_screen_is_solved(viewer, dock, run, until, solves):
+def test_only_what_is_on_screen_is_solved(viewer, dock, run, until, solves, gate, tmp_path):
     pattern = photo(512)[:256, :256].astype(np.uint8)
     levels = [da.tile(da.from_array(pattern[::k, ::k]), (32, 32)) for k in (1, 4, 16)]
     source = viewer.add_image(levels, multiscale=True, scale=(0.5, 0.5), contrast_limits=(0, 255))
@@ -43,10 +54,13 @@ def test_only_what_is_on_screen_is_solved(viewer, dock, run, until, solves):
     drawn()
     assert made.data_level > 0 and not solves
     residual.visible = False
+    gate.clear()
     camera.center, camera.zoom = (1088, 1088), 16
+    viewer.screenshot(flash=False)
+    assert not made.loaded
+    gate.set()
     drawn()
-    assert made.data_level == 0 and 0 < sum(size for size, _ in solves) <= 4 * 256**2
-    assert not any(on_main for _, on_main in solves)
+    assert made.data_level == 0 and 0 < sum(solves) <= 4 * 256**2
     job = srr_core.plan(levels[0], recipe=made.metadata["recipe"])
     expected = job.region((), range(2176, 2177), range(2176, 2177)).image[0, 0]
     assert_allclose(made.get_value((4352, 4352))[1], expected, atol=0.5)
@@ -54,8 +68,13 @@ def test_only_what_is_on_screen_is_solved(viewer, dock, run, until, solves):
     viewer.reset_view()
     drawn()
     assert not solves
-    viewer.layers.clear()
-    assert viewer._layer_slicer._force_sync
+    settings = get_settings()
+    settings.save(tmp_path / "preferences.yaml")
+    assert "async" not in (tmp_path / "preferences.yaml").read_text()
+    viewer.layers.remove(made)
+    assert settings.experimental.async_
+    viewer.layers.remove(residual)
+    assert not settings.experimental.async_
 
 
 def test_a_large_dask_layer_in_colour_is_lazy_too(viewer, dock, run, image, monkeypatch):
