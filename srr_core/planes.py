@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -90,8 +91,16 @@ class Planes:
         """Return a mask or a map, or the one in a file, spread over all planes."""
         if values is None:
             return None
+        if isinstance(values, Path) and not isinstance(self.image, np.ndarray):
+            from srr_core.io.stored import StoredMap
+
+            # An image that is not in memory may be too large for its mask to be.
+            stored = StoredMap(values)
+            if stored.shape == self.shape:
+                return stored
+            raise SrrError(f"the {name} has shape {stored.shape}, but the image {self.grey_shape}")
         if not hasattr(values, "shape"):
-            from srr_core import read_grey
+            from srr_core.io.reading import read_grey
 
             values = read_grey(values)
         if is_lazy(values):
@@ -131,7 +140,8 @@ class Planes:
         if any(map(is_dask, parts)):
             from dask.base import compute
 
-            parts = list(compute(*parts))
+            # Global callbacks, such as napari's cache, may be in use on another thread.
+            parts = list(compute(*parts, callbacks=()))
         return [self._pixels(*parts[k : k + 3]) for k in range(0, len(parts), 3)]
 
     def _pixels(self, part: Any, mask: Any, noise: Any) -> Pixels:

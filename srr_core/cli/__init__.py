@@ -16,7 +16,7 @@ from collections.abc import Sequence
 
 import typer
 
-from srr_core.cli import plugins, run, tools, train
+from srr_core.cli import gui, plugins, run, tools, train
 from srr_core.errors import SrrError
 
 _START_UP = 2.0  # seconds
@@ -31,7 +31,7 @@ app = typer.Typer(
 for _command in (
     run.run,
     tools.demo,
-    tools.gui,
+    gui.gui,
     tools.degrade,
     tools.compare,
     tools.psf,

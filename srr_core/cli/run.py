@@ -1,18 +1,23 @@
 """`srr run`."""
 
-from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 import srr_core
 from srr_core.cli import options
-from srr_core.cli.terminal import progress_bar, say, warn
+from srr_core.cli.outcomes import summarise, tell
+from srr_core.cli.terminal import progress_bar, say
 from srr_core.errors import SrrError
 
-_SHARING = ("auto", "shared", "separate", "recipe")
+_SHARING: dict[str, Literal["auto", "shared", "separate"]] = {
+    "auto": "auto",
+    "shared": "shared",
+    "separate": "separate",
+    "recipe": "auto",  # A recipe's estimates take precedence, if they are left in it.
+}
 
 
 def _flag(name: str, text: str) -> Any:
@@ -125,13 +130,13 @@ def run(
         def progress(step: "srr_core.BatchStep") -> None:
             show(step.done / step.total, step.note or (step.source.name if step.source else ""))
             if step.outcome:
-                _tell(step.outcome)
+                tell(step.outcome)
 
         outcomes = srr_core.run_files(
             inputs,
             output,
             recipe=chosen,
-            estimates="auto" if estimates == "recipe" else estimates,  # type: ignore[arg-type]
+            estimates=_SHARING[estimates],
             pixel_size=options.one_or_two(pixel_size, "--pixel-size"),
             saturation=saturation,
             labels=labels,
@@ -149,11 +154,7 @@ def run(
         alike = all(other.estimates == recipes[0].estimates for other in recipes)
         common = recipes[0] if alike else recipes[0].without_estimates()
         srr_core.write_recipe(save_recipe, common.checked(), overwrite=overwrite)
-    counts = Counter(outcome.status for outcome in outcomes)
-    if len(outcomes) > 1 or counts["skipped"]:
-        written, skipped, failed = (counts[key] for key in ("written", "skipped", "failed"))
-        say(f"{written} written, {skipped} done before, {failed} failed")
-    if counts["failed"]:
+    if not summarise(outcomes):
         raise typer.Exit(1)
 
 
@@ -171,34 +172,3 @@ def _saved_recipe(path: Path | None, inputs: list[str], estimates: str) -> "srr_
     if recipe.estimates and estimates == "auto":
         say("Noise and blur are estimated afresh; --estimates recipe would reuse the recipe's.")
     return recipe.without_estimates()
-
-
-def _tell(outcome: "srr_core.Outcome") -> None:
-    if outcome.error:
-        warn(f"error: {outcome.error}")
-    if outcome.status != "written" or outcome.recipe is None:
-        return
-    lines = [f"{outcome.source} -> {', '.join(map(str, outcome.files))}"]
-    estimates = outcome.recipe.estimates
-    for number, estimate in enumerate(estimates):
-        name = outcome.channel_names[number] if outcome.channel_names else f"channel {number + 1}"
-        label = f"{name}: " if len(estimates) > 1 else ""
-        lines.append(f"  {label}{_described(estimate)}{' (shared)' * outcome.shared}")
-    say("\n".join([*lines, *(f"  note: {notice}" for notice in outcome.notices)]))
-
-
-def _described(estimate: Any) -> str:
-    noise = estimate.noise
-    text = f"noise {estimate.unit:.3g}"
-    if noise.gain:
-        text += f" at {estimate.level:.5g}"
-        text += f" (gain {noise.gain:.3g}, read {noise.read:.3g}, offset {noise.offset:.5g})"
-    return ", ".join([text, *(f"{key} {_short(v)}" for key, v in estimate.degradation.items())])
-
-
-def _short(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return " x ".join(map(_short, value))
-    if getattr(value, "ndim", 0):
-        return f"of shape {value.shape}"
-    return f"{value:.3g}" if isinstance(value, float) else str(value)

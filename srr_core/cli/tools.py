@@ -1,8 +1,8 @@
-"""The small commands: `srr demo`, `gui`, `degrade`, `compare` and `psf`."""
+"""The small commands: `srr demo`, `degrade`, `compare` and `psf`."""
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -23,43 +23,6 @@ def demo(
     for name, scored in scores.items():
         say(f"{name}: {scored.psnr:.2f} dB, SSIM {scored.ssim:.3f}")
     say(f"Wrote {output}")
-
-
-def gui(file: Annotated[Path | None, Argument(help="An image to open.")] = None) -> None:
-    """Open napari with the Super-resolve widget."""
-    image = None if file is None else srr_core.read_image(file)
-    try:
-        import napari
-        import qtpy  # noqa: F401 - fails if there is no Qt
-    except ImportError as error:
-        raise SrrError(
-            "napari is missing; install it with: pip install 'napari-srr[gui]'"
-        ) from error
-    viewer = napari.Viewer()
-    if file and image:
-        _add_layers(viewer, file, image)
-    viewer.window.add_plugin_dock_widget("napari-srr", "Super-resolve")
-    napari.run()
-
-
-def _add_layers(viewer: Any, file: Path, image: "srr_core.ImageFile") -> None:
-    """Add a layer for each channel. napari's own reader would lose calibration and rotation."""
-    pixels, axis, size = image.pixels, image.channel_axis, image.pixel_size
-    if image.color and pixels.shape[-1] == 2:
-        pixels = pixels[..., [0, 0, 0, 1]]
-    leading = image.axes.index("Y") - (axis is not None)
-    metadata: Any = {"path": str(file.resolve())}
-    if axis is not None:
-        metadata = [metadata | {"channel": k} for k in range(pixels.shape[axis])]
-    viewer.add_image(
-        pixels,
-        rgb=image.color,
-        channel_axis=axis,
-        name=list(image.channel_names) if axis is not None and image.channel_names else file.stem,
-        scale=size and (1,) * leading + size,
-        units=size and ("pixel",) * leading + ("µm", "µm"),
-        metadata=metadata,
-    )
 
 
 def degrade(

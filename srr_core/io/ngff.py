@@ -40,7 +40,8 @@ def letters(source: ImageFile) -> str:
 
 def axis_order(source: ImageFile) -> list[int]:
     """Return the image's axes in the order in which OME-Zarr stores them."""
-    return np.argsort([_ORDER.index(letter) for letter in letters(source)]).tolist()  # type: ignore[no-any-return]
+    roles = letters(source)
+    return sorted(range(len(roles)), key=lambda axis: _ORDER.index(roles[axis]))
 
 
 def axis_names(source: ImageFile) -> list[str]:

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from srr_core.component import Component
 from srr_core.io.finding import find_images
 from srr_core.io.reading import stamp_of
-from srr_core.plugins import registry
 from srr_core.recipe import Recipe
 from srr_core.records import file_hash
 
@@ -34,20 +30,10 @@ def content_hash(path: Path) -> str:
 
 def files_of(recipe: Recipe) -> list[Path]:
     """Return the files that a checked recipe reads, with the images in any folder that it names."""
-    paths = _paths(list(vars(recipe).values()))
+    paths = recipe.files()
     return [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
 
 
 def made_from(result: Path, source: Path) -> bool:
     """Return whether `result` is an image that was made from the very content of `source`."""
     return content_hash(source) in stamp_of(result).split()
-
-
-def _paths(value: Any) -> Iterator[Path]:
-    if isinstance(value, Path):
-        yield value
-    elif isinstance(value, Component):
-        yield from _paths(list(registry().unpack(value.kind, value)[1].values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _paths(item)

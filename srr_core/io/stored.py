@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from srr_core.arrays import Array
+from srr_core.errors import SrrError
 from srr_core.estimation.sampling import frames, sample
 from srr_core.io.image_file import ImageFile
 from srr_core.io.labels import looks_like_labels
-from srr_core.io.reading import decoding, load, with_saturation
+from srr_core.io.reading import decoding, load, luma, naming, open_images, with_saturation
 from srr_core.planes import Planes
 
 _MOST_LOADED = 2**24  # bytes
@@ -27,11 +30,39 @@ class Stored:
     dtype: np.dtype[Any]
     part: Callable[[tuple[slice, ...]], Array]
 
+    @classmethod
+    def of(cls, unread: Any) -> Stored:
+        """Wrap an `Unread` that can be read in parts."""
+        return cls(unread.shape, unread.dtype, unread.part)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
     def __getitem__(self, where: tuple[Any, ...]) -> Array:
         box = [cut if isinstance(cut, slice) else slice(cut, cut + 1) for cut in where]
         with decoding():
-            values = self.part((*box, *[slice(None)] * (len(self.shape) - len(box))))
+            values = self.part((*box, *[slice(None)] * (self.ndim - len(box))))
         return values[tuple(slice(None) if isinstance(cut, slice) else 0 for cut in where)]
+
+
+class StoredMap:
+    """The one plane of a mask's or a noise map's file, indexed as any plane of an image is."""
+
+    def __init__(self, path: Path) -> None:
+        with naming(path):
+            image = open_images(path)[0]
+            self._leading = image.pixels.shape[: image.axes.index("Y")]
+            if math.prod(self._leading) > 1:
+                raise SrrError(f"it has the shape {image.pixels.shape}; give a single plane")
+            self._name, self._pixels = str(path), load_lazily(image).pixels
+        self._color, self.shape = image.color, image.plane_shape
+
+    def __getitem__(self, where: tuple[Any, ...]) -> Array:
+        with naming(self._name):
+            values: Array = self._pixels[*[0] * len(self._leading), *where[-2:]]
+        return luma(values) if self._color else values
 
 
 def load_lazily(image: ImageFile) -> ImageFile:
@@ -39,7 +70,7 @@ def load_lazily(image: ImageFile) -> ImageFile:
     unread = image.pixels
     if unread.part is None or image.size * unread.dtype.itemsize <= _MOST_LOADED:
         return load(image)
-    image = replace(image, pixels=Stored(unread.shape, unread.dtype, unread.part))
+    image = replace(image, pixels=Stored.of(unread))
     return with_saturation(image, lambda: np.nanmax(_glimpse(image), initial=0))
 
 
@@ -54,7 +85,7 @@ def seems_labelled(image: ImageFile, name: str) -> bool:
     if not looks_like_labels(ImageFile(_glimpse(image).astype(pixels.dtype)), "labels"):
         return False
     rows = slice(0, None, 1 + image.size // _LOOKED_AT)
-    thinned = pixels[*[slice(None)] * (len(pixels.shape) - 2), rows]
+    thinned = pixels[*[slice(None)] * (pixels.ndim - 2), rows]
     return looks_like_labels(replace(image, pixels=thinned), name)
 
 

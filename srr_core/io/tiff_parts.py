@@ -13,32 +13,42 @@ import numpy as np
 import tifffile
 
 from srr_core.arrays import Array
+from srr_core.io.image_file import Unread
 from srr_core.io.limits import check_memory
 
 _OPENING = threading.Lock()
 
 
 class Parts:
-    """Called with a slice for each axis. The file opens at the first call in each process."""
+    """One level of a series. The file opens when each process first calls for a box."""
 
-    def __init__(self, path: Path, flags: Mapping[str, Any], index: int) -> None:
-        self._source = path, flags, index
+    def __init__(self, path: Path, flags: Mapping[str, Any], index: int, level: int) -> None:
+        self._source = path, flags, index, level
         self._tiff: Any = None
         self._tiles: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Parts, self._source
 
+    def unread(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Unread:
+        """Return the pixels, which can be read whole or in parts."""
+        return Unread(shape, dtype, self._whole, self)
+
+    def _whole(self) -> Array:
+        path, flags, index, level = self._source
+        with tifffile.TiffFile(path, **flags) as tiff:
+            return tiff.series[index].levels[level].asarray()
+
     def __call__(self, box: tuple[slice, ...]) -> Array:
         """Return the stored values in `box`."""
-        path, _, index = self._source
+        path, _, index, level = self._source
         with _OPENING:
             if self._tiff is None:
                 self._open()
         if self._tiles is not None:
             return np.asarray(self._tiles[box])
         # Each read has a map of its own, so that the pages that it touched are let go.
-        series = self._tiff.series[index]
+        series = self._tiff.series[index].levels[level]
         stored = series.dtype.newbyteorder(self._tiff.byteorder)
         whole = np.memmap(path, stored, "r", series.dataoffset, series.shape)
         return np.array(whole[box], series.dtype)
@@ -46,10 +56,10 @@ class Parts:
     def _open(self) -> None:
         import zarr
 
-        path, flags, index = self._source
+        path, flags, index, level = self._source
         tiff = tifffile.TiffFile(path, **flags)
         weakref.finalize(self, tiff.close)
-        series = tiff.series[index]
+        series = tiff.series[index].levels[level]
         if series.dataoffset is None:
             self._tiles = zarr.open_array(series.aszarr(level=0), mode="r")
             size = math.prod(self._tiles.chunks) * series.dtype.itemsize

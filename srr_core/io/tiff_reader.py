@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ from srr_core.io.tiff_parts import Parts
 RECIPE_TAG, STAMP_TAG = 65381, 65382
 """In the range that TIFF leaves free for private use."""
 
-UNITS = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm"}
+UNITS: dict[int, str] = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm"}
 
 _COARSEST_CALIBRATION = 10.0  # µm. A plain TIFF's 72 or 2400 dpi is a print size, not a measure.
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)  # Its decoder turns YCbCr into RGB.
@@ -42,40 +41,53 @@ _AS_STORED = (
 def open_tiff(path: Path) -> list[ImageFile]:
     """Read the header and metadata of each image in a TIFF, thumbnails and pyramids aside."""
     # One part of a multi-file set stands for itself, or a batch would solve the set once a part.
-    flags = {"_multifile": False, "is_mmstack": False}
-    with tifffile.TiffFile(path, **flags) as tiff:  # type: ignore[arg-type]
+    flags: dict[str, Any] = {"_multifile": False, "is_mmstack": False}
+    with tifffile.TiffFile(path, **flags) as tiff:
         _check_whole(tiff)
         documents = ome.images_of(tiff.ome_metadata) if tiff.ome_metadata else []
-        whole = len(documents) == len(tiff.series) and all(
-            series.kind == "ome" and None not in series.pages for series in tiff.series
-        )
-        # A stack that a script appended page by page describes each page as an image of its own.
-        shapes = {series.shape for series in tiff.series} | {tiff.pages.first.shape}
-        flags["is_shaped"] = tiff.is_shaped and (len(tiff.series) == 1 or len(shapes) > 1)
-    if not whole:
-        flags["is_ome"] = False
+        distrusted = _distrusted(tiff, len(documents))
+        if not distrusted:
+            return _images(tiff, path, flags, documents)
+    flags |= dict.fromkeys(distrusted, False)
+    with tifffile.TiffFile(path, **flags) as tiff:
+        return _images(tiff, path, flags, documents)
 
-    def read(index: int) -> Array:
-        with tifffile.TiffFile(path, **flags) as tiff:  # type: ignore[arg-type]
-            return tiff.series[index].asarray()
 
+def _distrusted(tiff: tifffile.TiffFile, documents: int) -> list[str]:
+    """Return tifffile's flags for the descriptions in a file that do not fit its pages."""
+    flags = []
+    whole = all(series.kind == "ome" and None not in series.pages for series in tiff.series)
+    if tiff.is_ome and not (whole and documents == len(tiff.series)):
+        flags.append("is_ome")
+    # A stack that a script appended page by page describes each page as an image of its own.
+    shapes = {series.shape for series in tiff.series} | {tiff.pages.first.shape}
+    if tiff.is_shaped and len(tiff.series) > 1 and len(shapes) == 1:
+        flags.append("is_shaped")
+    return flags
+
+
+def _images(
+    tiff: tifffile.TiffFile, path: Path, flags: dict[str, Any], documents: Sequence[Any]
+) -> list[ImageFile]:
     images = []
-    with tifffile.TiffFile(path, **flags) as tiff:  # type: ignore[arg-type]
-        for index, series in enumerate(tiff.series):
-            if index and series.keyframe.is_reduced:
-                continue
-            parts = Parts(path, flags, index)
-            stored = Unread(series.shape, series.dtype, partial(read, index), parts)
-            image = _with_tags(_laid_out(stored, series, path), series.keyframe)
-            if whole:
-                image = _with_ome(image, documents[index])
-            elif tiff.imagej_metadata:
-                image = _with_imagej(image, tiff.imagej_metadata)
-            elif documents:
-                size = ome.describe(documents[0])["pixel_size"]
-                notice = "This is part of a larger OME-TIFF, so its planes were read as a stack."
-                image = replace(image, pixel_size=size, resolution=None, notices=(notice,))
-            images.append(image)
+    for index, series in enumerate(tiff.series):
+        if index and series.keyframe.is_reduced:
+            continue
+        finest, *coarser = (
+            Parts(path, flags, index, number).unread(level.shape, level.dtype)
+            for number, level in enumerate(series.levels)
+        )
+        stored = replace(finest, coarser=coarser.copy)
+        image = _with_tags(_laid_out(stored, series, path), series.keyframe)
+        if tiff.is_ome:
+            image = _with_ome(image, documents[index])
+        elif tiff.imagej_metadata:
+            image = _with_imagej(image, tiff.imagej_metadata)
+        elif documents:
+            size = ome.describe(documents[0])["pixel_size"]
+            notice = "This is part of a larger OME-TIFF, so its planes were read as a stack."
+            image = replace(image, pixel_size=size, resolution=None, notices=(notice,))
+        images.append(image)
     return images
 
 
@@ -111,11 +123,10 @@ def _laid_out(stored: Unread, series: tifffile.TiffPageSeries, path: Path) -> Im
     color = "S" in axes and (alpha or samples == colors == 3)
     last = [axes.index(axis) for axis in ("YXS" if color else "YX")]
     order = [index for index in range(len(axes)) if index not in last] + last
-    image = ImageFile(stored, axes, native={"axes": axes})
-    image = _then(image, lambda pixels: pixels.transpose(order), order)
-    image = replace(image, axes="".join(axes[index] for index in order))
+    pixels = _then(stored, lambda pixels: pixels.transpose(order), order)
     if alpha and extras == (EXTRASAMPLE.ASSOCALPHA,):
-        image = _then(image, _straightened)
+        pixels = _then(pixels, _straightened, range(len(axes)))
+    image = ImageFile(pixels, "".join(axes[index] for index in order), native={"axes": axes})
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 0
     if stored.dtype.kind == "u" and 0 < bits < 8 * stored.dtype.itemsize:
         image = _inheriting(replace(image, saturation=2**bits - 1), bits=bits)
@@ -149,14 +160,17 @@ def _with_palette(image: ImageFile, colormap: Array, imagej: bool) -> ImageFile:
         smooth = np.quantile(np.abs(steps[: changes[-1]]).max(axis=1), 0.9) <= 16
         if smooth and (monotone or imagej):
             return _inheriting(image, photometric=PHOTOMETRIC.PALETTE, colormap=colormap)
-    indices = image.pixels
-    pixels = Unread(
-        (*indices.shape, 3),
-        table.dtype,
-        lambda: table.take(indices.read(), axis=0),
-        lambda box: table.take(indices.part(box[:-1]), axis=0),
-    )
-    return ImageFile(pixels, image.axes + "S", native={"axes": image.axes + "S"})
+
+    def coloured(indices: Any) -> Unread:
+        return Unread(
+            (*indices.shape, 3),
+            table.dtype,
+            lambda: table.take(indices.read(), axis=0),
+            lambda box: table.take(indices.part(box[:-1]), axis=0),
+            lambda: map(coloured, indices.coarser()),
+        )
+
+    return ImageFile(coloured(image.pixels), image.axes + "S", native={"axes": image.axes + "S"})
 
 
 def _straightened(pixels: Array) -> Array:
@@ -171,7 +185,7 @@ def _with_tags(image: ImageFile, page: tifffile.TiffPage) -> ImageFile:
     tags = page.tags
     fractions = [tags.valueof(name, (0, 0)) for name in ("YResolution", "XResolution")]
     down, across = (n / d if d else 0.0 for n, d in fractions)
-    unit = UNITS.get(page.resolutionunit)  # type: ignore[call-overload]
+    unit = UNITS.get(page.resolutionunit)
     recipe, stamp = (tags.valueof(code) for code in (RECIPE_TAG, STAMP_TAG))
     image = replace(
         image,
@@ -225,19 +239,15 @@ def _pixel_size(image: ImageFile, *units: str | None) -> tuple[float, float] | N
     return None
 
 
-def _then(
-    image: ImageFile, change: Callable[[Array], Array], order: list[int] | None = None
-) -> ImageFile:
-    """Change the pixels as they are read, each by itself or by putting the axes in `order`."""
-    unread = image.pixels
-    order = order or list(range(len(unread.shape)))
-    changed = Unread(
+def _then(unread: Any, change: Callable[[Array], Array], order: Sequence[int]) -> Unread:
+    """Change the pixels as they are read, in a way that puts their axes in `order`."""
+    return Unread(
         tuple(unread.shape[axis] for axis in order),
         unread.dtype,
         lambda: change(unread.read()),
         lambda box: change(unread.part(tuple(box[axis] for axis in np.argsort(order)))),
+        lambda: (_then(level, change, order) for level in unread.coarser()),
     )
-    return replace(image, pixels=changed)
 
 
 def _inheriting(image: ImageFile, **native: Any) -> ImageFile:

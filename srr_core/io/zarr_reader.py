@@ -20,7 +20,7 @@ from srr_core.io.limits import check_memory
 OWN_KEY, OWN_FORMAT = "srr", 1
 """The attribute that holds a result's recipe and stamp, and the version of its layout."""
 
-SECONDS = {"millisecond": 1e-3, "second": 1.0, "minute": 60.0, "hour": 3600.0}
+_SECONDS = {"millisecond": 1e-3, "second": 1.0, "minute": 60.0, "hour": 3600.0}
 _LENGTHS = MICROMETRES | {"angstrom": 1e-4, "picometer": 1e-6, "nanometer": 1e-3}
 _LENGTHS |= {"millimeter": 1e3, "centimeter": 1e4, "kilometer": 1e9}
 _LETTERS = {"time": "T", "channel": "C", "space": "Z"}
@@ -70,17 +70,18 @@ def _image(group: Any) -> ImageFile:
         raise SrrError(f"it is OME-Zarr {version}; convert it to 0.4 or 0.5")
     # The two versions differ only in where this part is kept.
     pyramid = v05.Multiscale.model_validate(first)
-    finest, axes = pyramid.datasets[0], pyramid.axes
+    (finest, *coarser), axes = pyramid.datasets, pyramid.axes
     pixels = _unread(group[finest.path])
     if len(pixels.shape) != len(axes):
         raise SrrError(f"its metadata names {len(axes)} axes, but its array is {pixels.shape}")
+    pixels = replace(pixels, coarser=lambda: [_unread(group[level.path]) for level in coarser])
     if {axis.name.lower() for axis in axes[:-2]} & {"x", "y"}:
         raise SrrError("its last two axes are not y and x; save it in the order t, c, z, y, x")
     letters = "".join(_LETTERS.get(axis.type or "", "Q") for axis in axes[:-2]) + "YX"
     outer = [step.model_dump() for step in pyramid.coordinateTransformations or ()]
     factors = outer[0]["scale"] if outer else [1.0] * len(axes)
     steps = {
-        letter: step * factor * (_LENGTHS | SECONDS).get((axis.unit or "").lower(), 0)
+        letter: step * factor * (_LENGTHS | _SECONDS).get((axis.unit or "").lower(), 0)
         for letter, axis, step, factor in zip(
             letters, axes, finest.scale_transform.scale, factors, strict=True
         )

@@ -14,7 +14,7 @@ from srr_core.job import Progress
 from srr_core.result import Step
 
 _PATIENCE = 0.5  # seconds between reports
-_CONNECTING = 10
+_CONNECTING = 10  # seconds
 
 
 @contextlib.contextmanager
@@ -23,19 +23,18 @@ def connection(scheduler: Any) -> Iterator[Any]:
     if not isinstance(scheduler, str):
         yield scheduler or _active_client()
         return
+    if not scheduler:  # Given no address, a client would start a cluster and open ports.
+        raise SrrError("the scheduler's address is empty; give one such as tcp://HOST:8786")
     try:
         from distributed import Client
     except ImportError:
         raise SrrError("a cluster needs dask's distributed: install napari-srr[cluster]") from None
     try:
-        client = Client(scheduler, timeout=_CONNECTING, set_as_default=False) if scheduler else None
+        client = Client(scheduler, timeout=_CONNECTING, set_as_default=False)
     except (OSError, ValueError) as error:
         raise SrrError(
             f"no dask scheduler answers at {scheduler} ({error}); check the address"
         ) from None
-    # Given no address, a client would start a cluster of its own and open ports.
-    if client is None:
-        raise SrrError("the scheduler's address is empty; give one such as tcp://HOST:8786")
     with client:
         yield client
 
@@ -67,8 +66,6 @@ def compute(
 
 
 def _on_cluster(graph: Any, keys: Sequence[Any], client: Any, progress: Progress) -> list[Any]:
-    from distributed import KilledWorker
-
     futures = client.get(graph, list(keys), sync=False)
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for future in futures:
@@ -79,7 +76,7 @@ def _on_cluster(graph: Any, keys: Sequence[Any], client: Any, progress: Progress
             try:
                 future, note = finished.get(timeout=_PATIENCE), ""
                 if future.status != "finished":
-                    _result(future, KilledWorker)
+                    _result(future)
                 done += 1
             except queue.Empty:
                 note = "" if client.nthreads() else "waiting for the cluster's workers"
@@ -90,13 +87,15 @@ def _on_cluster(graph: Any, keys: Sequence[Any], client: Any, progress: Progress
             client.cancel(futures)
 
 
-def _result(future: Any, killed: type[Exception]) -> None:
+def _result(future: Any) -> None:
     """Raise what went wrong with a task. One that was only lost is waited for."""
+    from distributed import KilledWorker
+
     if future.cancelled():
         raise SrrError("the cluster dropped the run; start it again, and it goes on from here")
     try:
         future.result()
-    except killed as error:
+    except KilledWorker as error:
         raise SrrError(
             "several workers died on one chunk; give each more memory, or fewer threads"
         ) from error

@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode
 
-from srr_core.context import Extra
+from srr_core.context import Extra, Prepared, Schedule
 from srr_core.errors import SrrError
 from srr_core.grid import Grid
 from srr_core.io.provenance import files_of
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 MOST_READ = 2**26
 """The input pixels that a prior's whole-image step may read at once from a lazy image."""
 
+_Own: TypeAlias = tuple[list[Prepared], list[Schedule], float]
+
 
 @dataclass(frozen=True)
 class Work:
@@ -40,18 +43,17 @@ class Work:
     layout: Layout
     tile: int | str | None
 
-    def prepare(self, index: Index, windows: Sequence[Window | None]) -> dict[str, Any]:
+    def prepare(self, index: Index, windows: Sequence[Window | None]) -> _Own:
         """Do one plane's whole-image step, and return what sets it apart from the first."""
         like = self._plane(index, windows)
         plane = Plane(like.planes, index, like.channel, like.method)
-        return {"prepared": plane.prepared, "schedules": plane.schedules, "reach": plane.reach}
+        return plane.prepared, plane.schedules, plane.reach
 
-    def solve(
-        self, place: Index, own: dict[str, Any] | None, windows: Sequence[Window | None]
-    ) -> Chunk:
+    def solve(self, place: Index, own: _Own | None, windows: Sequence[Window | None]) -> Chunk:
         """Solve a chunk, with its plane's `own` preparation if it has one."""
         plane = self._plane(place[:-2], windows)
-        vars(plane).update(own or {})
+        if own:
+            plane.prepared, plane.schedules, plane.reach = own
         return solve_chunk(plane, self.layout, place, self.tile)
 
     def _plane(self, index: Index, windows: Sequence[Window | None]) -> Plane:
@@ -72,31 +74,19 @@ class Graph:
         self.layout = Layout.of(planes, grid, least)
         watched = _Watched(planes.image)
         probes = [job.prepared(planes.using([watched, *planes.arrays[1:]]), i) for i in job.firsts]
-        self.notices = [notice for probe in probes for notice in probe.prepared[0].notices]
-        self.extras: dict[str, Extra] = {}
-        if planes.count == len(probes):
-            extras = {probe.index: shown(probe, grid) for probe in probes}
-            self.extras = gathered(extras, planes.leading)
-        elif names := ", ".join(probes[0].prepared[0].extras):
-            self.notices.append(f"A lazy stack has no extras; for {names}, run one plane.")
-        self.each_plane = bool(watched.spans) and planes.count > len(probes)
+        self._each_plane = bool(watched.spans) and planes.count > len(probes)
         self.uncertain = job.recipe.uncertainty and _has_uncertainty(probes[0])
-        if job.recipe.uncertainty and not self.uncertain:
-            self.notices.append(NO_ERROR_BARS)
-        self.notices = list(dict.fromkeys([*job.notices, *self.notices]))
+        self.extras, self.notices = _findings(job, probes, self.uncertain)
+        self._recipe = job.recipe
         self._arrays = [array for array in planes.arrays if is_dask(array)]
         bare = planes.using([None if is_dask(array) else array for array in planes.arrays])
         first = [moved(probe, bare, probe.index) for probe in probes]
         self._work = Work(first, job.channel_axis, self.layout, job.tile)
-        # A mask or a noise map is as large as the image, so workers read those in parts too.
-        sent = files_of(replace(job.recipe, mask=None, noise="auto"))
-        self._files = [path for path in sent if path.is_file()]
-        self._versions = job.recipe.versions
-        # A plane's own preparation may lengthen the reach, as when a reference matches it.
-        reach = max(p.reach for p in probes) * (1 + self.each_plane) + 64 * self.each_plane
+        reach, read = max(probe.reach for probe in probes), None
+        if self._each_plane:  # Its own preparation may reach further, as when a reference matches.
+            reach, read = 2 * reach + 64, watched.bounds(grid)
         margins = np.max([_margins(probe, reach) for probe in probes], axis=0).tolist()
         sources = [Source.of(array) if is_dask(array) else None for array in planes.arrays]
-        read = watched.bounds(grid) if self.each_plane else None
         self._wiring = Wiring(self.layout, sources, margins, read, set(job.firsts))
 
     def layers(self, name: str, content: Any, run: Callable[..., Any]) -> tuple[Any, str]:
@@ -104,7 +94,9 @@ class Graph:
 
         It gets `content`, the chunk's place, and a function that returns the solved `Chunk`.
         """
-        parcel = Parcel((self._work, content), self._files, self._versions)
+        # A mask or a noise map is as large as the image, so workers read those in parts too.
+        files = filter(Path.is_file, files_of(replace(self._recipe, mask=None, noise="auto")))
+        parcel = Parcel((self._work, content), list(files), self._recipe.versions)
         wiring = replace(self._wiring, token=parcel.token)
         layers: dict[str, Any] = {wiring.parcel: {wiring.parcel: DataNode(wiring.parcel, parcel)}}
         needs: dict[str, Any] = {wiring.parcel: set()}
@@ -113,12 +105,27 @@ class Graph:
             layers |= array.dask.layers
             needs |= array.dask.dependencies
             inputs |= set(array.__dask_layers__())
-        if self.each_plane:
+        if self._each_plane:
             layers[wiring.planes] = Tasks(wiring.planes, self.layout.leading, wiring.preparation)
             needs[wiring.planes], inputs = inputs, {*inputs, wiring.planes}
         name = f"{name}-{parcel.token}"
         layers[name] = Tasks(name, self.layout.counts, partial(wiring.chunk, run))
         return HighLevelGraph(layers, needs | {name: inputs}), name
+
+
+def _findings(
+    job: Job, probes: Sequence[Plane], uncertain: bool
+) -> tuple[dict[str, Extra], list[str]]:
+    """Return the extras and the notices that the first plane of each channel gives."""
+    notices = [*job.notices, *(notice for p in probes for notice in p.prepared[0].notices)]
+    extras = {}
+    if job.planes.count == len(probes):
+        extras = gathered({p.index: shown(p, job.grid) for p in probes}, job.planes.leading)
+    elif names := ", ".join(probes[0].prepared[0].extras):
+        notices.append(f"A lazy stack has no extras; for {names}, run one plane.")
+    if job.recipe.uncertainty and not uncertain:
+        notices.append(NO_ERROR_BARS)
+    return extras, list(dict.fromkeys(notices))
 
 
 def _margins(plane: Plane, reach: float) -> list[int]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from numpy.typing import DTypeLike
 
 from srr_core.arrays import Array
 from srr_core.grid import Grid
@@ -25,26 +26,37 @@ def overviews(planes: Planes, grid: Grid, coarser: Sequence[Any]) -> list[Any]:
     A viewer shows a level until the next one fills the screen, so a wider step below the result
     would have it solve many screens' worth.
     """
-    axis = len(planes.leading)
-    levels = []
+    axis, levels = len(planes.leading), []
     shape = _halved(grid.fine_shape)
     while math.prod(shape) > 1.5 * math.prod(grid.shape):
-        levels.append(_Level(planes.image, axis, shape))
+        levels.append(_resized(planes.image, axis, shape, np.float32))
         shape = _halved(shape)
     stored = [planes.image, *coarser]
-    levels += [_Level(array, axis, array.shape[axis : axis + 2]) for array in stored]
-    if math.prod(grid.fine_shape) < 1.5 * math.prod(grid.shape):
-        del levels[0]  # It would be as large as the result.
-    shape = stored[-1].shape[axis : axis + 2]
-    while max(shape) > _SMALLEST or not levels:
+    levels += [_resized(a, axis, a.shape[axis : axis + 2], np.float32) for a in stored]
+    levels += thumbnails(stored[-1], axis, np.float32)
+    if math.prod(grid.fine_shape) < 1.5 * math.prod(grid.shape):  # The first is no smaller.
+        return levels[1:] or [_resized(planes.image, axis, _halved(grid.shape), np.float32)]
+    return levels
+
+
+def thumbnails(source: Any, axis: int, dtype: DTypeLike) -> list[Any]:
+    """Return dask arrays that halve `source`, whose rows are along `axis`, until it is small."""
+    levels, shape = [], source.shape[axis : axis + 2]
+    while max(shape) > _SMALLEST:
         shape = _halved(shape)
-        levels.append(_Level(stored[-1], axis, shape))
-    chunks = (*[1] * axis, _SIDE, _SIDE, *planes.samples)
-    meta = np.empty((0,) * len(chunks), np.float32)
-    return [
-        da.from_array(level, chunks, f"srr-overview-{uuid.uuid4().hex}", fancy=False, meta=meta)
-        for level in levels
-    ]
+        levels.append(_resized(source, axis, shape, dtype))
+    return levels
+
+
+def chunked(array: Any, axis: int) -> Any:
+    """Return a dask array for a viewer, of anything that slices, with its rows along `axis`."""
+    chunks = (*[1] * axis, _SIDE, _SIDE, *array.shape[axis + 2 :])
+    meta = np.empty((0,) * len(chunks), array.dtype)
+    return da.from_array(array, chunks, f"srr-view-{uuid.uuid4().hex}", fancy=False, meta=meta)
+
+
+def _resized(source: Any, axis: int, shape: Sequence[int], dtype: DTypeLike) -> Any:
+    return chunked(_Level(source, axis, shape, dtype), axis)
 
 
 def _halved(shape: Sequence[int]) -> tuple[int, ...]:
@@ -54,10 +66,8 @@ def _halved(shape: Sequence[int]) -> tuple[int, ...]:
 class _Level:
     """An array seen at another size, through its nearest pixels."""
 
-    dtype = np.dtype(np.float32)
-
-    def __init__(self, source: Any, axis: int, shape: Sequence[int]) -> None:
-        self._source, self._axis = source, axis
+    def __init__(self, source: Any, axis: int, shape: Sequence[int], dtype: DTypeLike) -> None:
+        self._source, self._axis, self.dtype = source, axis, np.dtype(dtype)
         self.shape = (*source.shape[:axis], *shape, *source.shape[axis + 2 :])
         self.ndim = len(self.shape)
 
@@ -93,5 +103,6 @@ def _picked(source: Any, picks: Sequence[Array]) -> Array:
     for axis, cut in enumerate(cuts):
         if not isinstance(cut, slice):
             values = values[*[slice(None)] * axis, cut - cut[0]]
-    # This already runs in one of dask's threads.
-    return np.asarray(values.compute(scheduler="synchronous") if is_dask(values) else values)
+    if is_dask(values):  # This already runs in one of dask's threads, under its callbacks.
+        values = values.compute(scheduler="synchronous", callbacks=())
+    return np.asarray(values)

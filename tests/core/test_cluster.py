@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 import psutil
 import pytest
+import tifffile
 import zarr
 from skimage import data
 
@@ -63,6 +64,17 @@ def test_the_command_takes_an_address(client, source):
     assert tasks.data
     assert main(["run", source, "-o", "b.png", *options]) == 0
     np.testing.assert_allclose(read_image("a.png").pixels, 1.0 * read_image("b.png").pixels, atol=1)
+
+
+def test_workers_read_a_tiff_and_its_mask_themselves(client, source, monkeypatch):
+    monkeypatch.setattr("srr_core.io.stored._MOST_LOADED", 0)
+    mask = np.indices(IMAGE.shape).sum(0) % 7 > 0
+    for name, pixels in (("in.tif", IMAGE), ("mask.tif", mask.astype("u1"))):
+        tifffile.imwrite(name, pixels, tile=(32, 32), compression="zlib")
+    options = {"prior": "tikhonov", **QUICK}
+    run_files("in.tif", "out.tif", 2, mask="mask.tif", dtype="float32", scheduler=client, **options)
+    whole = srr_core.super_resolve(IMAGE, 2, mask=mask, **options)
+    np.testing.assert_allclose(read_image("out.tif").pixels, whole.image, atol=0.5, rtol=0)
 
 
 def test_a_components_file_reaches_each_worker_once(client, source, tmp_path):

@@ -1,9 +1,11 @@
 import errno
 import itertools
 import json
+import threading
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import tifffile
 import yaozarrs
@@ -13,9 +15,11 @@ from skimage import data
 import srr_core
 from srr_core import SrrError, read_image, run_files
 from srr_core.cli import main
+from srr_core.cli.gui import layer_arguments
 from srr_core.io.reading import open_images
 from srr_core.io.stored import Stored, load_lazily
 from srr_core.large import stage
+from srr_core.tiles import Plane
 
 QUICK = {"prior": "tikhonov", "degradation": "bicubic", "noise": 40.0, "tile": 20, "workers": 1}
 
@@ -289,6 +293,21 @@ def test_a_stopped_run_goes_on_from_its_finished_chunks(solved, tmp_path):
         np.testing.assert_array_equal(ours, theirs)
 
 
+def test_a_run_keeps_to_its_threads_and_opens_no_port(monkeypatch):
+    def ports():
+        return {c.laddr for c in psutil.Process().net_connections() if c.status == "LISTEN"}
+
+    def noting(plane, tile):
+        threads.add(threading.get_ident())
+        opened.update(ports() - before)
+        return solve(plane, tile)
+
+    threads, opened, before, solve = set(), set(), ports(), Plane.solve
+    monkeypatch.setattr(Plane, "solve", noting)
+    written(ome_zarr("in.zarr", scene(2)), "out.zarr", 2, workers=2)
+    assert 1 <= len(threads) <= 2 and not opened
+
+
 def test_a_changed_input_is_never_mixed_with_old_chunks(solved):
     ome_zarr("in.zarr", scene(1))
     interrupted(solved)
@@ -372,3 +391,46 @@ def test_bad_zarrs_say_what_is_wrong(tmp_path):
         with pytest.raises(SrrError, match=words):
             written(f"{name}.zarr", "out.zarr", 2)
     assert not list(tmp_path.glob("out*"))
+
+
+@pytest.mark.parametrize("name", ["mask.tif", "mask.png", "mask.zarr"])
+def test_the_mask_of_a_streamed_image_is_read_in_parts(name, monkeypatch):
+    mask, noise = np.ones((37, 50), "u1"), np.tile(np.linspace(20, 60, 50, dtype="f4"), (37, 1))
+    mask[10:22, 15:30] = 0
+    ome_zarr("in.zarr", scene(2))
+    tifffile.imwrite("mask.tif", mask[None], tile=(16, 16), compression="zlib")
+    srr_core.write_image("mask.png", srr_core.ImageFile(np.dstack([mask] * 3), "YXS"))
+    zarr.save_array("mask.zarr", mask)
+    tifffile.imwrite("noise.tif", noise)
+    monkeypatch.delattr(tifffile.TiffPageSeries, "asarray")
+    written("in.zarr", "out.zarr", 2, mask=name, noise="noise.tif", dtype="float32")
+    truth = expected(scene(2), mask=mask, noise=noise, channel_axis=0).image
+    assert np.isnan(truth).any()
+    np.testing.assert_allclose(read_image("out.zarr").pixels, truth, atol=2)
+    ome_zarr("narrow.zarr", scene(1, cols=40))
+    with pytest.raises(SrrError, match=r"the mask has shape \(37, 50\)"):
+        written("narrow.zarr", "other.zarr", 2, mask=name)
+
+
+@pytest.mark.parametrize("name", ["in.zarr", "out.zarr", "out.tif"])
+def test_the_viewer_gets_a_large_file_as_a_lazy_pyramid(name, monkeypatch):
+    ome_zarr("in.zarr", scene(2))
+    monkeypatch.setattr("srr_core.batch.outputs._MOST_UNTILED", 0)
+    if name != "in.zarr":
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("srr_core.io.limits.free_memory", lambda: 60_000)
+            written("in.zarr", name, 1)
+    whole = layer_arguments(Path(name))
+    monkeypatch.setattr("srr_core.cli.gui._MOST_LOADED", 0)
+    assert srr_core.is_lazy(layer_arguments(Path(name))["data"])
+    monkeypatch.setattr("srr_core.cli.gui._MOST_SHOWN", 0)
+    monkeypatch.setattr("srr_core.large.overview._SMALLEST", 8)
+    lazy = layer_arguments(Path(name))
+    levels, pixels = lazy.pop("data"), whole.pop("data")
+    assert lazy == whole | {"multiscale": True}
+    assert [level.shape for level in levels] == [(2, 37, 50), (2, 19, 25), (2, 10, 13), (2, 5, 7)]
+    assert all(srr_core.is_lazy(level) and level.dtype == "u2" for level in levels)
+    np.testing.assert_array_equal(levels[0], pixels)
+    means = pixels[:, :36].reshape(2, 18, 2, 25, 2).mean((2, 4))
+    stored = np.abs(np.asarray(levels[1])[:, :18] - means).max() <= 0.5
+    assert stored == (name != "in.zarr")
