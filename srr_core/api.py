@@ -79,8 +79,12 @@ def super_resolve(
         True where a pixel is valid. NaN is never valid.
     pixel_size : float or (float, float)
         Of the input, in micrometres.
-    uncertainty, nonnegative, remove_hot_pixels : bool
-        Whether to give error bars, to allow no negative values, and to drop lone bright pixels.
+    uncertainty : bool
+        Whether to give error bars.
+    nonnegative : bool
+        Whether to allow no negative values.
+    remove_hot_pixels : bool
+        Whether to drop lone bright pixels.
     channel_axis : "auto", int or None
         The leading axis whose planes each get their own noise and blur. With None all planes
         share them. "auto" looks for an axis of up to 6 planes whose noise clearly differs.

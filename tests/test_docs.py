@@ -39,7 +39,7 @@ def brief_training(monkeypatch):
 
 @pytest.fixture
 def no_window(monkeypatch):
-    """Stop `srr gui` where it would open napari, which tests/viewer does for real."""
+    """Stop `srr gui` where it would open napari, which tests/viewer/test_command.py does."""
     (command,) = (c for c in app.registered_commands if c.callback.__name__ == "gui")
 
     def gui(file: Path | None = typer.Argument(None)):  # noqa: B008
