@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +16,7 @@ from srr_core.batch.threads import Report, run_together
 from srr_core.batch.work import Effort, in_memory, shared_estimates, streams
 from srr_core.choices import check, pair
 from srr_core.errors import SrrError
+from srr_core.estimation.estimates import Estimate
 from srr_core.io.casting import DTYPES
 from srr_core.io.finding import Places, named_zarr
 from srr_core.io.image_file import Unread
@@ -87,9 +88,8 @@ def run_files(
     output
         A folder or, for one input, a file whose name ends in .png, .tif or .zarr. A result
         that is too large for memory is solved and written in chunks.
-    scale, **options
-        As in `super_resolve`. Colour, channels, pixel size, saturation and optics come from each
-        file unless given. With `uncertainty`, error bars are written beside each result.
+    scale
+        As in `super_resolve`.
     dtype
         "float32", which keeps everything, "uint8" or "uint16". By default, each input's own.
         Values are never rescaled.
@@ -100,8 +100,10 @@ def run_files(
     labels
         Whether the images hold object numbers, which are copied rather than solved for. By
         default this is judged for each image.
-    residual, extras
-        Whether to write these beside each result.
+    residual
+        Whether to write it beside each result.
+    extras
+        Whether to write the prior's maps and tables beside each result.
     overwrite
         Whether to replace files that are in the way.
     scheduler
@@ -109,6 +111,9 @@ def run_files(
         the client that is active, if any.
     progress
         Called on this thread with each `BatchStep`. It cancels by raising.
+    **options
+        As in `super_resolve`. Colour, channels, pixel size, saturation and optics come from each
+        file unless given. With `uncertainty`, error bars are written beside each result.
     """
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
     if unknown := given.keys() - (Options.__annotations__.keys() - {"color"}):
@@ -138,7 +143,7 @@ def run_files(
         batch = _Batch(items, settings, effort, progress)
         for source, error in faults.items():
             batch.hear(None, Outcome(source, "failed", error=error))
-        batch.run(workers, resume=not as_file)
+        batch.run(resume=not as_file)
     return sorted(batch.outcomes, key=lambda outcome: (outcome.source, outcome.files))
 
 
@@ -160,33 +165,21 @@ class _Batch:
         self._done, self._total = 0, sum(item.image.size for item in items) or 1
         self.outcomes: list[Outcome] = []
 
-    def run(self, workers: int, resume: bool) -> None:
+    def run(self, resume: bool) -> None:
         """Skip what is done, make the shared estimates, and then do the rest."""
-        settings = self._settings
-        done, kept = finished(self._items if resume else (), settings, self._digest)
-        groups: dict[Hashable, list[Item]] = {}
+        done, kept = finished(self._items if resume else (), self._settings, self._digest)
         waiting = []
         for item in self._items:
-            groups.setdefault(settings.group_of(item.image), []).append(item)
             if item.output in done:
                 self.hear(item, Outcome(item.source, "skipped", (item.output,), done[item.output]))
             elif error := self._obstacle(item, resume):
                 self.hear(item, _failure(item, error))
             else:
                 waiting.append(item)
-        for group in dict.fromkeys(settings.group_of(item.image) for item in waiting):
-            if group is None or len(groups[group]) == 1:
-                continue
-            note = f"estimating noise and blur from {len(groups[group])} files"
-            self._progress(BatchStep(self._done, self._total, note))
-            try:
-                estimates = kept.get(group) or shared_estimates(groups[group], settings)
-                self._shared[group] = replace(settings.recipe, estimates=estimates)
-            except SrrError as error:
-                self._shared[group] = error
+        self._share_estimates(waiting, kept)
         small = [item for item in waiting if item.image.size <= _SMALL]
-        self._run_all(small, min(workers, len(small)) or 1, workers)
-        self._run_all([item for item in waiting if item.image.size > _SMALL], 1, workers)
+        self._run_all(small, min(self._effort.workers, len(small)) or 1)
+        self._run_all([item for item in waiting if item.image.size > _SMALL], 1)
 
     def hear(self, item: Item | None, news: Step | Outcome) -> None:
         """Count the news of one image, and pass it on."""
@@ -204,6 +197,25 @@ class _Batch:
                 BatchStep(self._done, self._total, news.note, item.source if item else None)
             )
 
+    def _share_estimates(
+        self, waiting: Sequence[Item], kept: Mapping[Hashable, tuple[Estimate, ...]]
+    ) -> None:
+        """Estimate once for each group that has work left, unless its results already did."""
+        settings = self._settings
+        groups: dict[Hashable, list[Item]] = {}
+        for item in self._items:
+            groups.setdefault(settings.group_of(item.image), []).append(item)
+        for group in dict.fromkeys(settings.group_of(item.image) for item in waiting):
+            if group is None or len(groups[group]) == 1:
+                continue
+            note = f"estimating noise and blur from {len(groups[group])} files"
+            self._progress(BatchStep(self._done, self._total, note))
+            try:
+                estimates = kept.get(group) or shared_estimates(groups[group], settings)
+                self._shared[group] = replace(settings.recipe, estimates=estimates)
+            except SrrError as error:
+                self._shared[group] = error
+
     def _obstacle(self, item: Item, resume: bool) -> SrrError | None:
         pixels = item.image.pixels
         retyped = Unread(pixels.shape, self._settings.dtype_of(item.image), pixels.read)
@@ -216,18 +228,18 @@ class _Batch:
             return error
         return None
 
-    def _run_all(self, items: Sequence[Item], at_once: int, workers: int) -> None:
-        jobs = [partial(self._work, item, workers // at_once) for item in items]
+    def _run_all(self, items: Sequence[Item], at_once: int) -> None:
+        effort = replace(self._effort, workers=self._effort.workers // at_once)
+        jobs = [partial(self._work, item, effort) for item in items]
         run_together(jobs, at_once, lambda index, news: self.hear(items[index], news))
 
-    def _work(self, item: Item, workers: int, report: Report) -> None:
+    def _work(self, item: Item, effort: Effort, report: Report) -> None:
         shared = self._shared.get(self._settings.group_of(item.image))
         try:
             if isinstance(shared, SrrError):
                 raise shared
             report(Step(0, 1))
             stamp, recipe = item.stamp(self._digest), shared or self._settings.recipe
-            effort = replace(self._effort, workers=workers)
             make = in_memory
             if effort.client or streams(item, self._settings):
                 from srr_core.batch.stream import in_chunks as make
