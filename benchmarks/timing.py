@@ -41,58 +41,82 @@ def measure(folder, door, arguments, empty=()):
     return json.loads(ended.stdout.splitlines()[-1]) | {"compiled": "Compiling" in ended.stderr}
 
 
-def cells():
-    """Yield each cell's row, size and door, the files that it needs, and what `measure` takes."""
+def _cell(case, door):
+    arguments = {"image": case.image, "options": case.options, "once": case.once}
+    return (case.row, case.size, door), filter(None, (case.image, case.needs)), [arguments]
+
+
+def expected(known, row, size):
+    """Return the seconds that a row should take, going by the API at this size or the last."""
+    for side in (size, SIZES[1]):
+        if times := known.get((row, side, "API"), {}).get("wall"):
+            return min(times) * (size / side) ** 2
+    return 0
+
+
+def cells(known):
+    """Yield each cell's row, size and door, the files that it needs, and what `measure` takes.
+
+    The API goes first, and fills Numba's cache for the others. The largest inputs come last, the
+    quickest first, so that a time limit costs the fewest cells.
+    """
     small, medium, large = map(components, SIZES)
-    for case in (*small, *medium, *specials(), *large):
-        arguments = {"image": case.image, "options": case.options, "once": case.once}
-        # The API goes first, and fills Numba's cache for the others.
-        for door in DOORS:
-            yield (case.row, case.size, door), filter(None, (case.image, case.needs)), [arguments]
+    yield from (_cell(case, door) for case in (*small, *medium, *specials()) for door in DOORS)
     first = {"image": "grey-256.png", "options": {"scale": 2}, "once": True}
     yield ("First use", 256, "command"), [first["image"]], [first, ["NUMBA_CACHE_DIR"]]
     for row, prior in TRAINED.items():
-        lesson = {"prior": prior, "images": "references-512", "seconds": 6}
+        lesson = {"prior": prior, "images": "references-512", "seconds": 5}
         yield (row, 512, "training"), [lesson["images"]], [lesson]
+    for doors in (DOORS[:1], DOORS[1:]):
+        large.sort(key=lambda case: expected(known, case.row, case.size))
+        yield from (_cell(case, door) for case in large for door in doors)
+
+
+def run(known, given):
+    """Measure the cells that the arguments choose, and save each."""
+    start, filters = time.perf_counter(), (given.rows, given.sizes, given.doors)
+    given.results.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for key, needs, arguments in cells(known):
+            if any(
+                chosen and part not in chosen for part, chosen in zip(key, filters, strict=True)
+            ):
+                continue
+            if given.missing and "wall" in known.get(key, ()):
+                continue
+            if time.perf_counter() - start + expected(known, *key[:2]) > 60 * given.minutes:
+                figures = known.get(key, {"outcome": "not run"})
+            else:
+                for name in needs:
+                    make(Path(folder, name))
+                figures = measure(folder, key[2], *arguments)
+                if figures.get("compiled"):
+                    figures = measure(folder, key[2], *arguments)
+            known[key] = figures
+            given.results.write_text(json.dumps({"format": FORMAT, "cells": list(known.items())}))
+            said = figures.get("why") or timing_tables.cell(figures, "wall")
+            print(f"{time.perf_counter() - start:5.0f} s", *key, said, sep=" | ", file=sys.stderr)
 
 
 def main():
     """Run the chosen cells, and print all that are known."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--results", type=Path, default=Path("build/timing.json"))
-    parser.add_argument("--rows", nargs="+", help="as the tables name them")
+    rows = dict.fromkeys(key[0] for key, _, _ in cells({}))
+    parser.add_argument("--results", type=Path, default=Path("timing.json"))
+    parser.add_argument("--rows", nargs="+", choices=rows, metavar="ROW", help="as in the tables")
     parser.add_argument("--sizes", nargs="+", type=int, help="sides of the input")
     parser.add_argument("--doors", nargs="+", choices=(*DOORS, "training"))
     parser.add_argument("--missing", action="store_true", help="skip the cells that have a time")
+    parser.add_argument("--minutes", type=float, default=22, help="skip what would end later")
     parser.add_argument("--print", action="store_true", help="run nothing")
     parser.add_argument("--cpu", action="store_true", help="print CPU time, not wall time")
     given = parser.parse_args()
     saved = json.loads(given.results.read_text()) if given.results.exists() else {"format": FORMAT}
-    if saved["format"] != FORMAT:
+    if saved.get("format") != FORMAT:
         parser.error(f"{given.results} has another format; name a new file")
     known = {tuple(key): figures for key, figures in saved.get("cells", ())}
-    filters = (given.rows, given.sizes, given.doors)
-    chosen = [
-        cell
-        for cell in cells()
-        if all(not wanted or part in wanted for part, wanted in zip(cell[0], filters, strict=True))
-    ]
-    if not chosen:
-        parser.error("no cell has that row, size and door")
-    given.results.parent.mkdir(parents=True, exist_ok=True)
-    start = time.perf_counter()
-    with tempfile.TemporaryDirectory() as folder:
-        for key, needs, arguments in chosen:
-            if given.print or (given.missing and "wall" in known.get(key, ())):
-                continue
-            for name in needs:
-                make(Path(folder, name))
-            known[key] = measure(folder, key[2], *arguments)
-            if known[key].get("compiled"):
-                known[key] = measure(folder, key[2], *arguments)
-            given.results.write_text(json.dumps({"format": FORMAT, "cells": list(known.items())}))
-            said = known[key].get("why") or timing_tables.cell(known[key], "wall")
-            print(f"{time.perf_counter() - start:5.0f} s", *key, said, sep=" | ", file=sys.stderr)
+    if not given.print:
+        run(known, given)
     print(timing_tables.report(known, DOORS, "cpu" if given.cpu else "wall"))
 
 

@@ -42,7 +42,7 @@ def _read(path):
 def api(found, image, options, once):
     """Time `super_resolve` on an array. The first call includes the import."""
     pixels = _read(image)
-    for _ in range(1 if once else 3):
+    for _ in range(1 if once else 6):
         with timed(found):
             import srr_core
 
@@ -50,6 +50,8 @@ def api(found, image, options, once):
                 result = srr_core.super_resolve(pixels, **options)
             except srr_core.SrrError as error:
                 raise RefusedError(error) from error
+        if sum(found["wall"][1:]) > 0.3:
+            break
     # A prior that found nothing to borrow skips most of its work, so its time would mislead.
     if isinstance(options.get("prior"), dict) and "base" in options["prior"]:
         found["idle"] = "trust" not in result.extras or not result.extras["trust"].data.any()
