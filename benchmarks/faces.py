@@ -19,13 +19,14 @@ from typing import Any
 import faces_rivals as rivals
 import numpy as np
 from PIL import Image
+from reference import as_seen
 
 import srr_core
-from srr_core import Array, Example, Grid, Observation
+from srr_core import Array, Example, Grid
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.face.annotations import annotate
 from srr_plugins.face.detection import detect
-from srr_plugins.face.fitting import start
+from srr_plugins.face.fitting import reconstructed, settle
 from srr_plugins.face.mesh import lattice, sample
 from srr_plugins.face.model import Model, open_model
 from srr_plugins.face.rehearsal import Specimen
@@ -109,12 +110,6 @@ def compare(
     places = fine.mesh.carrier(lattice(fine.texture.shape).ravel()) @ specimen.points
     texture = fine.texture_coefficients(sample(specimen.image, places).reshape(fine.texture.shape))
 
-    def read(part: Grid) -> srr_core.DataTerm:
-        rows, cols = np.ix_(part.rows, part.cols)
-        inside = (rows >= 0) & (rows < grid.shape[0]) & (cols >= 0) & (cols < grid.shape[1])
-        values = observed[rows.clip(0, grid.shape[0] - 1), cols.clip(0, grid.shape[1] - 1)]
-        return srr_core.data_term(part, SENSOR, values / noise, 1, inside)
-
     table = ours.extras["coefficients"].data
     chosen = (np.array(table["subspace"]) == "texture") & (np.array(table["object"]) == 0)
     fitted = as_points(ours.extras["landmarks"].data[: len(points)])
@@ -127,10 +122,12 @@ def compare(
     for window in detect(observed, grid.scale)[:1]:
         found = complex(*grid.offset) + window.centre + window.turn * model.in_window
         guess = found if np.abs(found - guess).mean() < 0.1 * SIDE else guess
-    coarse = start(model, Plane(Observation(grid, SENSOR, 1, 0, noise, read)), guess).reconstruction
+    seen = as_seen(observed, SCALE, {"degradation": SENSOR, "noise": noise})
+    plane = Plane(seen)
+    coarse = reconstructed(model, plane, settle(model, plane, guess, np.inf)[0])
     for name, method in rivals.METHODS.items():
         estimates[name] = method(coarse)
-        image = noise * rivals.synthesise(coarse, estimates[name], grid)
+        image = seen.level + seen.unit * rivals.synthesise(coarse, estimates[name], grid)
         scores[name, "dB", noise].append(psnr(image, truth, points))
     for name, estimate in estimates.items():
         error = np.abs(estimate[0] - points).mean() / abs(points[0] - points[1])

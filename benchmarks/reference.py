@@ -57,9 +57,9 @@ def psnr(observed, truth, where=np.s_[4:-4, 4:-4], **options):
     return 10 * np.log10(255**2 / np.mean((image.clip(0, 255) - truth)[where] ** 2))
 
 
-def as_seen(observed):
+def as_seen(observed, scale=SCALE, known=CAMERA):
     """Return the `Observation` of an image."""
-    srr_core.plan(observed, SCALE, reference=Spy(), **CAMERA).plane(())
+    srr_core.plan(observed, scale, reference=Spy(), workers=1, **known).plane(())
     return Spy.seen[0]
 
 
@@ -100,7 +100,7 @@ def search(truths, photos):
         print(f"indexed {len(entries)} images in {seconds:.0f} s")
         for path in truths:
             scene = Scene(as_seen(observe(path)[1]))
-            (order, _), seconds = timed(lambda s: index.search(s.features, folder), scene)
+            (order, _), seconds = timed(lambda s: index.search(s.features(), folder), scene)
             (first, votes), (_, second) = order[:2]
             print(f"{path.name}: {first.name}, {votes} to {second} matches, {seconds:.2f} s")
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import csv
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import TypeAlias
 
 import numpy as np
 
-from srr_core import Array, SrrError
+from srr_core import Array, Points, SrrError
 
 SUFFIXES = (".pts", ".tem", ".asf", ".tps", ".csv")
+_PAIR_COLUMNS = "row", "column", "reference_row", "reference_column"
 _LARGEST_FILE = 64 << 20
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -41,12 +44,31 @@ def read_landmarks(
         raise SrrError(f"{path.name} is no landmark file: use one of {', '.join(SUFFIXES)}.")
     if suffix == ".tps":
         return read_specimens(path).points(image, _needed(shape, path)[0])
-    reader: Callable[[list[_Line]], Array] = _READERS[suffix]
-    try:
-        points = reader(_lines(path))
-    except _Fault as fault:
-        raise SrrError(f"{path.name}: {fault}") from None
+    with _naming(path.name):
+        points = _READERS[suffix](_lines(path))
     return points * _needed(shape, path) if suffix == ".asf" else points
+
+
+def given_points(
+    points: Points, shape: Sequence[int], field: str, image: str | None = None
+) -> Array:
+    """Return the rows of (row, column) in a component's field, which holds an array or a file."""
+    if isinstance(points, str | os.PathLike):
+        return read_landmarks(points, shape, image)
+    pairs = np.asarray(points, float)
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs) or not np.isfinite(pairs).all():
+        raise SrrError(f"'{field}' takes rows of (row, column), all finite.")
+    return pairs
+
+
+def read_pairs(path: Path) -> list[Array]:
+    """Return the points on the input and on the reference, from a CSV file of four columns."""
+    with _naming(path.name):
+        fault = _Fault(f"it needs the header {','.join(_PAIR_COLUMNS)}.")
+        table = _Table(_lines(path), "reference_row", fault)
+        if any(table.names.count(name) != 1 for name in _PAIR_COLUMNS):
+            raise fault
+        return [table.points(_PAIR_COLUMNS[:2]), table.points(_PAIR_COLUMNS[2:])]
 
 
 class Specimens:
@@ -68,10 +90,8 @@ class Specimens:
             count = len(found) if image else sum(map(len, self._records.values()))
             raise SrrError(f"{self._name} must hold one {wanted}, but holds {count}.")
         (number, head), *body = found[0]
-        try:
+        with _naming(self._name):
             points = _counted((number, head.partition("=")[2]), body)
-        except _Fault as fault:
-            raise SrrError(f"{self._name}: {fault}") from None
         # tpsDig marks a landmark that could not be placed as -1 -1.
         for index in np.flatnonzero((points == -1).all(1)):
             raise SrrError(f"{self._name}: line {body[index][0]} marks a missing point; place it.")
@@ -101,6 +121,14 @@ class _Fault(Exception):
     """What is wrong with a file, before its name is put in front."""
 
 
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (_Fault, csv.Error) as fault:
+        raise SrrError(f"{name}: {fault}") from None
+
+
 def _stem(image: str) -> str:
     return PureWindowsPath(image).stem.casefold()
 
@@ -125,7 +153,7 @@ def _lines(path: Path) -> list[_Line]:
 
 
 def _point(line: _Line, cells: Sequence[str]) -> list[float]:
-    if len(cells) != 2 or not all(_NUMBER.fullmatch(cell.strip()) for cell in cells):
+    if len(cells) != 2 or not all(_NUMBER.fullmatch(cell) for cell in cells):
         raise _Fault(f"line {line[0]} should give two coordinates, not {line[1][:40]!r}.")
     return [float(cell.replace(",", ".")) for cell in cells]
 
@@ -161,38 +189,50 @@ def _pts(lines: list[_Line]) -> Array:
     raise _Fault("it has no line n_points: count.")
 
 
-def _csv(lines: list[_Line]) -> Array:
-    start = next((i for i, (_, text) in enumerate(lines) if re.search("(?i)axis.?0", text)), None)
-    if start is None:
-        raise _Fault("it has no column axis-0: save a Points layer from napari.")
-    # Spreadsheets save the same table with other separators.
-    separator = max(",;\t|", key=lines[start][1].count)
-    lines = lines[start:]
-    try:
-        header, *rows = (
-            next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-            for _, text in lines
-        )
-    except csv.Error as error:
-        raise _Fault(f"{error}.") from None
-    names = [re.sub(r"^axis.?(\d)$", r"axis-\1", name.strip().lower()) for name in header]
-    axes = sorted(name for name in names if re.fullmatch(r"axis-\d", name))
-    if len(axes) < 2 or len(set(axes)) < len(axes) or "shape-type" in names:
-        raise _Fault("it needs the columns axis-0 and axis-1 of a Points layer, once each.")
-    points = []
-    for line, row in zip(lines[1:], rows, strict=True):
-        if any(cell.strip() for cell in row[len(names) :]):
-            raise _Fault(f"line {line[0]} has more cells than the header.")
-        if any(cell.strip() for cell in row):
-            cells = dict(zip(names, row, strict=False))
-            if not _NUMBER.fullmatch(cells.get("index", "0").strip()):
+class _Table:
+    """The lines of a CSV file from its header on, which is the first that matches `mark`."""
+
+    def __init__(self, lines: list[_Line], mark: str, fault: _Fault) -> None:
+        start = next((i for i, line in enumerate(lines) if re.search(mark, line[1].lower())), None)
+        if start is None:
+            raise fault
+        # Spreadsheets save the same table with other separators.
+        self._separator = max(",;\t|", key=lines[start][1].count)
+        self._body = lines[start + 1 :]
+        names = (name.lower() for name in self._cells(lines[start]))
+        self.names = [re.sub(r"^axis.?(\d)$", r"axis-\1", name) for name in names]
+
+    def points(self, columns: Sequence[str]) -> Array:
+        """Return the numbers in two columns."""
+        points = []
+        for line in self._body:
+            if not any(row := self._cells(line)):
+                continue
+            if any(row[len(self.names) :]):
+                raise _Fault(f"line {line[0]} has more cells than the header.")
+            cells = dict(zip(self.names, row, strict=False))
+            if not _NUMBER.fullmatch(cells.get("index", "0")):
                 raise _Fault(f"line {line[0]} has no index, so it is no point: remove it.")
-            if separator == "," and any(_GROUPED.fullmatch(cells.get(axis, "")) for axis in axes):
+            pair = [cells.get(column, "") for column in columns]
+            if self._separator == "," and any(map(_GROUPED.fullmatch, pair)):
                 raise _Fault(f"line {line[0]} has a comma that may mark thousands: remove it.")
-            points.append(_point(line, [cells.get(axis, "") for axis in axes[-2:]]))
-    if not points:
-        raise _Fault("it holds no points.")
-    return np.array(points)
+            points.append(_point(line, pair))
+        if not points:
+            raise _Fault("it holds no points.")
+        return np.array(points)
+
+    def _cells(self, line: _Line) -> list[str]:
+        row = next(csv.reader([line[1]], delimiter=self._separator, skipinitialspace=True))
+        return [cell.strip() for cell in row]
+
+
+def _csv(lines: list[_Line]) -> Array:
+    fault = _Fault("it needs the columns axis-0 and axis-1 of a napari Points layer, once each.")
+    table = _Table(lines, "axis.?0", fault)
+    axes = sorted(name for name in table.names if re.fullmatch(r"axis-\d", name))
+    if len(axes) < 2 or len(set(axes)) < len(axes) or "shape-type" in table.names:
+        raise fault
+    return table.points(axes[-2:])
 
 
 _READERS: dict[str, Callable[[list[_Line]], Array]] = {

@@ -10,6 +10,7 @@ import PIL.Image
 from scipy import ndimage
 
 from srr_core import Array, Image, as_image
+from srr_plugins.sources.features import resizing
 from srr_plugins.sources.warp import resized, sampled
 from srr_plugins.sources.windows import smooth
 
@@ -65,7 +66,10 @@ def make_pair(image: Image, other: Image, side: int, rng: np.random.Generator) -
     lit *= np.exp(rng.normal(-0.15, 0.25) + rng.choice([0.02, 0.15]) * _field(lit.shape, 5, rng))
     blur = rng.choice([0, 0, 0.5, 0.7, 1, 3]) * rng.uniform(0.6, 1.2)
     reference = _photograph(lit, zoom / finer, blur, 0.02 * rng.random() ** 2, rng)
-    outer, inner = _resizing(len(reference) / len(lit)), _resizing(size / side)
+    outer, inner = (
+        resizing(np.divide(reference.shape, lit.shape)),
+        resizing(np.full(2, size / side)),
+    )
     return Pair(scene, _stored(reference, rng), outer @ matrix @ inner)
 
 
@@ -137,8 +141,3 @@ def _corner(image: Image, size: int, rng: np.random.Generator) -> Array:
 def _field(shape: tuple[int, ...], cells: int, rng: np.random.Generator) -> Image:
     """Return a smooth random square of about unit size, with `cells` bumps along a side."""
     return resized(rng.standard_normal((cells, cells)), shape[0] / cells)[0]
-
-
-def _resizing(factor: float) -> Array:
-    shift = (factor - 1) / 2
-    return np.array([[factor, 0, shift], [0, factor, shift], [0, 0, 1]])

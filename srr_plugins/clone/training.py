@@ -30,7 +30,7 @@ from srr_core import (
     begin,
     data_term,
     reconstruct,
-)  # fmt: skip
+)
 from srr_plugins.clone.evidence import CHANNELS, FILTERS, evidence
 from srr_plugins.clone.learned import data_weight
 from srr_plugins.clone.network import Weigher
@@ -43,6 +43,7 @@ from srr_plugins.learning.layers import export
 from srr_plugins.learning.solve import solve, stacked
 from srr_plugins.modelfile import SHIPPED, load_model, locate, save_model
 from srr_plugins.solvers.chebyshev import Chebyshev
+from srr_plugins.sources.blending import blended
 from srr_plugins.sources.features import Homography
 from srr_plugins.sources.lending import Scene, read_reference
 
@@ -123,13 +124,13 @@ def _patches(
             noise = max(lesson.noise / unit * RANGE, 0.12)
         truth = as_image((pair.scene - pair.scene.mean()) * RANGE / noise)
         observation = _observed(truth, scale, lesson, rng)
-        grid, scene = observation.grid, Scene(observation)
+        grid = observation.grid
         start = np.array(
             [[grid.scale[0], 0, grid.offset[0]], [0, grid.scale[1], grid.offset[1]], [0, 0, 1]]
         )
-        places = Homography(pair.matrix @ start, 0).places(*scene.pixels())
-        match = scene.lay(read_reference(pair.reference), places)
-        own = clone.accept(scene.loan([match] if match else []), observation)
+        warp = Homography(pair.matrix @ start, 0).places
+        match = Scene(observation).lay(read_reference(pair.reference), warp)
+        own = clone.accept(blended([match] if match else [], grid), observation)
         if "trust" in own.maps:
             base = clone.base_prior()
             prepared = base.prepare(observation)

@@ -5,11 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from srr_core import Array, Extra, Grid, Image
+from srr_core import Array, Grid, Image
 from srr_plugins.face.mesh import lattice, sample
-from srr_plugins.face.model import Model
 from srr_plugins.face.shapes import as_pairs
-from srr_plugins.face.texture import Posterior
 from srr_plugins.face.view import View
 
 
@@ -36,20 +34,3 @@ class Canvas:
         coordinates = as_pairs(places[better]).T
         self.image[window][better] = ndimage.map_coordinates(cells, coordinates, mode="nearest")
         self.trust[window][better] = trust[better]
-
-
-def findings(model: Model, fits: list[Posterior]) -> dict[str, Extra]:
-    """Return the landmarks of all objects, and their coefficients in standard deviations."""
-    appearance = model.appearance
-    table: dict[str, list[object]] = {"object": [], "subspace": [], "index": [], "value": []}
-    for number, fit in enumerate(fits):
-        shape = appearance.shape_coefficients(fit.sight.points)
-        texture = appearance.texture_coefficients(fit.texture)
-        joint = np.r_[shape, texture] @ model.subspaces.joint_axes / model.subspaces.joint_spreads
-        for name, values in (("shape", shape), ("texture", texture), ("joint", joint)):
-            table["object"] += [number] * len(values)
-            table["subspace"] += [name] * len(values)
-            table["index"] += range(len(values))
-            table["value"] += values.tolist()
-    points = np.concatenate([fit.sight.points for fit in fits])
-    return {"landmarks": Extra("points", as_pairs(points)), "coefficients": Extra("table", table)}

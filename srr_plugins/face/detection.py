@@ -8,22 +8,24 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from xml.etree import ElementTree
 
 import numpy as np
 from scipy import ndimage
 
 from srr_core import Array, compiled
-from srr_plugins.face.mesh import lattice, sample
+from srr_plugins.face.mesh import interpolated
 
 _WINDOW = 24  # the side that the cascade was trained on
 _SMALLEST = 13.5  # input pixels across the smallest window
 _PER_OCTAVE = 4
 _ROLLS = 0, -0.4, 0.4
-_BLOCK = 256
+_BLOCK = 128  # windows along the side of a block, whose sums stay in the cache
+_STRIDE = _BLOCK + _WINDOW
+_u = np.uint64
 _PROMISING = 3  # stages after which a window's neighbours are tried as well
 
 
@@ -36,45 +38,47 @@ class Window:
     votes: int
 
 
-def detect(image: Array, scale: tuple[float, float] = (1, 1)) -> list[Window]:
-    """Return likely windows, best first, in a plane whose pixels lie `scale` apart."""
-    level = ndimage.gaussian_filter((image - image.mean()).astype(np.float32), 0.5)
-    sides, pitch = np.array(image.shape) * scale, np.array(scale, float)
+def detect(
+    image: Array, scale: tuple[float, float] = (1, 1), each: Callable[..., Iterable[Array]] = map
+) -> list[Window]:
+    """Return likely windows, best first, in a plane whose pixels lie `scale` apart.
+
+    `each` does as `map`, perhaps on several threads.
+    """
     centres, turns = [], []
-    for index in itertools.count():
-        side = _SMALLEST * max(scale) * 2 ** (index / _PER_OCTAVE)
-        if side > 1.25 * sides.min() or min(level.shape) < 2:
-            break
-        if side / _WINDOW > 2 * pitch.max():
-            level, pitch = ndimage.gaussian_filter(level, 0.9)[::2, ::2].copy(), 2 * pitch
+    for level, pitch, side in _levels(image, scale):
         for roll in _ROLLS:
-            for found in _search(level, pitch, side / _WINDOW * np.exp(1j * roll)):
+            turn = side * np.exp(1j * roll)
+            rows, cols = _span(level, pitch, turn / _WINDOW)
+            strip = partial(_search, level, pitch, turn / _WINDOW, rows, cols, *_cascade())
+            for found in each(strip, range(*rows, _BLOCK)):
                 centres += found.tolist()
-                turns += [side * np.exp(1j * roll)] * len(found)
+                turns += [turn] * len(found)
     return _merged(np.array(centres, complex), np.array(turns, complex))
 
 
-def _search(level: Array, pitch: Array, step: complex) -> Iterator[Array]:
-    """Yield the centres of the windows that pass, on a lattice whose rows lie `step` apart."""
-    far = (np.array(level.shape) - 1) * pitch
-    corners = np.array([0, far[0], 1j * far[1], complex(*far)]) / step
+def _levels(image: Array, scale: tuple[float, float]) -> Iterator[tuple[Array, Array, float]]:
+    """Yield each side of a window, with the image shrunk to suit it and its pixels' distance."""
+    level = ndimage.gaussian_filter((image - image.mean()).astype(np.float32), 0.5)
+    sides, pitch = np.array(image.shape) * scale, np.array(scale, float)
+    for index in itertools.count():
+        side = _SMALLEST * max(scale) * 2 ** (index / _PER_OCTAVE)
+        if side > 1.25 * sides.min() or min(level.shape) < 2:
+            return
+        if side / _WINDOW > 2 * pitch.max():
+            level, pitch = ndimage.gaussian_filter(level, 0.9)[::2, ::2].copy(), 2 * pitch
+        yield level, pitch, side
+
+
+def _span(level: Array, pitch: Array, step: complex) -> list[tuple[int, int]]:
+    """Return the range of windows' top left corners, on a lattice whose rows lie `step` apart."""
+    height, width = (np.array(level.shape) - 1) * pitch
+    corners = np.array([0, height, 1j * width, complex(height, width)]) / step
     border = 3  # a tight crop cuts into the window
-    top, left = math.floor(corners.real.min()) - border, math.floor(corners.imag.min()) - border
-    bottom, right = int(corners.real.max()) + border + 2, int(corners.imag.max()) + border + 2
-    for row, col in itertools.product(
-        range(top, bottom - _WINDOW + 1, _BLOCK), range(left, right - _WINDOW + 1, _BLOCK)
-    ):
-        shape = min(_BLOCK + _WINDOW - 1, bottom - row), min(_BLOCK + _WINDOW - 1, right - col)
-        places = ((lattice(shape) + complex(row, col)) * step).astype(np.complex64)
-        middles = places[_WINDOW // 2 : 1 - _WINDOW // 2, _WINDOW // 2 : 1 - _WINDOW // 2]
-        room = _WINDOW / 3 * abs(step)
-        wanted = (np.abs(middles.real - far[0] / 2) < far[0] / 2 - room) & (
-            np.abs(middles.imag - far[1] / 2) < far[1] / 2 - room
-        )
-        if wanted.any():
-            block = sample(level, places.real / pitch[0] + 1j * (places.imag / pitch[1]))
-            sums = np.pad(block.cumsum(0, float).cumsum(1), ((1, 0), (1, 0)))
-            yield middles[_passing(sums, wanted, *_cascade())] - step * (0.5 + 0.5j)
+    return [
+        (math.floor(axis.min()) - border, int(axis.max()) + border + 3 - _WINDOW)
+        for axis in (corners.real, corners.imag)
+    ]
 
 
 def _merged(centres: Array, turns: Array) -> list[Window]:
@@ -99,7 +103,7 @@ def _merged(centres: Array, turns: Array) -> list[Window]:
 
 @cache
 def _cascade() -> tuple[Array, Array, Array, Array]:
-    """Return each test's cell and its score for each pattern, and each stage's end and bar."""
+    """Return each test's corners and its score for each pattern, and each stage's end and bar."""
     from skimage.data import lbp_frontal_face_cascade_filename
 
     tree = ElementTree.parse(lbp_frontal_face_cascade_filename())
@@ -111,8 +115,11 @@ def _cascade() -> tuple[Array, Array, Array, Array]:
     patterns = np.arange(256)
     members = nodes[:, 3:][:, patterns >> 5] >> (patterns & 31) & 1
     ends = np.cumsum([len(stage) for stage in tree.iter("weakClassifiers")])
+    # A test has 3 x 3 cells. Their corners are offsets into a block's flattened sums.
+    left, top, width, height = numbers("rect")[nodes[:, 2]].T[..., None]
+    down, across = np.divmod(np.arange(16), 4)
     return (
-        numbers("rect").astype(np.int64)[nodes[:, 2]],
+        ((top + down * height) * _STRIDE + left + across * width).astype(np.uint64),
         np.where(members, leaves[:, :1], leaves[:, 1:]),
         ends,
         numbers("stageThreshold").ravel() - 1e-5,
@@ -120,45 +127,72 @@ def _cascade() -> tuple[Array, Array, Array, Array]:
 
 
 @compiled
-def _passing(
-    sums: Array, wanted: Array, cells: Array, scores: Array, ends: Array, bars: Array
-) -> Array:
-    height, width = wanted.shape
-    passed = np.zeros((height, width), np.bool_)
-    for top in range(0, height, 2):
-        for left in range(0, width, 2):
-            for turn in range(4):
-                row, col = top + turn // 2, left + turn % 2
-                if row < height and col < width and wanted[row, col]:
-                    stages = _stages(sums, row, col, cells, scores, ends, bars)
-                    passed[row, col] = stages == len(ends)
-                    if turn == 0 and stages < _PROMISING:
+def _search(
+    level: Array, pitch: Array, step: complex, rows: tuple[int, int], cols: tuple[int, int],
+    corners: Array, scores: Array, ends: Array, bars: Array, top: int,
+) -> Array:  # fmt: skip
+    """Return the centres of the windows that pass, in the strip of blocks from the row `top`."""
+    sums, found = np.zeros(_STRIDE * _STRIDE), []
+    far = complex((level.shape[0] - 1) * pitch[0], (level.shape[1] - 1) * pitch[1])
+    room, height = _WINDOW / 3 * abs(step), min(_BLOCK, rows[1] - top)
+    for left in range(cols[0], cols[1], _BLOCK):
+        width, summed = min(_BLOCK, cols[1] - left), False
+        for pair in range(0, height, 2):
+            for first in range(0, width, 2):
+                for other in range(4):
+                    row, col = pair + other // 2, first + other % 2
+                    middle = complex(top + row + _WINDOW // 2, left + col + _WINDOW // 2) * step
+                    inward = min(middle.real, middle.imag, (far - middle).real, (far - middle).imag)
+                    if row >= height or col >= width or inward <= room:
+                        continue
+                    if not summed:
+                        _integrate(level, pitch, step, complex(top, left), height, width, sums)
+                        summed = True
+                    stages = _stages(sums, _u(row * _STRIDE + col), corners, scores, ends, bars)
+                    if stages == len(ends):
+                        found.append(middle - step * (0.5 + 0.5j))
+                    if other == 0 and stages < _PROMISING:
                         break
-    return passed
+    return np.array(found)
 
 
 @compiled
-def _stages(
-    sums: Array, row: int, col: int, cells: Array, scores: Array, ends: Array, bars: Array
-) -> int:
+def _integrate(
+    level: Array, pitch: Array, step: complex, first: complex, height: int, width: int, sums: Array
+) -> None:
+    """Sample a block of the lattice, and sum what lies above and left of each of its points."""
+    down, across = 1 / pitch[0], 1 / pitch[1]
+    for i in range(height + _WINDOW - 1):
+        total = 0.0
+        for j in range(width + _WINDOW - 1):
+            place = (first + complex(i, j)) * step
+            total += interpolated(level, place.real * down, place.imag * across)
+            sums[_u((i + 1) * _STRIDE + j + 1)] = sums[_u(i * _STRIDE + j + 1)] + total
+
+
+@compiled
+def _stages(sums: Array, at: int, corners: Array, scores: Array, ends: Array, bars: Array) -> int:
+    """Return how many stages the window whose corner is `at` passes."""
+
+    def cells(test: int, line: int) -> tuple[float, float, float]:
+        """Return the sums of all that lies above one line of a test, in its three columns."""
+        a, b = sums[at + corners[_u(test), line]], sums[at + corners[_u(test), line + 1]]
+        c, d = sums[at + corners[_u(test), line + 2]], sums[at + corners[_u(test), line + 3]]
+        return b - a, c - b, d - c
+
     test = 0
     for stage in range(len(ends)):
         total = 0.0
         while test < ends[stage]:
-            x, y, w, h = col + cells[test, 0], row + cells[test, 1], cells[test, 2], cells[test, 3]
-            middle, pattern = _area(sums, y + h, x + w, h, w), 0
+            p, q, r, s = cells(test, 0), cells(test, 4), cells(test, 8), cells(test, 12)
+            middle = r[1] - q[1]
             # Clockwise from the top left, which gives the highest bit.
-            for i, j in ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)):
-                pattern = 2 * pattern + (_area(sums, y + i * h, x + j * w, h, w) >= middle)
-            total += scores[test, pattern]
+            pattern = 128 * (q[0] - p[0] >= middle) + 64 * (q[1] - p[1] >= middle)
+            pattern += 32 * (q[2] - p[2] >= middle) + 16 * (r[2] - q[2] >= middle)
+            pattern += 8 * (s[2] - r[2] >= middle) + 4 * (s[1] - r[1] >= middle)
+            pattern += 2 * (s[0] - r[0] >= middle) + (r[0] - q[0] >= middle)
+            total += scores[_u(test), _u(pattern)]
             test += 1
         if total < bars[stage]:
             return stage
     return len(ends)
-
-
-@compiled
-def _area(sums: Array, row: int, col: int, height: int, width: int) -> float:
-    top, left = np.uint64(row), np.uint64(col)
-    bottom, right = np.uint64(row + height), np.uint64(col + width)
-    return float(sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left])

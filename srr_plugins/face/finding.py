@@ -2,33 +2,45 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from srr_core import Array, SrrError
+from srr_core import Array, Extra, SrrError
+from srr_plugins.blocks import read_plane
 from srr_plugins.face.cascade import MOST_PIXELS
 from srr_plugins.face.detection import detect
-from srr_plugins.face.fitting import LostError, refine, start, support
+from srr_plugins.face.fitting import MOST_SUPPORT, LostError, reconstructed, refine, settle, support
 from srr_plugins.face.model import Model
 from srr_plugins.face.shapes import as_pairs, as_points, extent, is_shape
 from srr_plugins.face.texture import Posterior
 from srr_plugins.face.view import Plane
-from srr_plugins.landmarks import read_landmarks
+from srr_plugins.landmarks import given_points
+from srr_plugins.threads import in_parallel
 
-_FEW_WINDOWS = 10  # past these, a window that no other confirms is not worth a fit
 _MOST_SCATTER, _SCATTER_COST = 0.05, 120
 _BAR = 6.5  # for the support, plus the detector's votes or a user's box, less the scatter
 _BOX_CREDIT, _LANDMARK_CREDIT = 1.5, 3.5
+_FREE_TRIES = 4  # failed fits, past which the bar rises: many tries find a face in anything
 
 
 class Finder:
-    """Collects the fits of one model to one plane. Each `at_` or `in_` method adds to `found`."""
+    """Fits one model to one plane. Each `at_` or `in_` method hands its fits to `use`.
 
-    def __init__(self, model: Model, plane: Plane, steps: int) -> None:
-        self._model, self._plane, self._steps = model, plane, steps
-        self.found: list[Posterior] = []
+    A fit holds megabytes, so only its landmarks and coefficients are kept.
+    """
+
+    def __init__(
+        self, model: Model, plane: Plane, steps: int, use: Callable[[Posterior, Plane], object]
+    ) -> None:
+        self._model, self._plane, self._steps, self._use = model, plane, steps, use
+        self.found: list[Array] = []
+        self._textures: list[Array] = []
+        self._middles, self._extents = np.empty(0, complex), np.empty(0)
 
     def at_landmarks(self, landmarks: Array | Path) -> int:
         """Take landmarks on the output grid as they are. Returns how many objects they mark."""
@@ -49,7 +61,7 @@ class Finder:
             with suppress(LostError):
                 view = self._plane.view(shape, MOST_PIXELS)
                 if support(self._model.appearance, view, shape) + _LANDMARK_CREDIT > _BAR:
-                    self.found.append(refine(self._model.appearance, view, shape, 0))
+                    self._keep(refine(self._model.appearance, view, shape, 0))
         return len(shapes)
 
     def in_boxes(self, boxes: Array | Path) -> int:
@@ -71,48 +83,69 @@ class Finder:
 
     def in_windows(self) -> None:
         """Fit wherever the face detector responds."""
-        grid = self._plane.grid
+        grid, observation = self._plane.grid, self._plane.observation
         if not len(self._model.in_window):
             raise SrrError(
                 "This model was trained as 'aam': use it with that prior, or give a box."
             )
-        windows = detect(self._plane.read(grid.rows, grid.cols)[0], grid.scale)
-        for rank, window in enumerate(windows):
+        each, failed = partial(in_parallel, observation=observation), 0
+        for window in detect(read_plane(observation)[0], grid.scale, each):
             guess = complex(*grid.offset) + window.centre + window.turn * self._model.in_window
-            if (window.votes > 1 or rank < _FEW_WINDOWS) and not self._taken(guess):
-                self._best([guess], 1.5 * np.log1p(window.votes))
+            # The more windows have come to nothing, the more votes make the next worth a fit.
+            if 10**window.votes > failed and not self._taken(guess):
+                doubt = 0.8 * math.log(max(failed / _FREE_TRIES, 1))
+                failed += not self._best([guess], 1.5 * math.log1p(window.votes) - doubt)
 
-    def _best(self, guesses: list[Array], credit: float) -> None:
+    def extras(self) -> dict[str, Extra]:
+        """Return the landmarks of all objects, and their coefficients in standard deviations."""
+        subspaces = self._model.subspaces
+        table: dict[str, list[object]] = {"object": [], "subspace": [], "index": [], "value": []}
+        for number, (points, texture) in enumerate(zip(self.found, self._textures, strict=True)):
+            shape = self._model.appearance.shape_coefficients(points)
+            joint = np.r_[shape, texture] @ subspaces.joint_axes / subspaces.joint_spreads
+            for name, values in (("shape", shape), ("texture", texture), ("joint", joint)):
+                table["object"] += [number] * len(values)
+                table["subspace"] += [name] * len(values)
+                table["index"] += range(len(values))
+                table["value"] += values.tolist()
+        landmarks = Extra("points", as_pairs(np.concatenate(self.found)))
+        return {"landmarks": landmarks, "coefficients": Extra("table", table)}
+
+    def _best(self, guesses: list[Array], credit: float) -> bool:
         """Follow the guess whose restarts agree best, and keep its fit if the pixels support it."""
-        starts, model = [], self._model
+        model, settled = self._model, []
+        most_scatter = min(_MOST_SCATTER, (MOST_SUPPORT + credit - _BAR) / _SCATTER_COST)
         for guess in guesses:
             with suppress(LostError):
-                starts.append(start(model, self._plane, guess))
-        best = min(starts, key=lambda found: found.scatter, default=None)
-        if best is None or best.scatter > _MOST_SCATTER:
-            return
-        with suppress(LostError):
-            coarse = best.reconstruction
-            points = coarse.points(coarse.coupled()[0])
-            bar = _BAR - credit + _SCATTER_COST * best.scatter
-            if self._taken(points) or support(model.appearance, coarse.view, points) < bar:
-                return
-            anchor = coarse.shape_evidence.precision
-            self.found.append(refine(model.appearance, coarse.view, points, self._steps, anchor))
+                settled.append(settle(model, self._plane, guess, most_scatter))
+        for landmarks, scatter in sorted(settled, key=lambda fit: fit[1]):
+            with suppress(LostError):
+                coarse = reconstructed(model, self._plane, landmarks)
+                points = coarse.points(coarse.coupled()[0])
+                bar = _BAR - credit + _SCATTER_COST * scatter
+                if self._taken(points) or support(model.appearance, coarse.view, points) < bar:
+                    return False
+                anchor = coarse.shape_evidence.precision
+                self._keep(refine(model.appearance, coarse.view, points, self._steps, anchor))
+                return True
+        return False
+
+    def _keep(self, fit: Posterior) -> None:
+        points = fit.sight.points
+        self.found.append(points)
+        self._textures.append(self._model.appearance.texture_coefficients(fit.texture))
+        self._middles = np.append(self._middles, points.mean())
+        self._extents = np.append(self._extents, extent(points))
+        self._use(fit, self._plane)
 
     def _taken(self, points: Array) -> bool:
         """Return whether an object that was already found lies here."""
-        others = (fit.sight.points for fit in self.found)
-        return any(
-            abs(other.mean() - points.mean()) < 0.5 * max(extent(other), extent(points))
-            for other in others
-        )
+        apart = np.abs(self._middles - points.mean())
+        return bool(np.any(apart < 0.5 * np.maximum(self._extents, extent(points))))
 
 
 def _given(points: Array | Path, shape: tuple[int, int], name: str) -> Array:
-    pairs = read_landmarks(points, shape) if isinstance(points, Path) else np.asarray(points, float)
-    if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs) or not np.isfinite(pairs).all():
-        raise SrrError(f"'{name}' takes rows of (row, column), all finite.")
+    pairs = given_points(points, shape, name)
     if (np.abs(pairs / shape - 0.5) > 1.5).any():
         grid = "input" if name == "box" else "output"
         raise SrrError(f"'{name}' lies far outside the image: count in {grid} pixels.")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from srr_core import Array
-from srr_plugins.face.appearance import SIZE, Appearance
+from srr_plugins.face.appearance import MARGIN, SIZE, Appearance
 from srr_plugins.face.cascade import MOST_PIXELS, descend, scattered
 from srr_plugins.face.fields import Fields
 from srr_plugins.face.model import Model
@@ -21,47 +21,51 @@ _RESTARTS = 12
 _FEWEST_PIXELS = 40
 _TEMPER = 0.6  # the pixels' errors are less Gaussian than the posterior takes them to be
 _ANCHOR = 0.6  # the weight of the coarse fit, which saw the same pixels
+_MOST_SIGNIFICANCE, _MOST_ODDS = 5, 7
 _POSE_STEP = 5  # texels: the standard deviation that damps each step of the pose
+
+MOST_SUPPORT = _MOST_SIGNIFICANCE + _MOST_ODDS
 
 
 class LostError(Exception):
     """The fit has left the measured pixels, or no longer has the object's shape."""
 
 
-@dataclass(frozen=True)
-class Start:
-    """The outcome of the thesis's own procedures."""
+def settle(model: Model, plane: Plane, guess: Array, most_scatter: float) -> tuple[Array, float]:
+    """Fit the coarse landmarks from fine ones that are roughly right (Procedure 1).
 
-    reconstruction: Reconstruction
-    scatter: float
-    """How far restarts end from each other, as a share of the object. On it, they agree."""
-
-
-def start(model: Model, plane: Plane, guess: Array) -> Start:
-    """Fit the coarse model from fine landmarks that are roughly right (Procedure 1)."""
+    With them comes how far restarts end from each other, as a share of the object. On it, they
+    agree; past `most_scatter` the fit is lost.
+    """
     frame, view = model.frame, plane.view(guess, MOST_PIXELS, 0.6)
     points, random = frame.coarsen(guess), np.random.default_rng(0)
-    for spread in (0.7, 0.5):
-        ends = descend(
-            frame, model.updates, view, scattered(frame, points, _RESTARTS, spread, random)
-        )
+    # The second round starts from the outcome of the first, which may halve the scatter.
+    for spread, slack in ((0.7, 2.2), (0.5, 1)):
+        starts = scattered(frame, points, _RESTARTS, spread, random)
+        ends = descend(frame, model.updates, view, starts)
         apart = np.abs(ends[:, None] - ends).mean(2)
         typical = np.median(apart, 1)
         points = ends[np.argsort(apart[typical.argmin()])[: 2 * _RESTARTS // 3]].mean(0)
+        scatter = float(typical.mean() / np.abs(pose(points, frame.mean)[0][0]) / SIZE)
+        if not scatter <= slack * most_scatter:
+            raise LostError
     if not is_shape(points) or not 0.5 < extent(points) / extent(frame.coarsen(guess)) < 2:
         raise LostError
-    turn, shift = pose(points, frame.mean)
-    view = plane.view(turn * model.appearance.mean + shift, MOST_PIXELS)
-    reconstruction = Reconstruction(model.appearance, frame, model.subspaces, view, points)
-    sight_of(
-        model.appearance, view, reconstruction.points(np.zeros(model.appearance.modes.shape[1]))
-    )
-    return Start(reconstruction, float(typical.mean() / np.abs(turn[0]) / SIZE))
+    return points, scatter
 
 
-def sight_of(model: Appearance, view: View, points: Array, inside: bool = False) -> Sight:
+def reconstructed(model: Model, plane: Plane, coarse: Array) -> Reconstruction:
+    """Return what the thesis's subspaces make of coarse landmarks."""
+    turn, shift = pose(coarse, model.frame.mean)
+    rigid = turn * model.appearance.mean + shift
+    view = plane.view(rigid, MOST_PIXELS)
+    sight_of(model.appearance, view, rigid)
+    return Reconstruction(model.appearance, model.frame, model.subspaces, view, coarse)
+
+
+def sight_of(model: Appearance, view: View, points: Array, margin: float = MARGIN) -> Sight:
     """Return the sight of a shape, provided that enough of it was measured."""
-    sight = Sight(model, view, points, 0) if inside else Sight(model, view, points)
+    sight = Sight(model, view, points, margin)
     seen = np.count_nonzero(sight.depths > 0)
     if seen < max(_FEWEST_PIXELS, 0.5 * extent(points) ** 2 / np.prod(view.pitch)):
         raise LostError
@@ -116,7 +120,7 @@ def support(model: Appearance, view: View, points: Array) -> float:
     One part is how far the mean texture stands out. The other is the log odds against a texture
     with no object, which is capped, because any sharp edge in the right place can inflate it.
     """
-    contrast = first_contrast(sight_of(model, view, points, inside=True))
+    contrast = first_contrast(sight_of(model, view, points, 0))
     # In very clean pixels, a smile or a sharp shadow would outweigh all the rest.
     view = replace(view, variance=np.maximum(view.variance, (0.4 * contrast) ** 2))
     sight, fields = Sight(model, view, points, 0), Fields(view, points)
@@ -124,4 +128,5 @@ def support(model: Appearance, view: View, points: Array) -> float:
         sight, fields, featureless(sight, fields, 0.7 * contrast).likelier_contrast()
     )
     fit = Posterior(sight, fields, Posterior(sight, fields, contrast).likelier_contrast())
-    return min(fit.significance, 5) + min(fit.evidence() - plain.evidence(), 70) / 10
+    odds = (fit.evidence() - plain.evidence()) / 10
+    return min(fit.significance, _MOST_SIGNIFICANCE) + min(odds, _MOST_ODDS)

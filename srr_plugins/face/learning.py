@@ -22,7 +22,7 @@ from srr_plugins.face.shapes import (
     principal,
     procrustes_mean,
     shape_modes,
-)  # fmt: skip
+)
 from srr_plugins.face.sight import Sight
 from srr_plugins.face.subspaces import Reconstruction, Subspaces, coarse_texture
 from srr_plugins.face.view import View

@@ -8,6 +8,8 @@ from scipy.spatial import Delaunay
 from srr_core import Array, compiled
 from srr_plugins.face.shapes import as_pairs, extent, nearness, pose, spread_out
 
+_u = np.uint64  # which spares compiled loops a test for negative indices
+
 
 class Mesh:
     """Triangles over a mean shape and out to the edges of its frame.
@@ -114,11 +116,18 @@ def sample(image: Array, places: Array) -> Array:
 @compiled
 def _sample(image: Array, places: Array, out: Array) -> None:
     for index in range(len(places)):
-        row, down = corner(places[index].real, image.shape[0])
-        col, across = corner(places[index].imag, image.shape[1])
-        upper = image[row, col] + across * (image[row, col + 1] - image[row, col])
-        lower = image[row + 1, col] + across * (image[row + 1, col + 1] - image[row + 1, col])
-        out[index] = upper + down * (lower - upper)
+        out[index] = interpolated(image, places[index].real, places[index].imag)
+
+
+@compiled
+def interpolated(image: Array, place_down: float, place_across: float) -> float:
+    """Do as `sample` at one point, for compiled callers."""
+    row, down = corner(place_down, image.shape[0])
+    col, across = corner(place_across, image.shape[1])
+    top, bottom, left, right = _u(row), _u(row + 1), _u(col), _u(col + 1)
+    upper = image[top, left] + across * (image[top, right] - image[top, left])
+    lower = image[bottom, left] + across * (image[bottom, right] - image[bottom, left])
+    return float(upper + down * (lower - upper))
 
 
 def lattice(shape: tuple[int, ...]) -> Array:

@@ -69,14 +69,14 @@ def _read(path: Path, modified: int) -> Model:
             raise ValueError("not finite")
         arrays["basis"] = arrays["basis"] * arrays.pop("steps").astype(np.float32)
         arrays["updates"] = arrays["updates"].astype(np.float32)
-        appearance, subspaces = (
-            {field.name: arrays.pop(field.name) for field in fields(part)}
-            for part in (Appearance, Subspaces)
-        )
-        model = Model(Appearance(**appearance), Subspaces(**subspaces), **arrays)  # type: ignore[arg-type]
+        model = Model(_taken(Appearance, arrays), _taken(Subspaces, arrays), **arrays)
         # The compiled loops do not check their indices.
         if not model.appearance.layers.shape[:2] == model.appearance.roughness.shape >= (2, 2):
             raise ValueError("frames differ")
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise SrrError(f"{path.name} is damaged: its arrays do not fit together.") from error
     return model
+
+
+def _taken(part: Any, arrays: dict[str, Array]) -> Any:
+    return part(**{field.name: arrays.pop(field.name) for field in fields(part)})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -20,10 +20,14 @@ from srr_core import (
     Term,
     TrainingStep,
     as_image,
-)  # fmt: skip
+)
 from srr_plugins.face.search import Search
-from srr_plugins.threads import single_threaded
 from srr_plugins.priors.refinement import Refinement
+from srr_plugins.threads import single_threaded
+
+if TYPE_CHECKING:
+    from srr_plugins.face.texture import Posterior
+    from srr_plugins.face.view import Plane
 
 # The target's weight, in units of the data's, by the object's contrast over the noise. Both parts
 # of the target have met the data, so it is firm unless the pixels are more exact than the model.
@@ -41,21 +45,24 @@ class Face(Search, Refinement):
         """Fit the model, and synthesise each object under the light that it was seen in."""
         from srr_plugins.face.canvas import Canvas
         from srr_plugins.face.synthesis import synthesise, worth
-        from srr_plugins.face.view import Plane
 
-        fits, extras, notices = self.search(observation)
-        plane = Plane(observation)
-        useful = [fit for fit in fits if worth(fit, plane)]
-        if len(useful) < len(fits):
+        canvas, contrasts, unused = Canvas(observation.grid), [], []
+
+        def paint(fit: Posterior, plane: Plane) -> None:
+            if worth(fit, plane):
+                canvas.paint(*synthesise(fit, plane))
+                contrasts.append(fit.contrast)
+            else:
+                unused.append(fit.contrast)
+
+        extras, notices = self.search(observation, paint)
+        if unused:
             notices.append(
-                f"The image shows {len(fits) - len(useful)} of {len(fits)} in more detail than the "
-                "model holds, so there the model was not used."
+                f"The image shows {len(unused)} of {len(unused) + len(contrasts)} in more detail "
+                "than the model holds, so there the model was not used."
             )
-        if not useful:
+        if not contrasts:
             return Prepared(extras=extras, notices=notices)
-        canvas = Canvas(observation.grid)
-        for fit in useful:
-            canvas.paint(*synthesise(fit, plane))
         extras |= {
             "synthesis": Extra("intensity", canvas.image),
             "trust": Extra("map", canvas.trust),
@@ -63,9 +70,7 @@ class Face(Search, Refinement):
         # The target itself holds the share, so the base's terms are needed only at the rim.
         fade = np.minimum(4 * canvas.trust, 1)
         maps = {"synthesis": canvas.image, "share": canvas.trust, "trust": fade}
-        firmness = np.exp(
-            np.interp(max(fit.contrast for fit in useful), _CONTRASTS, np.log(_FIRMNESS))
-        )
+        firmness = np.exp(np.interp(max(contrasts), _CONTRASTS, np.log(_FIRMNESS)))
         return Prepared(
             maps=maps, values={"firmness": float(firmness)}, extras=extras, notices=notices
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -13,6 +13,7 @@ from srr_plugins.modelfile import locate
 
 if TYPE_CHECKING:
     from srr_plugins.face.texture import Posterior
+    from srr_plugins.face.view import Plane
 
 CAVEAT = "The face is an estimate from a model of other people, and no evidence of who someone is."
 _LARGEST_PORTRAIT = 256
@@ -40,10 +41,9 @@ class Search(Component):
     )
 
     def search(
-        self, observation: Observation
-    ) -> tuple[list[Posterior], dict[str, Extra], list[str]]:
-        """Return the fits that the pixels support, and the extras and notices that report them."""
-        from srr_plugins.face.canvas import findings
+        self, observation: Observation, use: Callable[[Posterior, Plane], object]
+    ) -> tuple[dict[str, Extra], list[str]]:
+        """Hand each fit that the pixels support to `use`, and return what reports them."""
         from srr_plugins.face.finding import Finder
         from srr_plugins.face.model import open_model
         from srr_plugins.face.view import Plane
@@ -55,7 +55,7 @@ class Search(Component):
                 "the image."
             )
         model, asked = open_model(self.model), 0
-        finder = Finder(model, Plane(observation), self.steps)
+        finder = Finder(model, Plane(observation), self.steps, use)
         if self.landmarks is not None:
             asked, place = finder.at_landmarks(self.landmarks), " at the landmarks"
         elif self.box is not None:
@@ -70,11 +70,11 @@ class Search(Component):
 
         fits, noun = finder.found, "face" if self.faces else "object"
         if not fits:
-            return [], {}, [f"No {noun} fits well{place}, so the model was not used."]
+            return {}, [f"No {noun} fits well{place}, so the model was not used."]
         notices = [CAVEAT] if len(model.in_window) else []
         if len(fits) < asked:
             notices.append(f"Only {len(fits)} of the {asked} {noun}s that were marked fit well.")
-        return fits, findings(model, fits), notices
+        return finder.extras(), notices
 
     def shipped_files(self) -> Sequence[Path]:
         """Return the model, if it is one of ours."""

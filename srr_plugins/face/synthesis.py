@@ -47,6 +47,7 @@ def synthesise(fit: Posterior, plane: Plane) -> tuple[View, Array, Array]:
     feather = np.outer(*(_ramp(side, _OVERLAP * view.zoom) for side in first.canvas))
     image, share, total = np.zeros((3, *view.canvas))
     for top, left in itertools.product(*firsts):
+        plane.observation.checkpoint()
         sight = Sight(model, view.part(top, left, sides), points)
         if (sight.depths > -MARGIN / 2).any():
             part = Posterior(sight, fields, fit.contrast, fit.gain)

@@ -198,11 +198,11 @@ def _correlate(
 
 
 @compiled
-def _look_up(table: Array, square: float) -> float:
+def _look_up(table: Array, square: float) -> np.float32:
     place = np.float32(4) * np.sqrt(square)
     index = min(np.uint32(place), np.uint32(len(table) - 2))
     low, high = table[index], table[index + np.uint32(1)]
-    return low + (place - np.float32(index)) * (high - low)  # type: ignore[no-any-return]
+    return np.float32(low + (place - np.float32(index)) * (high - low))
 
 
 @compiled

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 
 from srr_core import Array, Lesson, SrrError, TrainingStep
 from srr_plugins.face import learning
 from srr_plugins.face.annotations import annotate
-from srr_plugins.face.appearance import SIZE
+from srr_plugins.face.appearance import SIZE, Appearance
 from srr_plugins.face.cascade import CoarseFrame, learn_update, scattered
 from srr_plugins.face.model import Model
 from srr_plugins.face.rehearsal import Specimen, rehearse
 from srr_plugins.face.shapes import aligned, extent, mirror_partners, pose, procrustes_mean
+from srr_plugins.face.view import View
 
 _FOLDS, _STAGES, _STARTS = 4, 4, 3
 _VIEWS_A_MINUTE, _FEWEST_VIEWS, _MOST_VIEWS = 6000, 240, 6000
@@ -53,43 +54,64 @@ def train(lesson: Lesson, faces: bool) -> Iterator[TrainingStep]:
     # The budget sets a count, and no clock is read, so that a seed repeats a model.
     count = int(np.clip(lesson.minutes * _VIEWS_A_MINUTE, _FEWEST_VIEWS, _MOST_VIEWS))
     owners = np.resize(random.permutation(len(specimens)), count)
-    views, truths = [], np.empty((count, len(mean)), complex)
-    for index, owner in enumerate(owners):
-        view, truths[index] = rehearse(specimens[owner], random)
-        views.append(view)
-        if index % 100 == 0:
-            yield TrainingStep(0.15 + 0.25 * index / count)
-
-    aims, sizes = frame.coarsen(truths), np.abs(pose(truths, appearance.mean)[0]) * SIZE
-    points, updates = scattered(frame, aims, _STARTS, 1, random), []
-    for stage in range(_STAGES):
-        update, points = learn_update(frame, views, points, aims, folds[owners])
-        updates.append(update)
-        misses = np.abs(points - aims[:, None]).mean(2) / sizes
-        yield TrainingStep(0.4 + 0.5 * (stage + 1) / _STAGES, float(misses.mean()))
+    views, truths = yield from _rehearsed([specimens[owner] for owner in owners], random)
+    updates, fitted, misses = yield from _cascade(
+        appearance, frame, views, truths, folds[owners], random
+    )
 
     found = np.flatnonzero(misses[:, 0] <= np.quantile(misses[:, 0], 0.9))
-    relation = learning.learn_shape_relation(appearance, frame, points[found, 0], truths[found])
+    relation = learning.learn_shape_relation(appearance, frame, fitted[found], truths[found])
     clean = sorted(found, key=lambda index: views[index].variance[0, 0])[: len(found) // 3]
     coefficients = np.c_[
         [appearance.shape_coefficients(specimen.points) for specimen in specimens],
         [appearance.texture_coefficients(texture) for texture in textures],
     ]
-    cases = [(views[index], points[index, 0], spanned[owners[index]]) for index in clean[:600]]
+    cases = [(views[index], fitted[index], spanned[owners[index]]) for index in clean[:600]]
     subspaces = learning.learn_subspaces(appearance, frame, relation, coefficients, cases)
 
-    turns, shifts = pose(shapes, mean)
-    sides = np.array([example.image.shape for example in examples])
-    placed = np.abs(turns) * mean + shifts + (0.5 + 0.5j)
-    in_image = np.mean(placed.real / sides[:, :1] + 1j * placed.imag / sides[:, 1:], 0)
-    model = Model(appearance, subspaces, np.array(updates), kept, in_image, in_window)
+    model = Model(appearance, subspaces, updates, kept, _in_image(lesson, shapes, mean), in_window)
     model.save(lesson.output, {"examples": len(examples), "views": count, "seed": lesson.seed})
+    rigid = np.abs(aligned(frame.coarsen(truths), frame.mean) - frame.mean).mean(1) / SIZE
     figures = {
-        "coarse landmark error on left-out images, % of the object": 100 * np.median(misses),
-        "the same for the mean shape in its best pose": 100
-        * np.median(np.abs(aligned(aims, frame.mean) - frame.mean).mean(1) / SIZE),
+        "coarse landmark error on left-out images, % of the object": 100 * float(np.median(misses)),
+        "the same for the mean shape in its best pose": 100 * float(np.median(rigid)),
     }
-    yield TrainingStep(1, float(misses.mean()), {name: float(x) for name, x in figures.items()})
+    yield TrainingStep(1, float(misses.mean()), figures)
+
+
+def _rehearsed(
+    specimens: Sequence[Specimen], random: np.random.Generator
+) -> Generator[TrainingStep, None, tuple[list[View], Array]]:
+    """Return a degraded view of each specimen, and its true landmarks."""
+    rehearsals = []
+    for index, specimen in enumerate(specimens):
+        rehearsals.append(rehearse(specimen, random))
+        if index % 100 == 0:
+            yield TrainingStep(0.15 + 0.25 * index / len(specimens))
+    return [view for view, _ in rehearsals], np.array([truth for _, truth in rehearsals])
+
+
+def _cascade(
+    appearance: Appearance, frame: CoarseFrame, views: Sequence[View], truths: Array,
+    folds: Array, random: np.random.Generator,
+) -> Generator[TrainingStep, None, tuple[Array, Array, Array]]:  # fmt: skip
+    """Return the updates, where each view's first start ends, and how far all starts miss."""
+    aims, sizes = frame.coarsen(truths), np.abs(pose(truths, appearance.mean)[0]) * SIZE
+    points, updates = scattered(frame, aims, _STARTS, 1, random), []
+    for stage in range(_STAGES):
+        update, points = learn_update(frame, views, points, aims, folds)
+        updates.append(update)
+        misses = np.abs(points - aims[:, None]).mean(2) / sizes
+        yield TrainingStep(0.4 + 0.5 * (stage + 1) / _STAGES, float(misses.mean()))
+    return np.array(updates), points[:, 0], misses
+
+
+def _in_image(lesson: Lesson, shapes: Array, mean: Array) -> Array:
+    """Return the mean shape in its usual place and size, as shares of the image's sides."""
+    turns, shifts = pose(shapes, mean)
+    sides = np.array([example.image.shape for example in lesson.examples])
+    placed = np.abs(turns) * mean + shifts + (0.5 + 0.5j)
+    return np.asarray(np.mean(placed.real / sides[:, :1] + 1j * placed.imag / sides[:, 1:], 0))
 
 
 def _check_order(lesson: Lesson, shapes: Array, mean: Array) -> None:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from srr_core import Array, Grid, Observation
+from srr_core import Array, DataTerm, Grid, Observation
+from srr_plugins.blocks import rim
 from srr_plugins.face.mesh import lattice
 from srr_plugins.face.shapes import as_pairs, extent
 
@@ -66,44 +67,28 @@ class Plane:
     """An observation, from which views are cut."""
 
     def __init__(self, observation: Observation) -> None:
-        self.grid, self._read = observation.grid, observation.read
-        scale, reach = self.grid.scale, observation.degradation.reach(self.grid.scale)
-        down, across = (math.ceil(r / s) + 1 for r, s in zip(reach, scale, strict=True))
-        probe = Grid.of((2 * down + 1, 2 * across + 1), scale, self.grid.align)
+        self.observation, self.grid = observation, observation.grid
+        down, across = (side + 1 for side in rim(observation))
+        probe = Grid.of((2 * down + 1, 2 * across + 1), self.grid.scale, self.grid.align)
         impulse = np.zeros(probe.shape, np.float32)
         impulse[down, across] = 1
         self._psf = observation.degradation.operator(probe).adjoint(impulse)
         self._centre = probe.centres(0)[down], probe.centres(1)[across]
-        self._margin = down + 1, across + 1
-
-    def read(self, rows: range, cols: range) -> tuple[Array, Array]:
-        """Return the values and weights of a rectangle of input pixels."""
-        grid = Grid(rows, cols, self.grid.scale, self.grid.align)
-        # The core gives no weight to pixels that see past the rectangle that is read.
-        wider = grid.grown(*self._margin)
-        data = self._read(wider)
-        return data.observed[wider.slices(grid)], data.weight[wider.slices(grid)]
 
     def view(self, points: Array, most: float, margin: float = 0.25) -> View:
         """Return the pixels around a shape, binned until it measures `most` of them or fewer."""
+        self.observation.checkpoint()
         size, scale, offset = extent(points), np.array(self.grid.scale), np.array(self.grid.offset)
         bins = np.ceil(size / most / scale).astype(int)
         pairs = as_pairs(points)
         first = np.floor((pairs.min(0) - margin * size - offset) / scale).astype(int)
         last = np.ceil((pairs.max(0) + margin * size - offset) / scale).astype(int)
-        first, last = (np.clip(end, -bins, self.grid.shape + bins) for end in (first, last))
+        first = first.clip(-bins, np.subtract(self.grid.shape, 1))
+        last = last.clip(0, self.grid.shape + bins)
         counts = np.maximum((last - first) // bins + 1, 2)
-        values, weight = self.read(*map(range, first, first + counts * bins))
-        blocks = counts[0], bins[0], counts[1], bins[1]
-        valid = weight > 0
-        count = valid.reshape(blocks).sum((1, 3))
-        total = (
-            np.reciprocal(weight, out=np.zeros_like(weight), where=valid)
-            .reshape(blocks)
-            .sum((1, 3))
-        )
-        variance = np.where(2 * count > bins.prod(), total / np.maximum(count, 1) ** 2, np.inf)
-        values = filled(values.reshape(blocks).mean((1, 3)), np.isfinite(variance))
+        rows, cols = map(range, first, first + counts * bins)
+        data = self.observation.read(replace(self.grid, rows=rows, cols=cols))
+        values, variance = _binned(data, (counts[0], bins[0], counts[1], bins[1]))
         origin, pitch = (first + (bins - 1) / 2) * scale + offset, bins * scale
         for zoom in range(min(max(round(_CELLS * pitch.max() / size), 2), 8), 0, -1):
             down, across = (self._overlaps(axis, bins[axis], zoom) for axis in (0, 1))
@@ -123,6 +108,19 @@ class Plane:
         return np.asarray(np.diff((edges[:, None, None] - starts).clip(0, 1).mean(1), axis=0))
 
 
+def _binned(data: DataTerm, blocks: tuple[int, ...]) -> tuple[Array, Array]:
+    """Return the mean and its variance in each block, of which more than half must be measured."""
+    valid = data.weight > 0
+    variances = np.reciprocal(data.weight, out=np.zeros_like(data.weight), where=valid)
+    count, total = (part.reshape(blocks).sum((1, 3)) for part in (valid, variances))
+    measured = 2 * count > blocks[1] * blocks[3]
+    values = data.observed.reshape(blocks).mean((1, 3))
+    if measured.any() and not measured.all():
+        _, nearest = ndimage.distance_transform_edt(~measured, return_indices=True)
+        values = values[tuple(nearest)]
+    return values, np.where(measured, total / np.maximum(count, 1) ** 2, np.inf)
+
+
 def _trimmed(footprint: Array, zoom: int) -> Array:
     """Drop faint tails, alike on opposite sides, and keep the sum."""
     total, faint = footprint.sum(), 0.004 * np.abs(footprint).sum()
@@ -131,11 +129,3 @@ def _trimmed(footprint: Array, zoom: int) -> Array:
             footprint = footprint[1:-1]
         footprint = footprint.T
     return np.ascontiguousarray(footprint * total / footprint.sum(), np.float32)
-
-
-def filled(values: Array, valid: Array) -> Array:
-    """Return `values` with each invalid one replaced by the nearest that is valid."""
-    if valid.all() or not valid.any():
-        return values
-    nearest = ndimage.distance_transform_edt(~valid, return_distances=False, return_indices=True)
-    return np.asarray(values[tuple(nearest)])

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from srr_core import Array, Image
+from srr_core import Array, Grid, Image
+from srr_plugins.blocks import blocks
 from srr_plugins.sources.warp import resized, sampled
 
-_BLOCK, _OVERLAP = 768, 48  # SIFT holds some 200 bytes for each pixel that it works on
+_BLOCK, _OVERLAP = 512, 32  # SIFT holds some 200 bytes for each pixel that it works on
 _SMALLEST_SIDE = 16
 _MOST_MATCHES, _SEEDS = 1500, 6
 _FEWEST_INLIERS = 6
@@ -57,10 +57,18 @@ class Homography:
         return np.where(depth > 0.05, [down, across] / np.maximum(depth, 0.05), -1e6)
 
 
-def detect(image: Image, pixels: float) -> Features:
+def resizing(factors: Array) -> Array:
+    """Return the matrix that takes pixels to those of their image, resized by two `factors`."""
+    down, across = factors
+    return np.array([[down, 0, (down - 1) / 2], [0, across, (across - 1) / 2], [0, 0, 1]])
+
+
+def detect(
+    image: Image, pixels: float, checkpoint: Callable[[], object] = lambda: None
+) -> Features:
     """Return the features of `image`, resized to `pixels` pixels, or at most to twice its side."""
     view, factors = resized(image, min(math.sqrt(pixels / image.size), 2))
-    found = _sift(view)
+    found = _sift(view, checkpoint)
     rows, cols = (found.places.real + 0.5) / factors[0], (found.places.imag + 0.5) / factors[1]
     places = (rows - 0.5 + 1j * (cols - 0.5)).astype(np.complex64)
     return Features(places, (found.frames / factors.mean()).astype(np.complex64), found.descriptors)
@@ -88,26 +96,27 @@ def detect_slanted(image: Image, pixels: float, angle: float) -> Features:
     return Features(places, unslant(found.frames) / factors.mean(), found.descriptors)
 
 
-def _sift(view: Array) -> Features:
+def _sift(view: Array, checkpoint: Callable[[], object] = lambda: None) -> Features:
     from skimage.feature import SIFT
 
     low, high = np.percentile(view, (1, 99))
     if high <= low:
         low, high = view.min(), view.max()
-    parts = []
-    for top, left in itertools.product(*(range(0, side, _BLOCK) for side in view.shape)):
-        corner = np.maximum([top - _OVERLAP, left - _OVERLAP], 0)
-        block = view[corner[0] : top + _BLOCK + _OVERLAP, corner[1] : left + _BLOCK + _OVERLAP]
-        if min(block.shape) < _SMALLEST_SIDE or high <= low:
+    parts, grid = [], Grid.of(view.shape, 1)
+    for block in blocks(grid, _BLOCK, _OVERLAP):
+        checkpoint()
+        part = view[grid.slices(block.grid)]
+        if min(part.shape) < _SMALLEST_SIDE or high <= low:
             continue
         sift: Any = SIFT(upsampling=1, sigma_in=0.8, c_dog=0.01)
         try:
             with np.errstate(all="ignore"):  # Flat extrema divide by zero, and are then dropped.
-                sift.detect_and_extract(((block - low) / (high - low)).astype(np.float32))
+                sift.detect_and_extract(((part - low) / (high - low)).astype(np.float32))
         except RuntimeError:  # how it says that there are none
             continue
-        places = sift.positions + corner
-        own = (np.floor(places / _BLOCK) * _BLOCK == (top, left)).all(1)
+        places = sift.positions + np.array([block.grid.rows.start, block.grid.cols.start])
+        rows, cols = places.astype(int).T
+        own = np.isin(rows, block.core.rows) & np.isin(cols, block.core.cols)
         frames = sift.sigmas * np.exp(1j * sift.orientations)
         parts.append(Features(places @ [1, 1j], frames, sift.descriptors)[own])
     return Features.joined(parts)

@@ -14,7 +14,7 @@ import numpy as np
 
 from srr_core import Array, Image, as_image
 from srr_plugins.sources import membrane
-from srr_plugins.sources.warp import inside, interpolate, sampled
+from srr_plugins.sources.warp import inside, interpolate, resized, sampled
 from srr_plugins.sources.windows import Window, smooth
 
 View: TypeAlias = tuple[Image, Image, Image, Array]
@@ -36,18 +36,29 @@ class Target:
     weight: Image
 
 
-def search(target: Target, moving: Image, present: Array) -> Array:
-    """Return the flow that lays `moving` on `target`, from coarse to fine."""
+def search(
+    target: Target, moving: Image, present: Array, reaches: tuple[int, ...] = (3, 0)
+) -> Array:
+    """Return the flow that lays `moving` on `target`, from coarse to fine.
+
+    Each of `reaches` is a step on this level, before which flow is propagated that far.
+    """
     pixels = np.indices(moving.shape, np.float32)
     flow = np.zeros_like(pixels)
     if min(moving.shape) >= 2 * _COARSEST_SIDE:
         halved = Target(_halved(target.image, target.weight), 4 * _halved(target.weight))
-        coarse = search(halved, _halved(moving, present), _halved(present) > 0.5)
+        coarse = search(halved, _halved(moving, present), _halved(present) > 0.5, (6, 3, 0))
         flow = np.array([2 * interpolate(part, *pixels / 2) for part in coarse])
-    slopes = np.array(np.gradient(moving))
-    for reach in (6, 3, 0):
+    slopes, doubled = np.array(np.gradient(moving)), resized(moving, 2)[0]
+    present, last = as_image(present), as_image(doubled.shape)[:, None, None] - 1
+
+    def glimpse(flow: Array) -> Image:
+        # Nearly as sharp as `sampled`, at a fifth of the cost.
+        return interpolate(doubled, *np.minimum(np.maximum(2 * (pixels + flow) + 0.5, 0), last))
+
+    for reach in reaches:
         if reach:
-            flow = propagate(target, flow, lambda flow: sampled(moving, *pixels + flow), reach)
+            flow = propagate(target, flow, glimpse, reach)
         places = pixels + flow
         covered = inside(places, moving.shape, 0.5) & (interpolate(present, *places) > 0.9)
         down, across = (interpolate(slope, *places) for slope in slopes)

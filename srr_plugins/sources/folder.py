@@ -23,13 +23,14 @@ class FolderSource(DataSource):
 
     def lend(self, observation: Observation) -> Loan:
         """Rank the folder's images by their features, and align the best."""
+        from srr_plugins.sources.blending import Match, blended
         from srr_plugins.sources.index import search
-        from srr_plugins.sources.lending import Match, Scene, read_reference
+        from srr_plugins.sources.lending import Scene, read_reference
 
         if self.folder is None:
             raise SrrError("The source 'folder' has no folder: give one to search.")
         scene = Scene(observation)
-        ranking, notices = search(scene.features, Path(self.folder))
+        ranking, notices = search(scene.features(), Path(self.folder), observation.checkpoint)
         matches, used = list[Match](), []
         for path, votes in ranking[: self.count + _SPARE]:
             # What is far behind a match that held up is chance, and costly to rule out.
@@ -47,5 +48,5 @@ class FolderSource(DataSource):
             "used": [path.name in used for path, _ in listed],
         }
         return replace(
-            scene.loan(matches), extras={"search": Extra("table", table)}, notices=notices
+            blended(matches, scene.grid), extras={"search": Extra("table", table)}, notices=notices
         )

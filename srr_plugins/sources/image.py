@@ -5,8 +5,12 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from srr_core import Array, DataSource, Loan, Observation, Picture, Points, SrrError, parameter
+from srr_core import DataSource, Loan, Observation, Picture, Points, SrrError, parameter
+
+if TYPE_CHECKING:
+    from srr_plugins.sources.warp import Warp
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class ImageSource(DataSource):
 
     def lend(self, observation: Observation) -> Loan:
         """Align each picture, and let the best serve each place."""
+        from srr_plugins.sources.blending import blended
         from srr_plugins.sources.lending import Scene, read_reference
 
         if len(self.images) == 0:
@@ -39,21 +44,19 @@ class ImageSource(DataSource):
         for number, picture in enumerate(self.images, 1):
             reference = read_reference(picture)
             if by_landmarks:
-                places = self._places(scene.pixels(), scene.grid.shape, reference.shape)
-                match = scene.lay(reference, places)
+                match = scene.lay(reference, self._warp(scene.grid.shape, reference.shape))
             else:
                 match = scene.find(reference)
             if match:
                 matches.append(match)
             elif len(self.images) > 1:
                 notices.append(f"Reference {_name(picture) or number} did not match.")
-        return replace(scene.loan(matches), notices=notices)
+        return replace(blended(matches, scene.grid), notices=notices)
 
-    def _places(
-        self, pixels: Array, shape: tuple[int, ...], reference_shape: tuple[int, ...]
-    ) -> Array:
-        """Return where the landmarks put `pixels` in the reference."""
-        from srr_plugins.sources.landmark_pairs import landmarks, read_pairs, through
+    def _warp(self, shape: tuple[int, ...], reference_shape: tuple[int, ...]) -> Warp:
+        """Return the warp through the landmarks."""
+        from srr_plugins.landmarks import read_pairs
+        from srr_plugins.sources.landmark_pairs import landmarks, through
 
         here, there = self.points, self.reference_points
         if self.pairs is not None:
@@ -67,7 +70,7 @@ class ImageSource(DataSource):
         return through(
             landmarks(here, shape, None, "points"),
             landmarks(there, reference_shape, _name(self.images[0]), "reference_points"),
-            pixels,
+            shape,
         )
 
 

@@ -8,6 +8,7 @@ import os
 import tempfile
 import threading
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,9 @@ _MOST_QUERIES = 500
 _INDEXING = threading.Lock()  # The planes of a stack would otherwise all do the same work.
 
 
-def search(seen: Features, folder: Path) -> tuple[list[tuple[Path, int]], list[str]]:
+def search(
+    seen: Features, folder: Path, checkpoint: Callable[[], object] = lambda: None
+) -> tuple[list[tuple[Path, int]], list[str]]:
     """Rank a folder's images by how many of their matches with `seen` agree with each other.
 
     With the ranking comes a sentence on each file that cannot be read.
@@ -44,6 +47,7 @@ def search(seen: Features, folder: Path) -> tuple[list[tuple[Path, int]], list[s
     ranking, faults, current = [], [], set()
     with _INDEXING:
         for path in paths:
+            checkpoint()
             try:
                 status = path.stat()
                 # A file that changes gets a new name here, so no entry is ever out of date.

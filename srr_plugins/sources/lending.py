@@ -1,11 +1,11 @@
-"""Finds references in the observation, and joins what they have to offer."""
+"""Finds references in the observation, and lays them on it block by block."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import psutil
@@ -15,39 +15,30 @@ from srr_core import (
     DataTerm,
     Grid,
     Image,
-    Loan,
     Observation,
     Picture,
+    Sampler,
     SrrError,
     as_image,
+    keys,
     read_grey,
 )
+from srr_plugins.blocks import Block, blocks, read_plane, rim
 from srr_plugins.sources import features
-from srr_plugins.sources.alignment import FEWEST_PIXELS, align
+from srr_plugins.sources.alignment import FEWEST_PIXELS, Aligned, align
+from srr_plugins.sources.blending import Match
 from srr_plugins.sources.features import Features, Homography
-from srr_plugins.sources.trust import agreement, unexplained
-from srr_plugins.sources.warp import at_inputs, bounds, inside, spread, zoom
-from srr_plugins.sources.windows import smooth
+from srr_plugins.sources.warp import Warp, bounds, inside, resized, spread, zoom
+from srr_plugins.threads import in_parallel
 
 MOST_PIXELS = 250_000_000
-"""Of the output. A plane is aligned whole."""
+"""Of the output. The aligned reference and its trust are held whole."""
 
-_QUICK_LOOK = 300_000  # pixels in which features are sought at first
-_FINE_BYTES, _COARSE_BYTES = 40, 250  # for each output and input pixel that a reference covers
+_FINE_BYTES, _COARSE_BYTES = 24, 24  # that cloning holds for each output and input pixel
+_GLANCE, _QUICK_LOOK, _CLOSE_LOOK = 50_000, 300_000, 4_000_000  # pixels searched for features
 _SURE = 15  # matches on one homography that end the search
 _MARGIN = 4  # input pixels around a reference, which parallax may bring into it
-
-
-@dataclass(frozen=True)
-class Match:
-    """A reference on the output pixels of `grid`, with maps on its input pixels."""
-
-    grid: Grid
-    image: Image
-    present: Array
-    trust: Image
-    misfit: Image
-    """The local energy that it leaves unexplained, in noise variances."""
+_SURVEY = 128  # the side of the thumbnail on which a large field is aligned first
 
 
 def read_reference(picture: Picture) -> Image:
@@ -60,32 +51,25 @@ def read_reference(picture: Picture) -> Image:
     valid = np.isfinite(grey)
     if not valid.any():
         raise SrrError("The reference holds nothing but NaN. Give another, or none.")
-    centred = np.where(valid, grey - grey.mean(where=valid, dtype=float), 0)
-    return as_image(centred / (centred.std() or 1))
+    centred = grey - float(grey.mean(where=valid, dtype=float))
+    centred[~valid] = 0
+    centred /= math.sqrt(np.einsum("ij,ij", centred, centred, dtype=float) / grey.size) or 1
+    return as_image(centred)
 
 
 class Scene:
     """One plane of the observation, on which references are laid."""
 
     def __init__(self, observation: Observation) -> None:
-        if (pixels := math.prod(observation.grid.fine_shape)) > MOST_PIXELS:
-            raise SrrError(
-                f"A reference serves results of up to {MOST_PIXELS // 10**6} megapixels, and this "
-                f"one has {pixels // 10**6}. Crop the image to the part that the reference shows."
-            )
         self._observation, self.grid = observation, observation.grid
-        self._image = observation.read(self.grid).observed
+        _check_size(self.grid)
+        self._image, self._weight = read_plane(observation)
+        self._detect = partial(features.detect, checkpoint=observation.checkpoint)
+        self._look = cache(partial(self._detect, self._image))
 
-    @cached_property
     def features(self) -> Features:
-        """The features of a quick look at the whole field."""
-        return features.detect(self._image, _QUICK_LOOK)
-
-    @cached_property
-    def _all_features(self) -> Features:
-        if 4 * self._image.size <= _QUICK_LOOK:
-            return self.features
-        return features.detect(self._image, max(self._image.size, min(4 * self._image.size, 4e6)))
+        """Return the features of a quick look at the whole field."""
+        return self._look(_QUICK_LOOK)
 
     def find(self, reference: Image) -> Match | None:
         """Return the reference aligned by its own features, or None if it does not match."""
@@ -95,114 +79,118 @@ class Scene:
             best = found if found and found.inliers > best.inliers else best
             if best.inliers >= _SURE:
                 break
-        if best.inliers and (match := self.lay_flat(reference, best)):
+        least_trust = 0.1 if best.inliers >= _SURE else 0.5
+        if best.inliers and (match := self.lay(reference, best.places, least_trust)):
             return match
         # Small or smooth images have few features, but often show the same field.
-        down, across = np.divide(reference.shape, self.grid.shape)
-        same = np.array([[down, 0, (down - 1) / 2], [0, across, (across - 1) / 2], [0, 0, 1]])
-        return self.lay_flat(reference, Homography(same, 0))
+        same = features.resizing(np.divide(reference.shape, self.grid.shape))
+        return self.lay(reference, Homography(same, 0).places, 0.5)
 
     def _looks(self, reference: Image) -> Iterator[tuple[Features, Features]]:
         """Yield ever more thorough sets of features of the observation and of the reference."""
-        glance = min(max(math.prod(self.grid.fine_shape) / 16, 25_000), _QUICK_LOOK / 3)
-        if 2 * glance < 4 * self._image.size:
-            yield features.detect(self._image, glance), features.detect(reference, glance)
-        pixels = min(max(4 * self._image.size, 60_000), _QUICK_LOOK)
-        known = features.detect(reference, pixels)
-        yield self.features, known
-        # One of the two may show only a small part of the other.
-        if reference.size > 1.5 * pixels:
-            known = features.detect(reference, min(reference.size, 4e6))
-        yield self._all_features, known
+        ours, theirs = self._image.size, reference.size
+        glance = min(max(ours * self.grid.area / 16, _GLANCE / 2), _GLANCE)
+        if glance < 2 * ours:
+            yield self._look(glance), self._detect(reference, glance)
+        pixels = min(max(4 * ours, 60_000), _QUICK_LOOK)
+        seen, known = self.features(), self._detect(reference, pixels)
+        yield seen, known
+        # One may show only a small part of the other. It cannot be smaller there than its own
+        # size allows: a reference is finer than the input, by up to about 16 times.
+        if (closer := min(theirs, _CLOSE_LOOK, 50_000 * theirs / ours)) > 1.5 * pixels:
+            known = self._detect(reference, closer)
+        closer = min(max(ours, min(4 * ours, _CLOSE_LOOK)), (16 * 96) ** 2 * ours / theirs)
+        yield self._look(closer) if closer > 1.5 * _QUICK_LOOK else seen, known
         for angle in np.arange(4) * np.pi / 4:
-            yield self.features, features.detect_slanted(reference, pixels, angle)
+            self._observation.checkpoint()
+            yield seen, features.detect_slanted(reference, pixels, angle)
 
-    def lay_flat(self, reference: Image, homography: Homography) -> Match | None:
-        """Return the reference aligned from a homography, if the pixels confirm it."""
-        places = homography.places(*self.pixels())
-        return self.lay(reference, places, 0.1 if homography.inliers >= _SURE else 0.5)
-
-    def pixels(self) -> Array:
-        """Return the rows and columns of the input pixels for which `lay` wants places."""
-        return np.asarray(
-            np.meshgrid(self._around.rows, self._around.cols, indexing="ij"), np.float32
-        )
-
-    def lay(self, reference: Image, places: Array, least_trust: float = 0) -> Match | None:
+    def lay(self, reference: Image, warp: Warp, least_trust: float = 0) -> Match | None:
         """Return the reference aligned from a rough warp, unless too little of it is trusted."""
+        part = self._covered(reference, warp)
+        if part is None:
+            return None
+        shift = self._survey(reference, warp, part, least_trust)
+        if shift is None:
+            return None
+        observation = self._observation
+
+        def aligned(block: Block) -> tuple[Block, Grid, Aligned | None]:
+            grid = block.grid.grown(*rim(observation))
+            down, across = shift(block.core) if block.core != part else (0, 0)
+            rows, cols = np.ix_(grid.rows, grid.cols)
+            places, data = warp(rows + down, cols + across), observation.read(grid)
+            return block, grid, align(reference, places, data, observation.checkpoint)
+
+        image, maps = np.zeros(part.fine_shape, np.float32), np.zeros((4, *part.shape), np.float32)
+        for block, grid, found in in_parallel(aligned, blocks(part), observation):
+            if found:
+                share, fine = block.share(), found.image[grid.fine_slices(block.grid)]
+                image[part.fine_slices(block.grid)] += spread(share, block.grid) * fine
+                own = np.array([found.present, found.trust, found.misfit, found.evidence])
+                maps[:, *part.slices(block.grid)] += share * own[:, *grid.slices(block.grid)]
+        present, trust, misfit, evidence = maps
+        if np.sum(trust * evidence) <= max(least_trust * evidence.sum(), FEWEST_PIXELS):
+            return None
+        return Match(part, image, present, trust, misfit)
+
+    def _covered(self, reference: Image, warp: Warp) -> Grid | None:
+        """Return the part that a reference covers, or None if it is too small or too coarse."""
+        step = math.ceil(math.sqrt(self._image.size) / 512)
+        rows, cols = (range(-step, side + step, step) for side in self.grid.shape)
+        places = warp(*np.ix_(rows, cols))
         seen = inside(places, reference.shape)
-        within = self._around.slices(self.grid)
-        if seen[within].sum() < FEWEST_PIXELS:
+        if seen.sum() * step**2 < FEWEST_PIXELS:
             return None
-        if zoom(places, seen) < min(1.2, 0.7 * math.sqrt(self.grid.area)):
+        if zoom(places, seen) / step < min(1.2, 0.7 * math.sqrt(self.grid.area)):
             return None
-        part = bounds(seen[within], self.grid).grown(*self._margins)
-        needed = math.prod(part.shape) * (_FINE_BYTES * part.area + _COARSE_BYTES)
-        if needed > (free := psutil.virtual_memory().available):
-            raise SrrError(
-                f"Aligning this reference needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are "
-                "free. Crop the image or lower the scale."
-            )
-        data = self._observation.read(part)
-        return matched(
-            reference, as_image(places[:, *self._around.slices(part)]), data, least_trust
+        part = bounds(seen, replace(self.grid, rows=rows, cols=cols))
+        return part.grown(step + _MARGIN, step + _MARGIN).clipped(self.grid)
+
+    def _survey(
+        self, reference: Image, warp: Warp, part: Grid, least_trust: float
+    ) -> Callable[[Grid], Array] | None:
+        """Align a thumbnail of a large `part`, and return None if that is hopeless already.
+
+        Otherwise return the function that says how far the rough warp is off in a block.
+        """
+        factor = _SURVEY / math.sqrt(math.prod(part.shape))
+        if factor > 0.7 or factor * min(part.shape) < 8:
+            return lambda _: np.zeros(2)
+        (image, factors), (weight, _) = (
+            resized(whole[self.grid.slices(part)], factor) for whole in (self._image, self._weight)
         )
+        grid = Grid.of(image.shape, 1)
+        rows, cols = (
+            span.start + (np.arange(count) + 0.5) / f - 0.5
+            for span, count, f in zip((part.rows, part.cols), grid.shape, factors, strict=True)
+        )
+        data = DataTerm(grid, Sampler(grid, (keys, keys), (2, 2)), image, weight.clip(0))
+        found = align(reference, warp(rows[:, None], cols), data, self._observation.checkpoint)
+        if found is None:
+            return lambda _: np.zeros(2)
+        if np.sum(found.trust * found.evidence) < least_trust / 4 * found.evidence.sum():
+            return None
 
-    @cached_property
-    def _margins(self) -> list[int]:
-        reach = self._observation.degradation.reach(self.grid.scale)
-        return [_MARGIN + math.ceil(r / s) for r, s in zip(reach, self.grid.scale, strict=True)]
+        def shift(core: Grid) -> Array:
+            near = np.outer(np.isin(rows.round(), core.rows), np.isin(cols.round(), core.cols))
+            sure = near & (found.trust > 0.5)
+            if 4 * sure.sum() <= near.sum():
+                return np.zeros(2)
+            return np.asarray(np.median(found.flow[:, sure], 1) / factors)
 
-    @cached_property
-    def _around(self) -> Grid:
-        return self.grid.grown(*self._margins)
-
-    def loan(self, matches: Sequence[Match]) -> Loan:
-        """Return one image in which the best of `matches` serves each place."""
-        image, trust = (np.zeros(self._around.fine_shape, np.float32) for _ in range(2))
-        for match, share in zip(matches, self._shares(matches), strict=True):
-            part, fine = self._around.fine_slices(match.grid), spread(share, match.grid).clip(0, 1)
-            image[part] += fine * match.image
-            trust[part] += spread(share * match.trust, match.grid).clip(0, 1)
-        whole = self._around.fine_slices(self.grid)
-        return Loan(image[whole], trust[whole])
-
-    def _shares(self, matches: Sequence[Match]) -> list[Array]:
-        """Weigh the matches by their likely error: what they get wrong, and what they lack."""
-        if len(matches) == 1:
-            return [smooth(matches[0].present, 1) > 0.02]
-        places = [self._around.slices(match.grid) for match in matches]
-        details = [_detail(match) * (match.trust > 0) for match in matches]
-        most, total = np.zeros((2, *self._around.shape))
-        for place, detail in zip(places, details, strict=True):
-            most[place] = np.maximum(most[place], detail)
-        merits = []
-        for match, place, detail in zip(matches, places, details, strict=True):
-            error = 1 + 2 * match.misfit + (most[place] - detail) ** 2
-            merits.append((match.trust + 1e-12 * match.present) / error.astype(float) ** 2)
-            total[place] += merits[-1]
-        return [
-            merit / (total[place] + 1e-300) for merit, place in zip(merits, places, strict=True)
-        ]
+        return shift
 
 
-def matched(reference: Image, places: Array, data: DataTerm, least_trust: float) -> Match | None:
-    """Align a reference with `data`, and keep it if enough of it is trusted."""
-    aligned = align(reference, places, data)
-    if aligned is None:
-        return None
-    image, present, sound = aligned
-    trust = agreement(image, data, present) * sound
-    missed, whole = unexplained(image, data, present)
-    # Blank parts match anything, and one bright edge is soon matched by chance.
-    evidence = np.clip(smooth(whole, 1.5) - 0.5, 0, 10)
-    if np.sum(trust * evidence) <= max(least_trust * evidence.sum(), FEWEST_PIXELS):
-        return None
-    return Match(data.grid, image, present, trust, smooth(missed, 1.5).clip(0))
-
-
-def _detail(match: Match) -> Array:
-    """Return the local size of what a match holds beyond the input's resolution."""
-    scale = math.sqrt(match.grid.area)
-    energy = smooth((match.image - smooth(match.image, 0.5 * scale)) ** 2, 1.5 * scale)
-    return np.asarray(np.sqrt(at_inputs(energy, match.grid)))
+def _check_size(grid: Grid) -> None:
+    if (pixels := math.prod(grid.fine_shape)) > MOST_PIXELS:
+        raise SrrError(
+            f"A reference serves results of up to {MOST_PIXELS // 10**6} megapixels, and this "
+            f"one has {pixels // 10**6}. Crop the image to the part that the reference shows."
+        )
+    needed = pixels * (_FINE_BYTES + _COARSE_BYTES / grid.area)
+    if needed > (free := psutil.virtual_memory().available):
+        raise SrrError(
+            f"Cloning into this result needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are "
+            "free. Crop the image or lower the scale."
+        )

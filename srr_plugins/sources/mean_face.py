@@ -22,8 +22,8 @@ class MeanFace(Search, DataSource):
         from srr_plugins.face.synthesis import coverage
         from srr_plugins.face.texture import relit_mean
 
-        fits, extras, notices = self.search(observation)
         canvas = Canvas(observation.grid)
-        for fit in fits:
-            canvas.paint(fit.sight.view, relit_mean(fit), coverage(fit))
+        extras, notices = self.search(
+            observation, lambda fit, _: canvas.paint(fit.sight.view, relit_mean(fit), coverage(fit))
+        )
         return Loan(canvas.image, canvas.trust, extras, notices)

@@ -4,8 +4,10 @@ import numpy as np
 from scipy import ndimage
 
 from srr_core import Array, DataTerm, Grid, Image, Loan, Observation, SrrError, as_image
+from srr_plugins.blocks import Block, blocks, rim
 from srr_plugins.sources.warp import at_inputs, bounds, spread
 from srr_plugins.sources.windows import Window, smooth
+from srr_plugins.threads import in_parallel
 
 _UNEXPLAINED = 0.05, 0.65  # shares of a region's detail at which trust starts to fall, and ends
 _OUTLIER = 4, 9  # the same for one spot's misfit, as a multiple of what is usual around it
@@ -73,16 +75,25 @@ def checked(loan: Loan, observation: Observation) -> tuple[Image, Image]:
             f"The data source lent shapes {image.shape} and {offered.shape}, not the output's "
             f"{grid.fine_shape}. Tell its author."
         )
-    trust, lent = np.zeros_like(image), (offered > 0) & np.isfinite(image)
-    if not lent.any():
-        return image, trust
-    image = np.nan_to_num(image, nan=0, posinf=0, neginf=0)
+    trust, lent = np.zeros(image.shape, np.float32), offered > 0
+    if not (finite := np.isfinite(image)).all():
+        image, lent = np.where(finite, image, 0), lent & finite
     present = at_inputs(lent, grid)
-    if present.any():
-        part = bounds(present, grid)
-        fine, coarse = grid.fine_slices(part), grid.slices(part)
-        found = agreement(as_image(image[fine]), observation.read(part), present[coarse])
-        trust[fine] = np.minimum(
-            spread(found, part).clip(0, 1), np.where(lent[fine], offered[fine], 0)
-        )
+    if not present.any():
+        return image, trust
+
+    def check(block: Block) -> Array:
+        around = block.grid.grown(*rim(observation)).clipped(block.whole)
+        crop, data = as_image(image[grid.fine_slices(around)]), observation.read(around)
+        found = agreement(crop, data, present[grid.slices(around)])
+        return block.share() * found[around.slices(block.grid)]
+
+    part = bounds(present, grid)
+    found = np.zeros(part.shape, np.float32)
+    lending = [block for block in blocks(part) if present[grid.slices(block.grid)].any()]
+    for block, share in zip(lending, in_parallel(check, lending, observation), strict=True):
+        found[part.slices(block.grid)] += share
+    fine = grid.fine_slices(part)
+    np.minimum(spread(found, part), offered[fine], out=trust[fine], where=lent[fine])
+    trust[fine].clip(0, 1, out=trust[fine])
     return image, trust

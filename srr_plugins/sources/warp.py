@@ -1,17 +1,21 @@
 """Lays a reference on the output grid.
 
-A warp is an array `places` of shape (2, rows, columns): for each input pixel, the row and column
-of the reference that it sees.
+A warp says which row and column of the reference an input pixel sees. `places` holds its values
+for a block of them, in the shape (2, rows, columns).
 """
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import PIL.Image
 
-from srr_core import Array, Grid, Image, as_image, compiled
+from srr_core import Array, Filter, Grid, Image, as_image, compiled
+
+Warp: TypeAlias = Callable[[Array, Array], Array]
 
 _TORN = 0.7  # input pixels between the flows of neighbours
 _PHASES = 256
@@ -21,12 +25,21 @@ _TAPS = as_image(_LANCZOS / _LANCZOS.sum(1, keepdims=True))
 _u = np.uint64
 
 
-def resized(image: Array, factor: float) -> tuple[Image, Array]:
+def resized(image: Array, factor: float | Array) -> tuple[Image, Array]:
     """Return `image` resampled by about `factor`, and the exact factor along each axis."""
     shape = np.maximum(np.round(np.multiply(image.shape, factor)), 1).astype(int)
     picture = PIL.Image.fromarray(as_image(image))
-    picture = picture.resize((shape[1], shape[0]), PIL.Image.Resampling.LANCZOS)
+    picture = picture.resize((shape[1], shape[0]), PIL.Image.Resampling.LANCZOS, reducing_gap=4)
     return as_image(np.asarray(picture)), shape / image.shape
+
+
+def low_passed(image: Array, periods: Array) -> Image:
+    """Return `image` without the detail that samples so many rows and columns apart would alias."""
+    reach = math.floor(3 * periods.max())
+    distance = np.arange(-reach, reach + 1) / periods[:, None]
+    taps = np.sinc(distance) * np.sinc(distance / 3) * (np.abs(distance) < 3)
+    lanczos = Filter.separable(*taps / taps.sum(1, keepdims=True))
+    return as_image(lanczos(np.pad(image, reach, "symmetric"))[reach:-reach, reach:-reach])
 
 
 def inside(places: Array, shape: tuple[int, ...], margin: float = 0) -> Array:
@@ -62,7 +75,8 @@ def tears(flow: Array) -> Array:
     """Return which pixels part from a neighbour below or to the right, as at a thing's edge."""
     padded = np.pad(flow, ((0, 0), (0, 1), (0, 1)), "edge")
     others = padded[:, 1:, :-1], padded[:, :-1, 1:], padded[:, 1:, 1:]
-    return np.asarray(np.max([((other - flow) ** 2).sum(0) for other in others], 0) > _TORN**2)
+    below, right, both = (((other - flow) ** 2).sum(0) > _TORN**2 for other in others)
+    return np.asarray(below | right | both)
 
 
 def spread(image: Array, grid: Grid) -> Image:
@@ -89,22 +103,24 @@ def render(reference: Image, places: Array, flow: Array, grid: Grid, exact: bool
         height, width = reference.shape
         return interpolate(reference, rows.clip(0, height - 1), cols.clip(0, width - 1))
 
-    image = look(*(spread(part, grid) for part in moved(places, flow)))
+    image, torn = look(*(spread(part, grid) for part in moved(places, flow))), tears(flow)
+    if not torn.any():
+        return image
     # Interpolating the flow across a tear would squeeze all that lies between into a thin false
     # line. There, the pictures from either side are faded into each other instead.
     lines = _positions(grid)
     cells = [
         line.astype(int).clip(0, side - 2) for line, side in zip(lines, grid.shape, strict=True)
     ]
-    i, j = np.nonzero(tears(flow)[cells[0]][:, cells[1]])
+    i, j = np.divmod(np.flatnonzero(torn.take(cells[1], 1)[cells[0]]), image.shape[1])
     rows, cols, top, left = lines[0][i], lines[1][j], cells[0][i], cells[1][j]
-    down, across = rows.clip(top, top + 1), cols.clip(left, left + 1)
-    image[i, j] = 0
-    for row, col in itertools.product((top, top + 1), (left, left + 1)):
-        seen = (
-            interpolate(part, rows + flow[0, row, col], cols + flow[1, row, col]) for part in places
-        )
-        image[i, j] += (1 - np.abs(down - row)) * (1 - np.abs(across - col)) * look(*seen)
+    down, across = as_image(rows - top).clip(0, 1), as_image(cols - left).clip(0, 1)
+    faded = np.zeros(len(i), np.float32)
+    for below, right in itertools.product((0, 1), repeat=2):
+        own = flow.reshape(2, -1).take((top + below) * grid.shape[1] + left + right, 1)
+        seen = look(*(interpolate(part, rows + own[0], cols + own[1]) for part in places))
+        faded += (down if below else 1 - down) * (across if right else 1 - across) * seen
+    image[i, j] = faded
     return image
 
 
@@ -119,13 +135,13 @@ def _positions(grid: Grid) -> list[Array]:
 @compiled
 def _bilinear(image: Array, rows: Array, cols: Array, out: Array) -> None:
     height, width = image.shape
+    flat, right, lower = image.ravel(), _u(width > 1), _u(width * (height > 1))
     for i in range(len(out)):
         top, left = max(min(int(rows[i]), height - 2), 0), max(min(int(cols[i]), width - 2), 0)
         down, across = rows[i] - np.float32(top), cols[i] - np.float32(left)
-        upper, lower = image[_u(top)], image[_u(min(top + 1, height - 1))]
-        first, second = _u(left), _u(min(left + 1, width - 1))
-        above = upper[first] + across * (upper[second] - upper[first])
-        below = lower[first] + across * (lower[second] - lower[first])
+        at = _u(top * width + left)
+        above = flat[at] + across * (flat[at + right] - flat[at])
+        below = flat[at + lower] + across * (flat[at + lower + right] - flat[at + lower])
         out[i] = above + down * (below - above)
 
 
@@ -134,12 +150,11 @@ def _stretch(image: Array, rows: Array, cols: Array, out: Array) -> None:
     """Do as `_bilinear` on a lattice, one axis at a time."""
     height, width = image.shape
     wide = np.empty((height, len(cols)), np.float32)
+    lefts = np.array([max(min(int(col), width - 2), 0) for col in cols])
     for i in range(height):
-        for j, col in enumerate(cols):
-            left = max(min(int(col), width - 2), 0)
-            wide[i, j] = image[i, left] + (col - left) * (
-                image[i, min(left + 1, width - 1)] - image[i, left]
-            )
+        for j in range(len(cols)):
+            first, second = image[i, _u(lefts[j])], image[i, _u(lefts[j] + (width > 1))]
+            wide[i, j] = first + (cols[j] - np.float32(lefts[j])) * (second - first)
     for i, row in enumerate(rows):
         top = max(min(int(row), height - 2), 0)
         upper, lower, down = wide[top], wide[min(top + 1, height - 1)], np.float32(row - top)

@@ -7,10 +7,12 @@ import numpy as np
 
 from srr_core import Array, Image, as_image, compiled, mirrored
 
+_u = np.uint64  # Numba vectorises a loop only if its indices cannot be negative.
+
 
 def smooth(image: Array, sigma: float) -> Image:
     """Return the Gaussian mean around each pixel, with the image mirrored at its edges."""
-    out = np.zeros(image.shape, np.float32)
+    out = np.empty(image.shape, np.float32)
     _smooth(as_image(image), *_plan(image.shape, sigma), out)
     return out
 
@@ -33,29 +35,39 @@ class Window:
 
 @lru_cache(256)
 def _plan(shape: tuple[int, int], sigma: float) -> tuple[Image, Array, Array]:
-    reach = math.ceil(3 * sigma)
-    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    """Return the taps from the middle outwards, and the mirrored rows and columns."""
+    reach = 3 * math.ceil(sigma)
+    distance = np.arange(reach + 1)
+    taps = np.exp(-0.5 * (distance / sigma) ** 2) * (distance <= math.ceil(3 * sigma))
     rows, cols = (mirrored(np.arange(-reach, side + reach), side) for side in shape)
-    return as_image(taps / taps.sum()), rows, cols
+    return as_image(taps / (2 * taps.sum() - 1)), rows, cols
 
 
 @compiled
 def _smooth(image: Array, taps: Array, rows: Array, cols: Array, out: Array) -> None:
-    """Alignment calls this a thousand times, and SciPy's filter takes five times as long."""
+    """Alignment calls this a thousand times, and SciPy's filter takes ten times as long."""
     height, width = image.shape
-    reach, line = len(taps) // 2, np.empty(len(cols), np.float32)
-    middle = line[reach : reach + width]
+    reach, line = len(taps) - 1, np.empty(len(cols), np.float32)
+    source, flat, starts, steps = image.ravel(), out.ravel(), rows * width, np.arange(len(cols))
     for i in range(height):
-        middle[:] = 0
-        for k in range(len(taps)):
-            _add(middle, taps[k], image[rows[i + k]])
+        _mix(line, reach, source, starts, i + reach, taps, width)
         for j in range(reach):
-            line[j], line[-1 - j] = middle[cols[j]], middle[cols[-1 - j]]
-        for k in range(len(taps)):
-            _add(out[i], taps[k], line[k : k + width])
+            line[j], line[-1 - j] = line[reach + cols[j]], line[reach + cols[-1 - j]]
+        _mix(flat, i * width, line, steps, reach, taps, width)
 
 
 @compiled
-def _add(total: Array, factor: np.float32, line: Array) -> None:
-    for j in range(len(total)):
-        total[j] += factor * line[j]
+def _mix(
+    out: Array, to: int, source: Array, starts: Array, middle: int, taps: Array, count: int
+) -> None:
+    """Sum the lines of `source` that begin at the `starts` around `middle`, six at a time."""
+    o, centre, own = _u(to), _u(starts[middle]), taps[0]
+    for j in range(_u(count)):
+        out[o + j] = own * source[centre + j]
+    for k in range(1, len(taps), 3):
+        p, a, b = taps[k], _u(starts[middle - k]), _u(starts[middle + k])
+        q, c, d = taps[k + 1], _u(starts[middle - k - 1]), _u(starts[middle + k + 1])
+        r, e, f = taps[k + 2], _u(starts[middle - k - 2]), _u(starts[middle + k + 2])
+        for j in range(_u(count)):
+            near = p * (source[a + j] + source[b + j]) + q * (source[c + j] + source[d + j])
+            out[o + j] += near + r * (source[e + j] + source[f + j])

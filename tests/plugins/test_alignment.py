@@ -6,11 +6,12 @@ from scipy import ndimage
 from skimage import data, transform
 
 from srr_core import DataTerm, Grid, as_image
+from srr_plugins.blocks import blocks
 from srr_plugins.clone.pairs import make_pair
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.sources import features, membrane
 from srr_plugins.sources.alignment import align
-from srr_plugins.sources.warp import interpolate, render, sampled, spread
+from srr_plugins.sources.warp import interpolate, low_passed, render, sampled, spread
 from srr_plugins.sources.windows import smooth
 
 SIDES = st.integers(1, 24)
@@ -40,6 +41,23 @@ def test_sampling_keeps_fine_detail():
     places = np.random.default_rng(0).uniform(4, 35, (2, 500))
     found = sampled(as_image(np.sin(1.9 * rows + 1.1 * cols)), *places)
     assert np.abs(found - np.sin(1.9 * places[0] + 1.1 * places[1])).max() < 0.04
+
+
+def test_only_what_would_alias_is_filtered_out():
+    rows, cols = np.indices((60, 60))
+    kept, aliasing = np.sin(1.2 * rows) + np.sin(2.9 * cols), np.sin(2.9 * rows)
+    filtered = low_passed(kept + aliasing, np.array([1.5, 1]))
+    assert np.abs(filtered - kept)[5:-5].max() < 0.05
+
+
+@given(st.integers(1, 150), st.integers(1, 150), st.integers(-9, 9))
+def test_the_shares_of_blocks_sum_to_one(height, width, first):
+    grid = Grid(range(first, first + height), range(width), (2, 2))
+    shares, cores = np.zeros((2, height, width))
+    for block in blocks(grid, 30):
+        shares[grid.slices(block.grid)] += block.share()
+        cores[grid.slices(block.core)] += 1
+    assert np.allclose(shares, 1) and (cores == 1).all()
 
 
 def test_a_tear_shows_nothing_of_what_it_skips():
@@ -94,10 +112,10 @@ def test_flow_and_tones_recover_the_scene_across_parallax():
     observed = operator.forward(truth) + np.random.default_rng(0).normal(size=grid.shape)
     rough = as_image(4 * np.indices(grid.shape) + [[[44]], [[138]]])
     darker = as_image((PHOTO / 255) ** 1.5 * np.linspace(0.7, 1, 512))
-    image, present, _ = align(
-        darker, rough, DataTerm(grid, operator, observed, np.ones(grid.shape))
-    )
-    assert present.all()
+    data = DataTerm(grid, operator, observed, np.ones(grid.shape))
+    aligned = align(darker, rough, data, lambda: None)
+    image = aligned.image
+    assert aligned.present.all()
     # Half an output pixel, an eighth of an input pixel, would be a worse miss.
     half_off = ndimage.shift(truth, (0, 0.5), mode="nearest")
     for part in (near, ~near):

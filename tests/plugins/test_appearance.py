@@ -132,7 +132,7 @@ def test_the_posterior_reproduces_the_pixels_and_recovers_a_face_of_its_own_kind
     again = plane_of(canvas.image, 6).view(points, 30).values
     assert (again - view.values)[inside].std() < 1
     face = shapes.depth(lattice(truth.shape), points) > 0
-    plain = srr_core.enlarge(plane.read(plane.grid.rows, plane.grid.cols)[0], plane.grid)
+    plain = srr_core.enlarge(plane.observation.read(plane.grid).observed, plane.grid)
     assert (canvas.image - truth)[face].std() < 0.6 * (plain - truth)[face].std()
 
 

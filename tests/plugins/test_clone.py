@@ -9,6 +9,7 @@ from skimage import data
 import srr_core
 from srr_core import DataSource, Loan, SrrError
 from srr_plugins.clone.prior import NO_MATCH, Clone
+from srr_plugins.priors.robust import Tikhonov
 from srr_plugins.sources import lending
 from srr_plugins.sources.image import ImageSource
 
@@ -129,6 +130,20 @@ def test_a_magnified_tile_serves_its_part_of_an_overview():
     assert np.abs(result.image - base)[:190].max() < 0.01
 
 
+def test_a_large_field_is_aligned_in_blocks_without_a_seam():
+    whole = np.hstack([data.gravel(), data.grass()]).astype(float)
+    truth, corners = whole[20:300, 40:980], np.array([[0, 0], [0, 469], [139, 0], [139, 469]])
+    source = ImageSource((whole,), corners, 2 * corners + [26, 22])
+    one, two = (
+        run(observe(truth, 2), scale=2, prior=Clone(Tikhonov(), source), workers=workers)
+        for workers in (1, 2)
+    )
+    assert np.array_equal(one.image, two.image)
+    assert one.extras["trust"].data[:, 460:480].mean() > 0.9
+    misses = np.abs(one.extras["reference"].data - truth).mean(0)
+    assert misses[460:480].max() < 1
+
+
 def test_the_best_of_several_references_serves_each_place(alone):
     soft, left = ndimage.gaussian_filter(WHOLE, 1.5), np.indices(WHOLE.shape)[1] < 128
     halves = [np.where(left, WHOLE, soft), np.where(left, soft, WHOLE)]
@@ -183,7 +198,8 @@ def test_landmarks_align_what_features_cannot(alone, tmp_path):
         ("", "header"),
         ("x,y,x2,y2\n1,2,3,4", "header"),
         ("row,column,reference_row,reference_column\n1,5,2,3,4", "line 2"),
-        ("row,column,reference_row,reference_column", "0 landmarks"),
+        ("row,column,reference_row,reference_column", "no points"),
+        ('row,column,reference_row,reference_column\n1,2,"1,150",4', "thousands"),
     ],
 )
 def test_a_bad_file_of_pairs_is_explained(text, message, tmp_path):
