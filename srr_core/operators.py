@@ -25,7 +25,7 @@ class Operator(ABC):
     """The matrix `H` of `y = H x` on one grid. Write `forward` and `adjoint`.
 
     Input pixels that see past the edge of the region carry no weight, so an operator may treat
-    them as it likes, provided that its two methods agree.
+    them as it likes, provided that its two methods agree. Several threads may use one at once.
     """
 
     @abstractmethod

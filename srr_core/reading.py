@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from srr_core.estimation.estimates import Estimate
 from srr_core.estimation.saturation import lost_light
 from srr_core.grid import Grid
 from srr_core.interfaces import Degradation
+from srr_core.operators import Operator
 from srr_core.planes import Index, Pixels, Planes
 from srr_core.pool import checkpoint
 from srr_core.problem import DataTerm
@@ -24,7 +25,7 @@ from srr_core.start import data_term
 _MOST_SIGNAL = 1e7  # noise units; past this, float32's own rounding is the noise
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Channel:
     """What all the frames of one channel share."""
 
@@ -71,6 +72,8 @@ class Reading:
     terms: Sequence[DataTerm]
     units: Sequence[float]
     """What 1 in each data term is in the image's units."""
+    dithers: Sequence[float | Array]
+    """What was added to each to make its noise white, in the image's units."""
     valid: Array
     lone: Array
     """For each band, what was taken off lone bright pixels so that they do not ring."""
@@ -101,7 +104,7 @@ def read(
         for band, clipped in zip(bands, pixels.saturated & (lone == 0), strict=True):
             band += lost_light(band - planes.saturation, clipped, channel.sharpest)
     components = planes.components(bands)
-    terms, units = [], []
+    terms, units, dithers = [], [], []
     for values, estimate, share in zip(components, channel.estimates, shares, strict=True):
         spread = estimate.spread(
             components[0], None if pixels.noise is None else pixels.noise * share
@@ -111,13 +114,21 @@ def read(
             estimate.unit, float(np.fmax.reduce(np.abs(values), None, initial=0)) / _MOST_SIGNAL
         )
         noise = padded(spread) if isinstance(spread, np.ndarray) else spread
-        values = as_image(values / unit)
+        added = estimate.dither(spread, inside.rows, inside.cols)
+        values = as_image(values / unit + added)
         if inside != grid:
             values = _continued(values, padded(values), padding, estimate.contrast / estimate.unit)
-        terms.append(data_term(grid, channel.degradation, values, noise, counts))
+        terms.append(data_term(grid, _operator(channel, grid), values, noise, counts))
         units.append(unit)
+        dithers.append(padded(added) * np.float64(unit) if isinstance(added, np.ndarray) else added)
     alpha = None if pixels.alpha is None else padded(pixels.alpha)
-    return Reading(terms, units, padded(np.isfinite(components[0])), padded(lone), alpha)
+    return Reading(terms, units, dithers, padded(np.isfinite(components[0])), padded(lone), alpha)
+
+
+@lru_cache(4)
+def _operator(channel: Channel, grid: Grid) -> Operator:
+    """Return the operator, which the components of a tile and the frames of a stack share."""
+    return channel.degradation.operator(grid)
 
 
 def _continued(

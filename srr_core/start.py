@@ -7,19 +7,19 @@ from srr_core.context import Context, Prepared
 from srr_core.estimation.gaps import filled
 from srr_core.grid import Grid
 from srr_core.interfaces import Degradation
-from srr_core.operators import enlarge
+from srr_core.operators import Operator, enlarge
 from srr_core.problem import DataTerm
 
 
 def data_term(
-    grid: Grid, degradation: Degradation, values: Array, noise: float | Image, counts: Array
+    grid: Grid, operator: Operator, values: Array, noise: float | Image, counts: Array
 ) -> DataTerm:
     """Return the data term of `values`, in units of the noise, of which only `counts` count.
 
     NaN takes the nearest value, which serves the first estimate and has no weight.
     """
     weight = (counts & np.isfinite(values)) / np.square(noise, dtype=np.float32)
-    return DataTerm(grid, degradation.operator(grid), filled(values), weight, noise)
+    return DataTerm(grid, operator, filled(values), weight, noise)
 
 
 def begin(data: DataTerm, degradation: Degradation, prepared: Prepared) -> Context:

@@ -152,7 +152,11 @@ def _baseline(
     counts, made = np.pad(np.ones(around.shape, bool), margins), []
     for band in job.planes.read(index, around.rows, around.cols).bands:
         data = data_term(
-            grid, channel.degradation, as_image(np.pad(band, margins, "symmetric")), 1, counts
+            grid,
+            channel.degradation.operator(grid),
+            as_image(np.pad(band, margins, "symmetric")),
+            1,
+            counts,
         )
         if iterations is None:
             made.append(enlarge(data.observed, grid))

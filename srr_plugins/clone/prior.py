@@ -52,9 +52,9 @@ class Clone(Refinement):
         if self.source is None:
             raise SrrError("The prior 'clone' has nothing to clone from: give a reference.")
         if self.form == "learned":
-            from srr_plugins.clone.learned import open_weigher
+            from srr_plugins.graphs import open_graphs
 
-            open_weigher(self.model)  # A wrong name should not cost an alignment.
+            open_graphs(self.model, "clone")  # A wrong name should not cost an alignment.
         return self.accept(self.source.lend(observation), observation)
 
     def accept(self, loan: Loan, observation: Observation) -> Prepared:

@@ -167,7 +167,9 @@ def _observed(truth: Image, scale: float, lesson: Lesson, rng: np.random.Generat
         rows, cols = np.ix_(part.rows, part.cols)
         last = len(values) - 1
         counts = (np.minimum(rows, cols) >= 0) & (np.maximum(rows, cols) <= last)
-        return data_term(part, told, values[rows.clip(0, last), cols.clip(0, last)], 1.0, counts)
+        return data_term(
+            part, told.operator(part), values[rows.clip(0, last), cols.clip(0, last)], 1.0, counts
+        )
 
     return Observation(grid, told, float(np.diff(values).std()), 0, 1, read)
 

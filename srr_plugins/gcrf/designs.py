@@ -14,12 +14,12 @@ class Design:
     rounds: int
     steps: int
     reach: int
-    """How far the regressor itself looks, in output pixels, as far as it matters."""
+    """What the regressor adds to the reach of its solves, in output pixels."""
     targets: bool
     """Whether it also proposes the image whose responses the terms aim at, rather than zero."""
 
 
 DESIGNS = {
-    "cascade": Design((IDENTITY, *FIRST[:2]), rounds=4, steps=12, reach=20, targets=True),
-    "linear": Design(FIRST + SECOND, rounds=2, steps=12, reach=8, targets=False),
+    "cascade": Design((IDENTITY, *FIRST[:2]), rounds=4, steps=12, reach=14, targets=True),
+    "linear": Design(FIRST + SECOND, rounds=2, steps=12, reach=5, targets=False),
 }

@@ -86,7 +86,8 @@ def exercise(
     counts, inside = _pixels(rng, grid, told, isinstance(operator, Convolution))
     values[~counts] = np.nan
 
-    context = begin(data_term(grid, told, values, spread, counts), told, Prepared())
+    data = data_term(grid, told.operator(grid), values, spread, counts)
+    context = begin(data, told, Prepared())
     contrast = guide.local_contrast(context)
     problem = Problem(context.data, guide.opening_terms(context, contrast), steps)
     context.estimate += Chebyshev().solution(problem, problem.residual(context.estimate))

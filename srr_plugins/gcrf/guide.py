@@ -87,6 +87,13 @@ def margins(grid: Grid) -> list[tuple[int, int]]:
     return [(span.start % STRIDE, -span.stop % STRIDE) for span in grid.fine]
 
 
+def unpadded(batch: Array, grid: Grid) -> Array:
+    """Return the channels of a network's output, without the `margins`."""
+    (top, _), (left, _) = margins(grid)
+    height, width = grid.fine_shape
+    return batch[0, :, top : top + height, left : left + width]
+
+
 def guide_maps(context: Context, contrast: Image) -> Image:
     """Return GUIDE_CHANNELS maps for the padded tile, with one value for each 2 x 2 block."""
     grid, padding = context.grid, margins(context.grid)

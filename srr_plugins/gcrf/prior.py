@@ -11,7 +11,6 @@ from typing import Literal
 import numpy as np
 
 from srr_core import (
-    Array,
     Context,
     Image,
     Lesson,
@@ -27,7 +26,8 @@ from srr_core import (
 )  # fmt: skip
 from srr_plugins.clone.prior import Clone
 from srr_plugins.gcrf import guide
-from srr_plugins.gcrf.model import Model, open_model
+from srr_plugins.gcrf.designs import DESIGNS, Design
+from srr_plugins.graphs import Graphs, open_graphs
 from srr_plugins.modelfile import locate
 
 # Training patches are resampled and so lack grain. This brings whole photographs to 95%.
@@ -54,38 +54,39 @@ class Gcrf(Prior):
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return an opening round and the model's own."""
-        design = self._model.design
+        design = _design(self._graphs)
         scale = observation.grid.scale
-        reach = design.reach + 4 * max(scale) + 1.5 * max(observation.degradation.reach(scale))
+        reach = design.reach + 6.5 * max(scale) + 1.5 * max(observation.degradation.reach(scale))
         return Schedule(1 + design.rounds, design.steps, reach)
 
     def terms(self, context: Context) -> Sequence[Term]:
         """Ask the model for this round's weights and target image."""
-        state, model = context.state, self._model
+        state = context.state
         if context.round == 0:
             contrast = guide.local_contrast(context)
             state["guide"] = guide.guide_maps(context, contrast)[None]
             state["memory"] = context.prepared.values["camera"].reshape(1, -1, 1, 1)
             return guide.opening_terms(context, contrast)
 
-        padding = guide.margins(context.grid)
-        start, weights, state["memory"] = model.run(
+        graphs, padding = self._graphs, guide.margins(context.grid)
+        start, weights, state["memory"] = graphs.run(
             str(context.round - 1),
             estimate=np.pad(context.estimate, padding, "edge")[None, None],
             pull=np.pad(context.data.pull(context.estimate), padding)[None, None],
             guide=state["guide"],
             memory=state["memory"],
         )
-        context.estimate = target = as_image(_unpadded(start, context)[0])
-        pairs = zip(model.design.filters, _unpadded(weights, context), strict=True)
-        return [Term(f, weight, f(target) if model.design.targets else None) for f, weight in pairs]
+        context.estimate = target = as_image(guide.unpadded(start, context.grid)[0])
+        design = _design(graphs)
+        pairs = zip(design.filters, guide.unpadded(weights, context.grid), strict=True)
+        return [Term(f, weight, f(target) if design.targets else None) for f, weight in pairs]
 
     def uncertainty(self, context: Context) -> Image | None:
         """Return the learned error bars, if the model has any."""
-        if "doubt" not in self._model.graphs:
+        if "doubt" not in self._graphs:
             return None
-        (doubt,) = self._model.run("doubt", **context.state)
-        return as_image(_unpadded(doubt, context)[0] * _CALIBRATION)
+        (doubt,) = self._graphs.run("doubt", **context.state)
+        return as_image(guide.unpadded(doubt, context.grid)[0] * _CALIBRATION)
 
     def train(self, lesson: Lesson) -> Iterator[TrainingStep]:
         """Fine-tune this prior's model, or train its design afresh.
@@ -105,11 +106,11 @@ class Gcrf(Prior):
         return [locate(self.model, "gcrf")] if isinstance(self.model, str) else []
 
     @property
-    def _model(self) -> Model:
-        return open_model(self.model, self.device)
+    def _graphs(self) -> Graphs:
+        return open_graphs(self.model, "gcrf", self.device)
 
 
-def _unpadded(batch: Array, context: Context) -> Array:
-    (top, _), (left, _) = guide.margins(context.grid)
-    height, width = context.grid.fine_shape
-    return batch[0, :, top : top + height, left : left + width]
+def _design(graphs: Graphs) -> Design:
+    if (name := graphs.header.get("design")) not in DESIGNS:
+        raise SrrError(f"The model's design, {name!r}, is unknown here. Upgrade napari-srr.")
+    return DESIGNS[name]

@@ -16,7 +16,7 @@ def test_richardson_lucy_is_the_textbook_iteration():
         rng.random(grid.shape) > 0.1,
     )
     camera = srr_core.registry().create("degradation", CAMERA)
-    data = srr_core.data_term(grid, camera, observed, 1, counts)
+    data = srr_core.data_term(grid, camera.operator(grid), observed, 1, counts)
     system, y = matrix(data.operator.forward, grid.fine_shape)[counts.ravel()], observed[counts]
     x = bicubic(observed, 2).ravel().astype(float)
     for _ in range(5):

@@ -30,7 +30,7 @@ def cancelled_after(patience, workers=1):
     def read(part):
         values = np.pad(OBSERVED, 50, constant_values=np.nan)
         rows, cols = np.ix_(part.rows, part.cols)
-        return data_term(part, CAMERA, values[rows + 50, cols + 50], 1, np.True_)
+        return data_term(part, CAMERA.operator(part), values[rows + 50, cols + 50], 1, np.True_)
 
     grid = Grid.of(OBSERVED.shape, 4)
     return Observation(grid, CAMERA, 1, 0, 1, read, checkpoint=checkpoint, workers=workers)
