@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import partial
 from typing import Any
 
 from qtpy.QtWidgets import QPlainTextEdit
@@ -12,7 +11,7 @@ from napari_srr import controls
 from napari_srr.forms import Form
 from napari_srr.panel import Panel
 from napari_srr.recipe_form import SCALE, RecipeForm
-from napari_srr.sharing import load_recipe
+from napari_srr.sharing import load_button
 from srr_core import BatchStep, Outcome, Parameter, SrrError, run_files
 
 _OWN = "as the input"
@@ -54,10 +53,7 @@ class Batch(Panel):
         super().__init__(napari_viewer, "Run", "Files that are done already are skipped.", "Stop")
         self.form, self.files = RecipeForm(self.scene), Form(_FILES, self.scene)
         self.top = Form(_TOP, self.scene, scale=self.form.scale)
-        self.load_button = controls.button(
-            "Load recipe…", "Take the settings from a recipe, or from a result's file.",
-            partial(self.attempt, partial(load_recipe, self, self.form)),
-        )  # fmt: skip
+        self.load_button = load_button(self, self.form)
         self.log = QPlainTextEdit(readOnly=True)
         self.log.setFixedHeight(180)
         self.arrange(

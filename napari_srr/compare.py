@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import numpy as np
 from napari.experimental import link_layers
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_srr import controls
 from napari_srr.display import displayable
@@ -21,7 +21,9 @@ from napari_srr.picks import InputChooser
 from napari_srr.planner import Input
 from napari_srr.plot import COLOURS, GREY, LinePicker, Plot
 from napari_srr.recipe_form import SCALE, RecipeForm
+from napari_srr.runner import Report
 from napari_srr.scene import TRANSIENT
+from napari_srr.tables import Scoreboard
 from srr_core import Grid, Parameter, Recipe, Trial, compare_methods, read_grey, registry
 
 MOST_PIXELS = 768**2
@@ -44,6 +46,7 @@ _ITERATIONS = Parameter(
     doc="Of Richardson-Lucy. More is sharper and noisier.",
 )
 _RIVAL = "lorentzian"
+_GRID = {"stride": 1, "shape": (-1, -1), "spacing": 4, "enabled": True}
 
 
 class Compare(Panel):
@@ -59,11 +62,7 @@ class Compare(Panel):
         self.top = Form(_TOP, self.scene, layer=self.chooser, scale=self.form.scale)
         self.picker, self.plot = LinePicker(), Plot("output pixels along the line")
         self.picker.changed.connect(self._profile)
-        self.table, self.report = QWidget(), QWidget()
-        self._cells = QGridLayout(self.table)
-        self._cells.setContentsMargins(0, 0, 0, 0)
-        self._cells.setVerticalSpacing(2)
-        self._cells.setColumnStretch(0, 1)
+        self.table, self.report = Scoreboard(), QWidget()
         self.leave_button = controls.button(
             "Back to my layers", "Remove the comparison.", self.leave
         )
@@ -71,8 +70,7 @@ class Compare(Panel):
         controls.column(self.report, self.table, self.plot, self.picker, hint, self.leave_button)
         self.trials: list[Trial] = []
         self.layers: list[Any] = []
-        self._hidden: list[Any] = []
-        self._view: dict[str, Any] = {}
+        self._undo = ExitStack()
         self._region: tuple[Any, Region] | None = None
         self.arrange(self.top, self.action, self.status, self.notices, self.report, self.form)
         self.report.hide()
@@ -86,31 +84,21 @@ class Compare(Panel):
         priors = [form.get() for form in self.form.prior.editors]
         source, self.in_use = Input.of(layer), [layer]
         options = {"recipe": recipe, "truth": self.top.get()["truth"], **self.iterations.get()}
-        self.runner.start(
-            lambda report: compare_methods(
-                source.data,
-                priors,
-                region.index,
-                region.rows,
-                region.cols,
-                progress=report,
-                **options,
-                **source.facts(),
-            ),
-            partial(
-                self._show, source, region, Grid(region.rows, region.cols, grid.scale, grid.align)
-            ),
-        )
+
+        def work(report: Report) -> list[Trial]:
+            place = region.index, region.rows, region.cols
+            return compare_methods(
+                source.data, priors, *place, progress=report, **options, **source.facts()
+            )
+
+        part = Grid(region.rows, region.cols, grid.scale, grid.align)
+        self.runner.start(work, partial(self._show, source, region, part))
 
     def leave(self) -> None:
         """Remove the comparison, and bring back the layers and the view as they were."""
         remove(self.viewer, self.layers)
-        for layer in self._hidden:
-            layer.visible = True
-        if self._view:
-            self.viewer.canvas.grid.update(self._view["grid"])
-            self.viewer.scene.camera.update(self._view["camera"])
-        self.layers, self._hidden, self._view, self._region = [], [], {}, None
+        self._undo.close()
+        self.layers, self._region = [], None
         self.report.hide()
 
     def shut_down(self) -> None:
@@ -121,19 +109,7 @@ class Compare(Panel):
     def _show(self, source: Input, region: Region, grid: Grid, trials: list[Trial]) -> None:
         self.leave()
         viewer, self.trials, self._region = self.viewer, trials, (source.layer, region)
-        camera, cells = viewer.scene.camera, viewer.canvas.grid
-        self._view = {
-            "grid": {
-                "enabled": cells.enabled,
-                "stride": cells.stride,
-                "shape": cells.shape,
-                "spacing": cells.spacing,
-            },
-            "camera": {"center": camera.center, "zoom": camera.zoom},
-        }
-        self._hidden = [layer for layer in viewer.layers if layer.visible]
-        for layer in self._hidden:
-            layer.visible = False
+        self._clear_stage()
         origin = np.subtract([span.start for span in grid.owned], grid.offset) / grid.scale
         where = placement(source.layer, (*region.index, *origin), np.divide(1, grid.scale))
         for trial in trials:
@@ -145,39 +121,27 @@ class Compare(Panel):
             insert(viewer, layer)
             layer.name_overlay.visible = True
         link_layers(self.layers, ("contrast_limits", "gamma", "colormap", "interpolation2d"))
-        cells.update({"stride": 1, "shape": (-1, -1), "spacing": 4, "enabled": True})
+        viewer.canvas.grid.update(_GRID)
         viewer.fit_to_view(layers=self.layers, margin=0.02)
         self.status.say("Only the middle of the view was compared." if region.cropped else "")
         self.notify(notice for trial in trials for notice in trial.notices)
-        self._tabulate()
+        self.table.show_trials(trials, [self._colour(k) for k in range(len(trials))])
         self.picker.show_image(read_grey(trials[-1].image))
         self._profile()
         self.report.show()
 
+    def _clear_stage(self) -> None:
+        """Hide the user's layers, and note how to bring them and the view back."""
+        viewer = self.viewer
+        for model, names in (viewer.scene.camera, ("center", "zoom")), (viewer.canvas.grid, _GRID):
+            self._undo.callback(model.update, {name: getattr(model, name) for name in names})
+        for layer in viewer.layers:
+            if layer.visible:
+                layer.visible = False
+                self._undo.callback(setattr, layer, "visible", True)
+
     def _colour(self, number: int) -> str:
         return GREY if self.trials[number].seconds is None else COLOURS[number % len(COLOURS)]
-
-    def _tabulate(self) -> None:
-        for label in self.table.findChildren(QLabel):
-            label.setParent(None)
-            label.deleteLater()
-        rows = [["", "Time", *["PSNR", "SSIM"] * (self.trials[0].scores is not None)]]
-        for trial in self.trials:
-            time = [] if trial.seconds is None else [f"{trial.seconds * 1000:.0f} ms"]
-            scores = (
-                [f"{trial.scores.psnr:.2f}", f"{trial.scores.ssim:.3f}"] if trial.scores else []
-            )
-            rows.append([trial.name, *time, *scores])
-        for number, texts in enumerate(rows):
-            for place, text in enumerate(texts):
-                label = QLabel(text, textFormat=Qt.TextFormat.PlainText)
-                if place:
-                    label.setAlignment(Qt.AlignmentFlag.AlignRight)
-                elif number:
-                    label.setStyleSheet(
-                        f"border-left: 8px solid {self._colour(number - 1)}; border-radius: 0"
-                    )
-                self._cells.addWidget(label, number, place)
 
     def _profile(self) -> None:
         from scipy import ndimage

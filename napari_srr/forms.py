@@ -46,17 +46,12 @@ def _title(name: str) -> str:
 
 
 def _tip(parameter: Parameter) -> str:
-    limits = (("at least", parameter.least), ("at most", parameter.most))
-    bounds = " and ".join(f"{words} {limit:g}" for words, limit in limits if limit is not None)
-    default = parameter.default
-    simple = isinstance(default, int | float | str) and not isinstance(default, bool)
-    return " ".join(
-        [
-            parameter.doc,
-            *[f"{bounds.capitalize()}."] * bool(bounds),
-            *[f"Default: {default}."] * simple,
-        ]
-    )
+    sentences, default = [parameter.doc], parameter.default
+    if parameter.limits:
+        sentences.append(f"{parameter.limits.capitalize()}.")
+    if type(default) in (int, float, str):
+        sentences.append(f"Default: {default}.")
+    return " ".join(sentences)
 
 
 class Form(Editor):

@@ -95,20 +95,21 @@ def points_on(viewer: Any, points: Any, layer: Any) -> Array:
     return np.asarray(places[here.all(axis=1), -2:])
 
 
-def shown_index(viewer: Any, layer: Any) -> tuple[int, ...]:
-    """Return the place of the plane on screen among the layer's leading axes."""
+def shown_plane(viewer: Any, layer: Any) -> Region:
+    """Return the whole of the plane that is on screen."""
     last_two = {viewer.dims.ndim - 2, viewer.dims.ndim - 1}
-    if set(viewer.dims.displayed) != last_two:
+    if viewer.dims.ndisplay == 3 or set(viewer.dims.displayed) != last_two:
         raise SrrError("this needs a 2D view of the last two axes; switch the view back to them")
     place = np.round(to_pixels(viewer, layer, np.array(viewer.dims.point))[:-2]).astype(int)
-    if not all(0 <= k < n for k, n in zip(place, pixels(layer).shape, strict=False)):
+    *leading, height, width = pixels(layer).shape[: layer.ndim]
+    if not all(0 <= k < n for k, n in zip(place, leading, strict=True)):
         raise SrrError(f"{layer.name} has no slice here; move the slider to one that it has")
-    return tuple(place.tolist())
+    return Region(tuple(place.tolist()), range(height), range(width))
 
 
 def field_of_view(viewer: Any, layer: Any, most: float) -> Region:
     """Return what is on screen of `layer`, or its middle if that has more than `most` pixels."""
-    index = shown_index(viewer, layer)
+    plane = shown_plane(viewer, layer)
     height, width = viewer.canvas.viewbox_size(viewer.layers)
     corners = np.array(
         [
@@ -116,7 +117,7 @@ def field_of_view(viewer: Any, layer: Any, most: float) -> Region:
             for corner in itertools.product((0, height), (0, width))
         ]
     )
-    shape = pixels(layer).shape[layer.ndim - 2 : layer.ndim]
+    shape = len(plane.rows), len(plane.cols)
     first = np.floor(corners.min(axis=0) + 0.5).clip(0, shape).astype(int)
     sides = np.ceil(corners.max(axis=0) + 0.5).clip(0, shape).astype(int) - first
     if not sides.all():
@@ -126,4 +127,4 @@ def field_of_view(viewer: Any, layer: Any, most: float) -> Region:
         range(start, start + side)
         for start, side in zip((first + (sides - kept) // 2).tolist(), kept.tolist(), strict=True)
     )
-    return Region(index, rows, cols, bool((kept < sides).any()))
+    return Region(plane.index, rows, cols, bool((kept < sides).any()))

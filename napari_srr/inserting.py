@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 from typing import Any
+
+from vispy.gloo import get_current_canvas
 
 
 def insert(viewer: Any, layer: Any, above: list[Any] | None = None) -> None:
@@ -54,3 +56,20 @@ def remove(viewer: Any, layers: list[Any]) -> None:
         with viewer.layers.batched_update():
             for layer in present:
                 viewer.layers.remove(layer)
+
+
+def guard_removals(viewer: Any) -> None:
+    """Have the canvas's own OpenGL context current whenever a layer goes, from now on.
+
+    napari 0.10 frees a layer's shaders in whichever context was used last, and that is often Qt's.
+    Mesa then crashes in a later draw.
+    """
+    # napari frees them between these two events or, in a batch, after the last.
+    for emitter in (viewer.layers.events.removing, viewer.layers.events.removed):
+        emitter.connect(_enter_canvas)
+
+
+def _enter_canvas() -> None:
+    if canvas := get_current_canvas():
+        with suppress(RuntimeError):  # Its window has been deleted.
+            canvas.set_current()

@@ -116,6 +116,18 @@ def _shows_through(layer: Any) -> bool:
     return bool(mixing or layer.opacity < 1 or (layer.rgb and layer.data.shape[-1] == 4))
 
 
+def cover_of(viewer: Any, layer: Any) -> Any:
+    """Return an image that hides some of `layer` and of its results, if there is one."""
+    low, high = layer.extent.world[:, -2:]
+    for other in list(viewer.layers)[viewer.layers.index(layer) + 1 :]:
+        opaque = isinstance(other, Image) and other.visible and not _shows_through(other)
+        if opaque and not made_from(other, layer):
+            first, last = other.extent.world[:, -2:]
+            if (first < high).all() and (low < last).all():
+                return other
+    return None
+
+
 def is_result(layer: Any) -> bool:
     """Return whether `add_part` made this layer."""
     return layer in _origins

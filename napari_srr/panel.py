@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -9,9 +10,10 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea, QSizePolicy, QStackedWidget, QWidget
 
 from napari_srr import controls
-from napari_srr.runner import Runner, sentence
+from napari_srr.inserting import guard_removals
+from napari_srr.runner import Runner
 from napari_srr.scene import Scene
-from srr_core import Step
+from srr_core import SrrError, Step
 
 _WIDTH = 340
 
@@ -27,6 +29,7 @@ class Panel(QScrollArea):
         self.setMinimumWidth(_WIDTH - 30)
         self.scene, self.runner = Scene(viewer, self), Runner(self)
         self.viewer = self.scene.viewer
+        guard_removals(self.viewer)
         self.in_use: list[Any] = []
         """The layers whose removal ends the run."""
         self.run_button = controls.button(verb, tip, lambda: self.attempt(self.run))
@@ -43,6 +46,7 @@ class Panel(QScrollArea):
         self.runner.reported.connect(self.hear)
         self.runner.failed.connect(self.fail)
         self.scene.removed.connect(self._on_removed)
+        self.scene.input_changed.connect(self.forget_error)
 
     def arrange(self, *widgets: QWidget) -> None:
         """Fill the panel from the top down."""
@@ -72,9 +76,14 @@ class Panel(QScrollArea):
 
     def fail(self, error: Exception, *, scroll: bool = True) -> None:
         """Show an error and, unless users are in the middle of typing, bring it into view."""
-        self.status.say(sentence(error), "error")
+        self.status.say(_sentence(error), "error")
         if scroll:
             self.ensureWidgetVisible(self.status)
+
+    def forget_error(self) -> None:
+        """Take away any error, as its cause is gone."""
+        if self.status.tone == "error":
+            self.status.say("")
 
     def notify(self, notices: Iterable[str]) -> None:
         """Show a result's notices."""
@@ -114,3 +123,15 @@ class Panel(QScrollArea):
             if self.runner.busy:
                 self.runner.cancel()
                 self.status.say(f"Stopped, because {layer.name} was removed.")
+
+
+def _sentence(error: BaseException) -> str:
+    """Return an error as users should read it. One that is not their fault is logged too."""
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Crop the image or lower the scale."
+    if isinstance(error, SrrError | OSError):
+        text = " ".join(str(error).split()).rstrip(".")
+        first, _, _ = text.partition(" ")
+        return f"{text[0].upper() + text[1:] if first.rstrip(':').isalpha() else text}."
+    logging.getLogger(__package__).error("A panel's work failed", exc_info=error)
+    return f"This failed unexpectedly: {error!r}. The terminal shows where."

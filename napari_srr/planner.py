@@ -89,7 +89,7 @@ class Planner:
         self._lock = threading.Lock()
 
     def job(self, source: Input, choices: Recipe) -> Job:
-        """Return the job for a whole layer."""
+        """Return the job for a whole layer: the same one, for as long as `choices` is."""
         with self._lock:
             latest = self._latest.get(id(source.layer))
             if latest and not source.same(latest.source):
@@ -125,7 +125,7 @@ def estimates_of(job: Job) -> str:
         shot = " with shot noise" if estimate.noise.gain else ""
         parts = [f"noise {estimate.unit:.3g}{shot}"]
         for key, value in estimate.degradation.items():
-            if isinstance(value, str | int | float | tuple | list):
+            if key != "doubt" and isinstance(value, str | int | float | tuple | list):
                 items = value if isinstance(value, tuple | list) else [value]
                 shown = " ".join(v if isinstance(v, str) else f"{v:.3g}" for v in items)
                 parts.append(f"{key.replace('_', ' ')} {shown}")

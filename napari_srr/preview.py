@@ -39,8 +39,7 @@ class _Request:
 
     def answers(self, other: _Request) -> bool:
         return (
-            self.recipe is other.recipe
-            and (len(self.sources), len(self.regions)) == (len(other.sources), len(other.regions))
+            (len(self.sources), len(self.regions)) == (len(other.sources), len(other.regions))
             and all(map(Input.same, self.sources, other.sources))
             and all(map(Region.covers, self.regions, other.regions))
         )
@@ -145,7 +144,7 @@ class Preview(QObject):
             self.state.say("")
             return
         try:
-            recipe = self._form.get()
+            recipe = self._request.recipe if self._request else self._form.get()
             most = MOST_PIXELS / np.prod(np.broadcast_to(recipe.scale, 2))
             regions = [
                 field_of_view(viewer, layer, most) for layer in layers if self.switch.isChecked()
@@ -170,8 +169,8 @@ class Preview(QObject):
         text = "\n".join(lines)
         self.estimates.say("Estimated" + (":\n" if "\n" in text else " ") + text, "hint")
         self._form.suggest(news[0].recipe.estimates[0])
-        if self._error and self._error == self._panel.status.text():
-            self._panel.status.say("")
+        if self._error == self._panel.status.text():
+            self._panel.forget_error()
 
     def _fail(self, error: Exception) -> None:
         self.runner.cancel()

@@ -120,7 +120,6 @@ class RecipeForm(Editor):
     def __init__(self, scene: Scene, *options: QWidget, separate_priors: bool = False) -> None:
         super().__init__()
         self._scene, self._loaded = scene, Recipe()
-        self._recipe: Recipe | None = None
         self.scale, self.noise = Scale(), NoiseForm(scene)
         self.degradation = ComponentForm(Parameter("degradation", "degradation"), scene)
         how = "Compare one more prior." if separate_priors else STACKING
@@ -153,20 +152,18 @@ class RecipeForm(Editor):
         scene.output_grid = self._grid
 
     def get(self) -> Recipe:
-        """Return the recipe, unchecked. It is the same object until something changes."""
-        if self._recipe is None:
-            reference = self.reference.get()
-            if reference and isinstance(reference[0], Mapping):  # A whole source, from a recipe.
-                reference = reference[0] if len(reference) == 1 else reference
-            names = ("scale", "degradation", "noise", "prior", "solver")
-            self._recipe = Recipe(
-                **{name: getattr(self, name).get() for name in names},
-                **self.options.get(),
-                reference=reference,
-                estimates=self._loaded.estimates if self.frozen.isChecked() else (),
-                versions=self._loaded.versions,
-            )
-        return self._recipe
+        """Return the recipe, unchecked."""
+        reference = self.reference.get()
+        if reference and len(reference) == 1 and isinstance(reference[0], Mapping):
+            reference = reference[0]  # A whole source, from a recipe.
+        names = ("scale", "degradation", "noise", "prior", "solver")
+        return Recipe(
+            **{name: getattr(self, name).get() for name in names},
+            **self.options.get(),
+            reference=reference,
+            estimates=self._loaded.estimates if self.frozen.isChecked() else (),
+            versions=self._loaded.versions,
+        )
 
     def set(self, value: Recipe) -> None:
         """Show a recipe. Its estimates are offered, and not used unless users say so."""
@@ -210,7 +207,6 @@ class RecipeForm(Editor):
         self._offer(())
 
     def _on_changed(self) -> None:
-        self._recipe = None
         for name in ("degradation", "noise", "solver"):
             self.folds[name].describe(getattr(self, name).name)
         self.folds["prior"].describe(self._joint.join(form.name for form in self.prior.editors))

@@ -8,13 +8,12 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from magicgui.widgets import Table
-from qtpy.QtWidgets import QCheckBox, QWidget
+from qtpy.QtWidgets import QCheckBox
 
 from napari_srr import controls
 from napari_srr.forms import Form
-from napari_srr.geometry import Region, pixels, shown_index
-from napari_srr.layers import add_part
+from napari_srr.geometry import Region, shown_plane
+from napari_srr.layers import add_part, cover_of
 from napari_srr.panel import Panel
 from napari_srr.parts import Solved, solve
 from napari_srr.picks import InputChooser, Pick
@@ -23,7 +22,8 @@ from napari_srr.preview import Preview
 from napari_srr.recipe_form import SCALE, RecipeForm
 from napari_srr.runner import Report
 from napari_srr.sharing import Sharing
-from srr_core import Parameter, Recipe, Result, Step
+from napari_srr.tables import Extras
+from srr_core import Parameter, Recipe, Step
 
 _ALL, _THIS = "all", "this slice"
 _TOP = (
@@ -37,7 +37,6 @@ _TOP = (
         doc="Either way, noise and blur are estimated from the whole stack.",
     ),
 )  # fmt: skip
-_MOST_ROWS = 500
 
 
 class SuperResolve(Panel):
@@ -54,8 +53,7 @@ class SuperResolve(Panel):
         self.top = Form(_TOP, self.scene, layer=self.chooser, scale=self.form.scale)
         self.preview = Preview(self, self.chooser, self.form, self.planner)
         self.sharing = Sharing(self, self.form, self.chooser, self.planner)
-        self.tables = QWidget()
-        self._tables = controls.column(self.tables)
+        self.tables = Extras()
         self._adding: Iterator[bool] = iter(())
         self._adder = controls.timer(self, 2, self._add_more)
         self.arrange(
@@ -73,11 +71,8 @@ class SuperResolve(Panel):
     def run(self) -> None:
         """Solve the chosen layers."""
         layers, recipe = self.chooser.get(), self.form.get()
-        regions: list[Region | None] = [None] * len(layers)
-        for k, layer in enumerate(layers):
-            if layer.ndim > 2 and self.top.get()["slices"] == _THIS:
-                height, width = pixels(layer).shape[layer.ndim - 2 : layer.ndim]
-                regions[k] = Region(shown_index(self.viewer, layer), range(height), range(width))
+        one = self.top.editors["slices"].get() == _THIS
+        regions = [shown_plane(self.viewer, a) if one and a.ndim > 2 else None for a in layers]
         self.preview.switch.setChecked(False)
         self.notify(())
         self.in_use, sources = list(layers), [Input.of(layer) for layer in layers]
@@ -96,14 +91,18 @@ class SuperResolve(Panel):
         self.notify(())
 
     def _finish(self, start: float, solved: list[Solved]) -> None:
-        fields = {pick.parameter.name for pick in self.form.findChildren(Pick)}
-        marks = [p.name for p in solved[0].parts if p.kind == "points" and p.name in fields]
-        advice = f" To correct the {marks[0]}, drag them and run again." if marks else ""
-        self.status.say(f"Done in {time.perf_counter() - start:.1f} s.{advice}")
+        self.status.say(f"Done in {time.perf_counter() - start:.1f} s.{self._advice(solved[-1])}")
         self.notify(notice for each in solved for notice in each.result.notices)
-        self._show_tables(solved[0].result)
+        self.tables.show_result(solved[0].result)
         self._adding = chain(self._adding, self._steps(solved))
         self._adder.start()
+
+    def _advice(self, solved: Solved) -> str:
+        if cover := cover_of(self.viewer, solved.source.layer):
+            return f" Hide {cover.name} to see the result under it."
+        fields = {pick.parameter.name for pick in self.form.findChildren(Pick)}
+        marks = [p.name for p in solved.parts if p.kind == "points" and p.name in fields]
+        return f" To correct the {marks[0]}, drag them and run again." if marks else ""
 
     def _steps(self, solved: list[Solved]) -> Iterator[bool]:
         for each in solved:
@@ -114,19 +113,6 @@ class SuperResolve(Panel):
     def _add_more(self) -> None:
         if not next(self._adding, False):
             self._adder.stop()
-
-    def _show_tables(self, result: Result) -> None:
-        for fold in self.tables.findChildren(controls.Fold):
-            fold.hide()
-            fold.deleteLater()
-        for name, extra in result.extras.items():
-            if extra.kind == "table" and extra.data:
-                table = Table({str(k): list(v)[:_MOST_ROWS] for k, v in extra.data.items()})
-                table.read_only, table.min_height = True, 160
-                count = len(next(iter(extra.data.values())))
-                fold = controls.Fold(name.capitalize(), table.native)
-                fold.describe(f"the first {_MOST_ROWS} of {count} rows" * (count > _MOST_ROWS))
-                self._tables.addWidget(fold)
 
 
 def _solve(

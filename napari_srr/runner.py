@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import queue
 import threading
 from collections.abc import Callable
@@ -13,7 +12,6 @@ from typing import Any, TypeAlias, TypeVar
 from qtpy.QtCore import QObject, Signal
 
 from napari_srr import controls
-from srr_core import SrrError
 
 Report: TypeAlias = Callable[[Any], None]
 """Passes news to the main thread. It raises once the work has been cancelled."""
@@ -35,9 +33,9 @@ class Runner(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self._task: _Task | None = None
+        self._done: Callable[[Any], object] | None = None
         self._latest: _Task | None = None
         self._thread: threading.Thread | None = None
-        self._done: Callable[[Any], object] = print
         self._timer = controls.timer(self, _POLL, self._listen)
         self._deleted = deleted = threading.Event()
         self.destroyed.connect(lambda: deleted.set())
@@ -73,23 +71,19 @@ class Runner(QObject):
         """Drop the work. It ends at its next report."""
         if self._task:
             self._task.stopped.set()
-            self._task = None
+            self._task = self._done = None  # The latter holds on to layers.
             self._timer.stop()
             self.busy_changed.emit(False)
 
     def _listen(self) -> None:
-        while self._task and not self._task.news.empty():
+        while self._task and (done := self._done) and not self._task.news.empty():
             kind, item = self._task.news.get()
             if kind == "report":
                 self.reported.emit(item)
                 continue
             self.cancel()
-            done, self._done = self._done, print  # It holds on to layers.
-            if kind == "error":
-                self.failed.emit(item)
-                return
             try:
-                done(item)
+                (done if kind == "result" else self.failed.emit)(item)
             except Exception as error:
                 self.failed.emit(error)
 
@@ -124,15 +118,3 @@ class _Task:
     def _report(self, item: Any) -> None:
         self._check()
         self.news.put(("report", item))
-
-
-def sentence(error: BaseException) -> str:
-    """Return an error as users should read it. One that is not their fault is logged too."""
-    if isinstance(error, MemoryError):
-        return "There is not enough memory. Crop the image or lower the scale."
-    if isinstance(error, SrrError | OSError):
-        text = " ".join(str(error).split()).rstrip(".")
-        first, _, _ = text.partition(" ")
-        return f"{text[0].upper() + text[1:] if first.rstrip(':').isalpha() else text}."
-    logging.getLogger(__package__).error("A panel's work failed", exc_info=error)
-    return f"This failed unexpectedly: {error!r}. The terminal shows where."

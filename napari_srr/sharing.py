@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtWidgets import QApplication, QGridLayout, QWidget
+from qtpy.QtWidgets import QApplication, QGridLayout, QPushButton, QWidget
 
 import srr_core
 from napari_srr import controls
@@ -23,11 +23,16 @@ from srr_core import FolderNeeded, ImageFile, Recipe, Run, SrrError
 _RECIPES = "Recipes, and results that hold one (*.toml *.tif *.tiff *.png)"
 
 
-def load_recipe(panel: Panel, form: RecipeForm) -> None:
-    """Ask for a recipe, and show it in `form`."""
-    if path := controls.ask_path(panel, "open", "Load a recipe", kinds=_RECIPES):
-        form.load(srr_core.read_recipe(path))
-        panel.status.say(f"Loaded {path.name}.")
+def load_button(panel: Panel, form: RecipeForm) -> QPushButton:
+    """Return a button that asks for a recipe, and shows it in `form`."""
+
+    def load() -> None:
+        if path := controls.ask_path(panel, "open", "Load a recipe", kinds=_RECIPES):
+            form.load(srr_core.read_recipe(path))
+            panel.status.say(f"Loaded {path.name}.")
+
+    tip = "Take the settings from a recipe, or from a result's file."
+    return controls.button("Load recipe…", tip, partial(panel.attempt, load))
 
 
 class Sharing(QWidget):
@@ -42,11 +47,6 @@ class Sharing(QWidget):
         self.runner.failed.connect(self._fail)
         self.runner.busy_changed.connect(self.setDisabled)
         actions: list[tuple[str, str, Callable[[], object]]] = [
-            (
-                "Load recipe…",
-                "Take the settings from a recipe, or from a result's file.",
-                partial(load_recipe, panel, form),
-            ),
             ("Save recipe…", "Write the settings and the estimates as TOML.", self._save_recipe),
             (
                 "Copy as Python",
@@ -68,10 +68,12 @@ class Sharing(QWidget):
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 6, 0, 0)
         grid.setSpacing(5)
-        self.buttons = {}
-        for k, (text, tip, action) in enumerate(actions):
-            self.buttons[text] = controls.button(text, tip, partial(panel.attempt, action))
-            grid.addWidget(self.buttons[text], *divmod(k, 2))
+        buttons = [load_button(panel, form)]
+        for text, tip, action in actions:
+            buttons.append(controls.button(text, tip, partial(panel.attempt, action)))
+        self.buttons = {button.text(): button for button in buttons}
+        for k, button in enumerate(buttons):
+            grid.addWidget(button, *divmod(k, 2))
 
     def _runs(self) -> Callable[[], list[Run]]:
         """Return a function with which a thread can plan the chosen layers."""

@@ -136,6 +136,8 @@ class Train(Panel):
         images = (item for s in sources for item in (s if isinstance(s, Iterator) else [s]))
         self._losses = []
         self.figures.say("")
+        self.plot.draw({})
+        self.status.say("Preparing…")
 
         def work(report: Report) -> None:
             with closing(train(prior, images, output, **options)) as steps:
@@ -176,4 +178,5 @@ class Train(Panel):
             if error := self.runner.late_error:
                 self.fail(error)
             else:
-                self.status.say("Stopped. Train goes on from here.")
+                saved = " The model so far is saved, and Train goes on from here."
+                self.status.say("Stopped." + saved * bool(self._losses))

@@ -152,7 +152,7 @@ def test_estimates_are_shown_reused_and_overridden(viewer, dock, run, until, ima
     assert blur in widget.form.degradation.form.editors["blur"].line.placeholderText()
     widget.form.prior.set("welsch")
     run(widget)
-    assert reused == [False, True]
+    assert reused[0] is False and set(reused[1:]) == {True}
     widget.form.prior.set("tikhonov")
     layer.data[:] *= 3
     assert_array_equal(run(widget)[0].data, solved(image * 3).image)
@@ -206,6 +206,7 @@ def test_errors_are_plain_sentences(viewer, dock, run, image):
     run(widget)
     assert widget.status.text().startswith("There is no image; open one")
     viewer.add_image(image)
+    assert not widget.status.text()
     widget.form.scale.line.setText("9")
     widget.form.scale.box.editingFinished.emit()
     assert not run(widget)
@@ -215,6 +216,28 @@ def test_errors_are_plain_sentences(viewer, dock, run, image):
     assert not run(widget)
     assert "psf must be given" in widget.status.text()
     assert (widget.status.tone, widget.action.currentWidget()) == ("error", widget.run_button)
+
+
+def test_a_result_under_another_image_is_pointed_out(viewer, dock, run, image):
+    viewer.add_image(image)
+    widget = dock()
+    viewer.add_image(image, name="aside", translate=(0, 100))
+    run(widget)
+    assert "Hide" not in widget.status.text()
+    viewer.add_image(image, name="sharp")
+    run(widget)
+    assert widget.status.text().endswith("Hide sharp to see the result under it.")
+
+
+def test_closing_the_widget_loses_no_finished_result(viewer, dock, until, image):
+    viewer.add_image(image, name="cells")
+    widget = dock()
+    widget.residual.setChecked(True)
+    widget.run_button.click()
+    until(lambda: len(viewer.layers) > 1)
+    viewer.window.remove_dock_widget(widget)
+    shown = {layer.name: layer.visible for layer in viewer.layers}
+    assert shown == {"cells": True, "cells ×2": True, "cells ×2 residual": False}
 
 
 @pytest.mark.parametrize("end", ["cancel", "remove the layer", "close the widget"])

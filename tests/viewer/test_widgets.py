@@ -149,3 +149,26 @@ def test_train_teaches_any_trainable_prior_and_stops(
     widget.cancel_button.click()
     until(widget.run_button.isEnabled)
     assert int((tmp_path / "stopped").read_text()) < 100_000
+
+
+def test_a_gcrf_that_was_stopped_can_be_used_and_trained_on(
+    viewer, dock, run, until, image, tmp_path
+):
+    pytest.importorskip("torch")
+    viewer.add_image(image)
+    resolve, widget = dock(), dock("Train")
+    widget.prior.set({"name": "gcrf", "model": "linear"})
+    widget.examples.set(viewer.add_image(photo(192), visible=False))
+    widget.top.editors["output"].set(tmp_path / "mine")
+    widget.more.set({"scale": 2, "noise": 2, "degradation": "bicubic", "fresh": True})
+    mine, results = {"name": "gcrf", "model": tmp_path / "mine"}, []
+    resolve.form.prior.set(mine)
+    for _ in range(2):
+        widget.run_button.click()
+        until(lambda: widget.plot.curves or not widget.runner.busy)
+        widget.cancel_button.click()
+        until(widget.run_button.isEnabled)
+        assert "The model so far is saved" in widget.status.text()
+        results += run(resolve)
+        assert_array_equal(results[-1].data, srr_core.super_resolve(image, 2, prior=mine).image)
+    assert not np.array_equal(results[0].data, results[1].data)
