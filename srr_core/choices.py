@@ -25,9 +25,7 @@ def check(value: Any, name: str, kind: str, **rules: Any) -> Any:
 
 def pair(value: Any, name: str, **rules: Any) -> tuple[float, float]:
     """Return a number for each image axis, from one or two."""
-    down, across = check(
-        [value] * 2 if np.ndim(value) == 0 else value, name, "float", count=2, **rules
-    )
+    down, across = check(value, name, "float", count=2, **rules)
     return down, across
 
 

@@ -32,6 +32,7 @@ _WANTED = {
     "points": "points in input pixels, or their file",
     "fine points": "points in output pixels, or their file",
 }
+_COUNTS = {1: "", 2: "one or a list of 2", None: "one or a list"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Parameter:
         one = _WANTED.get(self.type, f"a {self.type}")
         if self.choices:
             one = "one of " + ", ".join(map(str, self.choices))
-        several = {1: "", None: "one or a list"}.get(self.count, f"a list of {self.count}")
+        several = _COUNTS.get(self.count, f"a list of {self.count}")
         return "; ".join(filter(None, [one, self.limits, several, "required" * self.required]))
 
     @property
@@ -79,8 +80,11 @@ class Parameter:
             return None
         if self.count == 1:
             return self._one(value, create)
-        numeric = isinstance(value, np.ndarray) and self.type in ("bool", "int", "float", "str")
-        values = list(value) if numeric or isinstance(value, list | tuple) else [value]
+        if isinstance(value, np.ndarray) and self.type in ("bool", "int", "float", "str"):
+            value = value.tolist()
+        values = value if isinstance(value, list | tuple) else [value]
+        if self.count == 2 and values is not value:
+            values = [value, value]  # One value serves both axes.
         if self.count not in (None, len(values)):
             raise SrrError(f"{self.name} takes {self.count} values, not {len(values)}")
         return tuple(self._one(item, create) for item in values)

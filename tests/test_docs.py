@@ -94,7 +94,7 @@ def test_the_navigation_has_every_page():
 def test_links_lead_somewhere():
     """The site's build checks pages, pictures and anchors, but no other files."""
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8")):
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", BLOCK.sub("", page.read_text("utf-8"))):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 

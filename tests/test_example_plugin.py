@@ -33,7 +33,7 @@ def test_its_environment_lists_all_four(scratch_environment, tmp_path):
     assert names == {"tent", "denoised", "heavy-ball", "same-field"}
 
 
-@pytest.mark.parametrize("denoiser", ["median", "non-local means"])
+@pytest.mark.parametrize("denoiser", ["median", "nl-means"])
 def test_its_prior_beats_bicubic_with_either_denoiser(example_plugin, denoiser):
     seen = srr_core.degrade(TRUTH, 2, degradation="tent", noise=5, rng=0)
     prior = {"name": "denoised", "denoiser": denoiser}

@@ -13,7 +13,7 @@ import srr_core as srr
 
 # Any function of an image and its noise's standard deviation can stand here.
 DENOISERS = {
-    "non-local means": lambda image, sigma: restoration.denoise_nl_means(image, 5, 3, sigma),
+    "nl-means": lambda image, sigma: restoration.denoise_nl_means(image, 5, 3, sigma),
     "median": lambda image, sigma: ndimage.median_filter(image, 3),
 }
 
@@ -24,7 +24,7 @@ class Denoised(srr.Prior):
 
     name = "denoised"
 
-    denoiser: Literal[*DENOISERS] = srr.parameter("non-local means", doc="Which one.")
+    denoiser: Literal["nl-means", "median"] = srr.parameter("nl-means", doc="Which one to use.")
     strength: float = srr.parameter(0.3, doc="Its weight against the data.", least=0.001, most=10)
 
     def schedule(self, observation: srr.Observation, prepared: srr.Prepared) -> srr.Schedule:

@@ -81,3 +81,8 @@ def test_an_instance_is_checked_like_a_mapping():
         registry().create("prior", welsch(rounds=0))
     with pytest.raises(SrrError, match="no solver named"):
         registry().create("solver", welsch())
+
+
+def test_one_number_serves_both_axes():
+    microscope = registry().create("degradation", {"name": "microscope", "pixel_size": 0.3})
+    assert microscope.pixel_size == (0.3, 0.3)

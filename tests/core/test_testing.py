@@ -79,26 +79,28 @@ class Timid(Chebyshev):
         return (change / 2 for change in super().solve(problem, residual))
 
 
-class Backwards(Filter):
-    def adjoint(self, response):
-        return self(response)
+class Rectified(Filter):
+    """Not linear, so solvers, which see only the stencil, descend another energy."""
+
+    def __call__(self, image):
+        return np.abs(super().__call__(image))
 
 
 @dataclass(frozen=True)
-class WrongAdjoint(Prior):
+class NotLinear(Prior):
     name = "wrong"
 
     def terms(self, context):
-        slope = Backwards([[-1, 1]])
+        slope = Rectified([[-1, 1]])
         return [Term(slope, 1.0, slope(context.estimate))]
 
 
-class TileMean(WrongAdjoint):
+class TileMean(NotLinear):
     def terms(self, context):
         return [Term(IDENTITY, 0.1, np.full_like(context.estimate, context.estimate.mean()))]
 
 
-class GreyLevels(WrongAdjoint):
+class GreyLevels(NotLinear):
     def prepare(self, observation):
         return Prepared(values={"weight": 0.1 / observation.unit})
 
@@ -119,12 +121,12 @@ class Homesick(GreyLevels):
         return [Term(IDENTITY, 0.1 if context.prepared.values["home"] == os.getpid() else 1)]
 
 
-class Asserting(WrongAdjoint):
+class Asserting(NotLinear):
     def terms(self, context):
         raise AssertionError
 
 
-class Negative(WrongAdjoint):
+class Negative(NotLinear):
     def terms(self, context):
         return [Term(IDENTITY, -0.1)]
 
@@ -145,7 +147,7 @@ class Impostor(GreyLevels):
         (testing.check_reach, ShortSighted(), "sees"),
         (testing.check_reach, Dim(), "not 1"),
         (testing.check_bound, Unbounded(), "magnitude"),
-        (testing.check_gradient, WrongAdjoint(), "slope"),
+        (testing.check_gradient, NotLinear(), "slope"),
         (testing.check_gradient, Negative(), "negative"),
         (testing.check_minimum, Timid(), "gradient"),
         (testing.check_tiles, TileMean(), "tiles differ"),
