@@ -1,7 +1,8 @@
-"""The operator of a PSF that is given as an array on the output grid."""
+"""The operator of a PSF that is given as an array."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,23 +12,54 @@ from srr_core import Array, Filter, Grid, Image, Operator, Sampler, as_image, ke
 MOST_SIDE = 1025
 """The most output pixels that a PSF may span."""
 
+LOBES = 3
+"""Of `lanczos`, on each side."""
+
 _MOST_DIRECT_TAPS = 160  # past this, the FFT is faster
 
 
 def psf_operator(psf: Array, grid: Grid) -> Operator:
-    """Return convolution with `psf`, which sums to 1 and is centred on its middle, then sampling.
+    """Return convolution with a PSF on the output grid, and then sampling.
 
-    Samples that fall between output pixels are interpolated bicubically, which neither moves
-    nor widens the PSF.
+    The PSF sums to 1 and is centred on its middle. Samples that fall between output pixels are
+    interpolated bicubically, which neither moves nor widens it.
     """
-    column, row = psf.sum(1), psf.sum(0)
-    if np.abs(np.outer(column, row) - psf).sum() < 1e-5:
-        profiles = partial(_between, column), partial(_between, row)
+    if _separable(psf):
+        profiles = partial(_between, psf.sum(1)), partial(_between, psf.sum(0))
         return Sampler(grid, profiles, psf_reach(psf))
-    # An even PSF is convolved half a pixel off its middle, and the samples make up for that.
-    down, across = ((1 - side % 2) / 2 for side in psf.shape)
+    down, across = _off_middle(psf)
     sampler = Sampler(grid, (lambda d: keys(d + down), lambda d: keys(d + across)), (2.5, 2.5))
-    return Convolution(psf, sampler, grid.fine_shape)
+    return Chain(convolution(psf, grid.fine_shape), sampler)
+
+
+def measured_operator(psf: Array, fine: Array, grid: Grid) -> Operator:
+    """Return `psf_operator(fine, grid)`, where `fine` is `psf` redrawn from the input grid.
+
+    Sampling through the kernel that redrew it, and then convolving the samples, comes to the same.
+    The convolution then has `grid.area` times fewer pixels.
+    """
+    if grid.area < 2 or psf.size <= _MOST_DIRECT_TAPS or _separable(psf):
+        return psf_operator(fine, grid)
+    (down, across), (tall, wide) = _off_middle(psf), grid.scale
+    profiles = (lambda d: lanczos(d / tall + down), lambda d: lanczos(d / wide + across))
+    sampler = Sampler(grid, profiles, ((LOBES + down) * tall, (LOBES + across) * wide))
+    return Chain(
+        sampler, convolution(psf, grid.shape), lambda: psf_operator(fine, grid).magnitude()
+    )
+
+
+def lanczos(distance: Array) -> Array:
+    """Return the kernel that redraws a PSF on another grid."""
+    return np.asarray(np.sinc(distance) * np.sinc(distance / LOBES) * (np.abs(distance) < LOBES))
+
+
+def _separable(psf: Array) -> bool:
+    return bool(np.abs(np.outer(psf.sum(1), psf.sum(0)) - psf).sum() < 1e-5)
+
+
+def _off_middle(psf: Array) -> list[float]:
+    """Return how far off its middle a PSF is convolved, which the sampling must make up for."""
+    return [(1 - side % 2) / 2 for side in psf.shape]
 
 
 def psf_reach(psf: Array) -> tuple[float, float]:
@@ -52,39 +84,70 @@ def _between(line: Array, distance: Array) -> Array:
     return np.asarray((values * keys(place[..., None] - near)).sum(-1))
 
 
-class Convolution(Operator):
-    """Convolution with a PSF that is not separable, followed by a sampler."""
+class Chain(Operator):
+    """One operator after another. `bound` makes a tighter magnitude than that of each in turn."""
 
-    def __init__(self, psf: Array, sampler: Operator, shape: tuple[int, int]) -> None:
-        self._psf, self._sampler, self._shape = psf, sampler, shape
-        self._filter = (
-            Filter(psf[::-1, ::-1]) if np.count_nonzero(psf) <= _MOST_DIRECT_TAPS else None
-        )
-        if self._filter is None:
-            from scipy import fft
-
-            sides = np.maximum(shape, psf.shape)
-            self._size = [fft.next_fast_len(int(side), real=True) for side in sides]
-            placed = np.zeros(self._size, np.float32)
-            placed[: psf.shape[0], : psf.shape[1]] = psf
-            centred = np.roll(placed, [-((side - 1) // 2) for side in psf.shape], (0, 1))
-            self._spectrum = fft.rfft2(centred)
+    def __init__(
+        self, first: Operator, second: Operator, bound: Callable[[], Operator] | None = None
+    ) -> None:
+        self._first, self._second, self._bound = first, second, bound
 
     def forward(self, fine: Image) -> Image:
         """Return `H fine`."""
-        blurred = self._filter(fine) if self._filter else self._multiply(fine, self._spectrum)
-        return self._sampler.forward(blurred)
+        return self._second.forward(self._first.forward(fine))
 
     def adjoint(self, coarse: Image) -> Image:
         """Return `H' coarse`."""
-        spread = self._sampler.adjoint(coarse)
-        if self._filter:
-            return self._filter.adjoint(spread)
-        return self._multiply(spread, self._spectrum.conj())
+        return self._first.adjoint(self._second.adjoint(coarse))
 
     def magnitude(self) -> Operator:
-        """Return the product of both factors' magnitudes."""
-        return Convolution(np.abs(self._psf), self._sampler.magnitude(), self._shape)
+        """Return a bound of `abs(H)`."""
+        if self._bound:
+            return self._bound()
+        return Chain(self._first.magnitude(), self._second.magnitude())
+
+
+def convolution(psf: Array, shape: tuple[int, int]) -> Operator:
+    """Return the quickest convolution of images of `shape`. An even PSF lies half a pixel off."""
+    return _Direct(psf) if np.count_nonzero(psf) <= _MOST_DIRECT_TAPS else _Spectral(psf, shape)
+
+
+class _Direct(Operator):
+    def __init__(self, psf: Array) -> None:
+        self._psf, self._filter = psf, Filter(psf[::-1, ::-1])
+
+    def forward(self, fine: Image) -> Image:
+        return self._filter(fine)
+
+    def adjoint(self, coarse: Image) -> Image:
+        return self._filter.adjoint(coarse)
+
+    def magnitude(self) -> Operator:
+        return _Direct(np.abs(self._psf))
+
+
+class _Spectral(Operator):
+    """Convolution by the FFT. Only pixels that see past an edge notice that it wraps around."""
+
+    def __init__(self, psf: Array, shape: tuple[int, int]) -> None:
+        from scipy import fft
+
+        self._psf, self._shape = psf, shape
+        sides = np.maximum(shape, psf.shape)
+        self._size = [fft.next_fast_len(int(side), real=True) for side in sides]
+        placed = np.zeros(self._size, np.float32)
+        placed[: psf.shape[0], : psf.shape[1]] = psf
+        centred = np.roll(placed, [-((side - 1) // 2) for side in psf.shape], (0, 1))
+        self._spectrum = fft.rfft2(centred)
+
+    def forward(self, fine: Image) -> Image:
+        return self._multiply(fine, self._spectrum)
+
+    def adjoint(self, coarse: Image) -> Image:
+        return self._multiply(coarse, self._spectrum.conj())
+
+    def magnitude(self) -> Operator:
+        return self if self._psf.min() >= 0 else _Spectral(np.abs(self._psf), self._shape)
 
     def _multiply(self, image: Image, spectrum: Array) -> Image:
         from scipy import fft

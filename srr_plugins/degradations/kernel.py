@@ -13,10 +13,18 @@ import numpy as np
 
 import srr_core
 from srr_core import Align, Array, Degradation, Grid, Operator, Picture, Sample, SrrError, parameter
-from srr_plugins.degradations.convolution import MOST_SIDE, psf_operator, psf_reach, trimmed
+from srr_plugins.degradations.convolution import (
+    LOBES,
+    MOST_SIDE,
+    lanczos,
+    measured_operator,
+    psf_operator,
+    psf_reach,
+    trimmed,
+)
 
 _MOST_NEGATIVE = 0.5  # of the positive light; noise about a background of 0 stays well below it
-_LOBES = 3  # of the Lanczos kernel that redraws a PSF on the output grid
+_SPARE = 2  # rings that are kept past the last whose light shows above the noise
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,10 @@ class Kernel(Degradation):
 
     def operator(self, grid: Grid) -> Operator:
         """Return convolution with the PSF, then sampling."""
-        return psf_operator(self._fine(grid.scale), grid)
+        fine = self._fine(grid.scale)
+        if np.allclose(self._zoom(grid.scale), grid.scale, rtol=1e-4):
+            return measured_operator(self._source[0], fine, grid)
+        return psf_operator(fine, grid)
 
     def reach(self, scale: tuple[float, float]) -> tuple[float, float]:
         """Return half the PSF's size on the output grid."""
@@ -122,7 +133,7 @@ class Kernel(Degradation):
 
 
 def _checked(values: Array) -> Array:
-    """Return a PSF with sum 1 and no empty rim, or say what is wrong with it."""
+    """Return a PSF with sum 1 and no rim of zeros or mere noise, or say what is wrong with it."""
     psf = np.asarray(values)
     if psf.dtype.kind not in "biuf" or psf.ndim != 2 or not psf.size:
         raise SrrError(
@@ -152,7 +163,26 @@ def _checked(values: Array) -> Array:
             raise SrrError(
                 "The PSF is split over its corners. Centre it, as numpy's fftshift does."
             )
+        if np.mean(rim < 0) > 0.25:
+            psf = _above_noise(psf, math.sqrt(np.mean(rim**2)))
     return trimmed(psf)
+
+
+def _above_noise(psf: Array, sd: float) -> Array:
+    """Crop the outer rings of pixels, as long as neither one nor all hold more than noise would.
+
+    They would only add their noise to the model, and their width to the margin of every tile.
+    """
+    down, across = (np.minimum(np.arange(side), np.arange(side)[::-1]) for side in psf.shape)
+    depth = np.minimum.outer(down, across).ravel()
+    counts, light = np.bincount(depth), np.bincount(depth, psf.ravel() / sd)
+    lit = (
+        (np.bincount(depth, np.abs(psf.ravel()) > 5 * sd) > 0)
+        | (light > 3.5 * np.sqrt(counts))
+        | (np.cumsum(light) > 3 * np.sqrt(np.cumsum(counts)))
+    )
+    rim = max(int(lit.argmax()) - _SPARE, 0)
+    return psf[rim : psf.shape[0] - rim, rim : psf.shape[1] - rim]
 
 
 def _resampler(size: int, zoom: float) -> Array:
@@ -161,7 +191,6 @@ def _resampler(size: int, zoom: float) -> Array:
         return np.eye(size)
     width = max(zoom, 1)
     old = (np.arange(size) - (size - 1) / 2) * zoom
-    radius = math.floor(old[-1] + _LOBES * width)
-    distance = (np.arange(-radius, radius + 1)[:, None] - old) / width
-    taps = np.sinc(distance) * np.sinc(distance / _LOBES) * (np.abs(distance) < _LOBES)
+    radius = math.floor(old[-1] + LOBES * width)
+    taps = lanczos((np.arange(-radius, radius + 1)[:, None] - old) / width)
     return np.asarray(taps / taps.sum(0))

@@ -47,10 +47,29 @@ def test_a_calibrated_file_needs_a_calibrated_image_or_a_grid(calibrated):
     assert "0.025 µm" in notice
 
 
-def test_noise_about_zero_is_kept_and_an_empty_rim_is_not():
-    noisy = gaussian(2) + np.random.default_rng(0).normal(0, 0.01, (21, 21))
-    assert Kernel(noisy, "output").prepare(sample()).reach((2, 2)) == (12, 12)
-    assert Kernel(np.pad(noisy, 600), "output").reach((2, 2)) == (12, 12)
+def test_a_rim_of_zeros_or_noise_is_cropped_and_a_faint_halo_is_not():
+    noise = np.random.default_rng(0).normal(0, 0.01, (65, 65))
+    noisy = Kernel(gaussian(2, 65) + noise, "output")
+    assert max(noisy.reach((2, 2))) <= 12 and width(noisy) == pytest.approx(2, rel=0.05)
+    # No pixel of this halo stands above the noise, but it holds a third of the light.
+    assert (
+        min(Kernel(gaussian(2, 65) + gaussian(14, 65) / 100 + noise, "output").reach((2, 2))) > 24
+    )
+    assert Kernel(np.pad(np.eye(21), 600), "output").reach((2, 2)) == (12, 12)
+
+
+@pytest.mark.parametrize("scale", [2, 2.5, (3, 1)])
+@pytest.mark.parametrize("side", [16, 17])
+def test_a_measured_psf_acts_as_if_redrawn_on_the_output_grid(scale, side):
+    rng, grid = np.random.default_rng(0), Grid.of((40, 40), scale)
+    psf = gaussian(2, side) * rng.uniform(0.5, 1, (side, side))
+    scene = rng.random(grid.fine_shape, np.float32)
+    # A spacing that is a hair off the input's takes the general route.
+    quick, general = (Kernel(psf, spacing=(s, s)).operator(grid) for s in (1, 1.0005))
+    inner = np.s_[13:-13, 13:-13]
+    np.testing.assert_allclose(
+        quick.forward(scene)[inner], general.forward(scene)[inner], atol=1e-3
+    )
 
 
 def test_an_off_centre_psf_is_reported():
