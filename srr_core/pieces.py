@@ -43,7 +43,8 @@ def assembled(
         image = np.maximum(image, 0)
 
     noise = np.broadcast_to(reading.terms[0].noise, grid.shape)[coarse]
-    residual = _bands(planes.to_bands, [part.residual for part in parts])
+    added = (np.broadcast_to(dither, grid.shape)[coarse] for dither in reading.dithers)
+    residual = _bands(planes.to_bands, [p.residual - a for p, a in zip(parts, added, strict=True)])
     residual /= reading.units[0] / np.linalg.norm(planes.to_components[0])
     residual /= noise
 

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from srr_core.arrays import Array, Image, as_image
-from srr_core.estimation.cosines import block_cosines
+from srr_core.estimation.cosines import block_cosines, cut_blocks
 from srr_core.estimation.gaps import local_mean
 
 _SIDE = 8
@@ -30,7 +29,7 @@ _HEARD = (_TRANSFORM[_BANDS[2]] ** 2).mean(0)
 
 @dataclass(frozen=True)
 class Blocks:
-    """The 8 x 8 blocks that vary, in units of `(value - level) / unit`."""
+    """The 8 x 8 blocks that vary."""
 
     mean: Array
     bands: Array
@@ -42,21 +41,14 @@ class Blocks:
     """How many blocks were left out because they are constant."""
     overlap: float
     """How many blocks hold each pixel."""
-    level: float
-    unit: float
 
     @classmethod
-    def of(cls, patches: Sequence[Array]) -> Blocks | None:
-        """Cut up patches that may hold NaN. Return None if no block varies."""
-        patches = [p for p in patches if min(p.shape) >= _SIDE and np.isfinite(p).any()]
+    def of(cls, patches: Sequence[Image]) -> Blocks | None:
+        """Cut up patches in 0..1 that may hold NaN. Return None if no block varies."""
         if not patches:
             return None
-        ends = np.array([(v.min(), v.max()) for v in (p[np.isfinite(p)] for p in patches)], float)
-        level, unit = float(ends.min()), float(np.ptp(ends))
-        if unit == 0:
-            return None
         step = int(np.clip(np.sqrt(sum(p.size for p in patches) / _ENOUGH), 2, _SIDE))
-        cuts = [_cut(as_image((p - level) / unit), step) for p in patches]
+        cuts = [_cut(p, step) for p in patches]
         pixels, valid = (np.concatenate(part) for part in zip(*cuts, strict=True))
         mean = pixels @ _HEARD
         energy = ((pixels - mean[:, None]) @ _TRANSFORM.T) ** 2
@@ -70,21 +62,16 @@ class Blocks:
             weight=valid[varies] ** 8,
             flat=int(np.sum(bands[0] <= 1e-13)),
             overlap=(_SIDE / step) ** 2,
-            level=level,
-            unit=unit,
         )
 
 
 def _cut(patch: Image, step: int) -> tuple[Array, Array]:
     """Return the blocks that can be completed from neighbours, and the valid share of each."""
-
-    def cut(image: Array) -> Array:
-        return sliding_window_view(image, (_SIDE, _SIDE))[::step, ::step].reshape(-1, _SIDE**2)
-
     valid = np.isfinite(patch)
     if valid.all():
-        pixels = cut(patch)
+        pixels = cut_blocks(patch, _SIDE, step)
         return pixels, np.ones(len(pixels))
-    pixels = cut(np.where(valid, patch, local_mean(patch, np.array([0.01, 1, 1, 1, 0.01]))))
+    completed = np.where(valid, patch, local_mean(patch, np.array([0.01, 1, 1, 1, 0.01])))
+    pixels = cut_blocks(completed, _SIDE, step)
     whole = np.isfinite(pixels).all(1)
-    return pixels[whole], cut(valid)[whole].mean(1)
+    return pixels[whole], cut_blocks(valid, _SIDE, step)[whole].mean(1)

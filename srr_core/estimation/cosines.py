@@ -1,8 +1,16 @@
-"""The cosine spectra of small square blocks."""
+"""Cutting an image into small square blocks, and taking their cosine spectra."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from srr_core.arrays import Image, as_image
+from srr_core.arrays import Array, Image, as_image
+
+
+def cut_blocks(image: Array, side: int, step: int) -> Array:
+    """Return the squares that start every `step` pixels, flattened into one row each."""
+    if min(image.shape) < side:
+        return np.empty((0, side**2), image.dtype)
+    return sliding_window_view(image, (side, side))[::step, ::step].reshape(-1, side**2)
 
 
 def block_cosines(side: int) -> Image:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from srr_core.arrays import Array, Image, as_image
-from srr_core.choices import check, checked_noise
+from srr_core.choices import check, checked_noise, pair
 from srr_core.context import Sample
-from srr_core.estimation.noise import NoiseModel, estimate_noise
+from srr_core.estimation.dither import dither
+from srr_core.estimation.gaps import finite
+from srr_core.estimation.noise import NoiseModel, fit_noise
 from srr_core.fields import parameters
 from srr_core.interfaces import Degradation
 from srr_core.planes import Pixels, Planes
@@ -22,6 +24,11 @@ _CLEAN = 1.2e-3  # of the range, as if rounded to 8 bits: the noise assumed wher
 _DARKEST = 0.01  # of the brightest pixels' noise: the least that dark ones are taken to have
 _PRECISION = 1e-6  # of the range: what float32 can still resolve
 _QUANTILE_PIXELS = 30_000
+_NOTABLE = 0.05  # square pixels of smoothing
+_CORRELATED = (
+    "Neighbouring pixels share their noise, as after smoothing, resampling or compression, so more "
+    "noise was allowed for. If that fine grain is real texture, give the noise."
+)
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,19 @@ class Estimate:
     """The root mean square difference between neighbouring pixels, less the noise."""
     degradation: Mapping[str, Any] = field(default_factory=dict)
     """The degradation's fields that were left open, such as the camera's blur."""
+    smoothing: tuple[float, float] = (0.0, 0.0)
+    """If neighbours share the noise: the variance of the Gaussian that smoothed it, in square
+    pixels, down and across. `noise` is then its level at lower frequencies."""
 
     @classmethod
     def of(
-        cls, noise: Any, level: Any, unit: Any, contrast: Any, degradation: Any = ()
+        cls,
+        noise: Any,
+        level: Any,
+        unit: Any,
+        contrast: Any,
+        degradation: Any = (),
+        smoothing: Any = 0,
     ) -> Estimate:
         """Return the estimate that a recipe's table holds."""
         return cls(
@@ -50,6 +66,7 @@ class Estimate:
             check(unit, "unit", "float", least=1e-300),
             check(contrast, "contrast", "float", least=0),
             dict(degradation),
+            pair(smoothing, "smoothing", least=0),
         )
 
     def completed(self, degradation: Degradation) -> Degradation:
@@ -69,6 +86,10 @@ class Estimate:
         gain, read, offset = self.noise.gain, self.noise.read, self.noise.offset
         return NoiseModel(gain / self.unit, read / self.unit).map((luma - offset) / self.unit)
 
+    def dither(self, spread: float | Image, rows: range, cols: range) -> float | Image:
+        """Return what makes noise of this spread white again, in these rows and columns."""
+        return as_image(spread * dither(self.smoothing, rows, cols)) if any(self.smoothing) else 0.0
+
 
 def _remade(degradation: Any, fields: Mapping[str, Any]) -> Any:
     kind: type = type(degradation)
@@ -83,55 +104,61 @@ def _remade(degradation: Any, fields: Mapping[str, Any]) -> Any:
 def estimate_channel(
     planes: Planes, pixels: Sequence[Pixels], noise: Any, degradation: Degradation, facts: Sample
 ) -> tuple[list[Estimate], Sequence[str]]:
-    """Return the estimates for a channel's components, and the degradation's notices.
+    """Return the estimates for a channel's components, and notices about them.
 
     `facts` lacks only its patches. Chroma takes the blur of the luma.
     """
+    (luma, sample), *chroma = _components(planes, pixels, noise, facts)
+    prepared = degradation.prepare(sample)
+    before, after = (registry().unpack("degradation", d)[1] for d in (degradation, prepared))
+    filled = {key: value for key, value in after.items() if value is not before[key]}
+    estimates = [replace(e, degradation=filled) for e in (luma, *(c[0] for c in chroma))]
+    notices = [_CORRELATED] if max(luma.smoothing) > _NOTABLE else []
+    return estimates, [*notices, *prepared.notices(sample)]
+
+
+def _components(
+    planes: Planes, pixels: Sequence[Pixels], noise: Any, facts: Sample
+) -> Iterator[tuple[Estimate, Sample]]:
+    """Yield each component's estimate, and its sample in units of the noise."""
     patches = [planes.components(np.where(p.saturated, np.nan, p.bands)) for p in pixels]
-    level, span, floor = _extent([planes.components(p.bands)[0] for p in pixels])
+    level, span, precision = _extent([planes.components(p.bands)[0] for p in pixels])
     rounding = 1 / math.sqrt(12) if planes.dtype.kind in "ui" else 0
-    estimates = []
     for component, row in enumerate(planes.to_components):
         own, share = [patch[component] for patch in patches], float(np.linalg.norm(row))
         maps = [None if p.noise is None else p.noise * share for p in pixels]
-        model = _noise(noise, own, share, component > 0)
-        clean = (
-            _clean_floor(model, isinstance(noise, str), level, span, own) if maps[0] is None else 0
-        )
-        least = max(clean, rounding * share, floor)
+        known = [sd for sd in maps if sd is not None]
+        model, smoothing = _noise(noise, own, share, component > 0)
+        clean = 0 if known else _clean_floor(model, isinstance(noise, str), level, span, own)
+        least = max(clean, rounding * share, precision)
         model = replace(model, read=float(max(model.read, least)))
-        unit = max(_extent([m for m in maps if m is not None])[0], float(model.sd(level)))
-        estimate = Estimate(model, 0.0 if component else level, unit, 0.0)
+        unit = max(_extent(known)[0], float(model.sd(level)))
+        estimate = Estimate(model, 0.0 if component else level, unit, 0.0, smoothing=smoothing)
         spreads = [
             as_image(np.broadcast_to(estimate.spread(patch[0], given), patch[0].shape))
             for patch, given in zip(patches, maps, strict=True)
         ]
-        scaled = [as_image((patch - estimate.level) / unit) for patch in own]
-        if not component:
-            sample = replace(facts, patches=scaled, noise=spreads)
-            prepared = degradation.prepare(sample)
-            before, after = (
-                registry().unpack("degradation", d)[1] for d in (degradation, prepared)
-            )
-            filled = {key: value for key, value in after.items() if value is not before[key]}
-        estimates.append(
-            replace(estimate, contrast=_contrast(scaled, spreads) * unit, degradation=filled)
-        )
-    return estimates, prepared.notices(sample)
+        scaled = [
+            as_image((patch - estimate.level) / unit + estimate.dither(sd, *map(range, sd.shape)))
+            for patch, sd in zip(own, spreads, strict=True)
+        ]
+        estimate = replace(estimate, contrast=_contrast(scaled, spreads) * unit)
+        yield estimate, replace(facts, patches=scaled, noise=spreads)
 
 
-def _noise(noise: Any, patches: Sequence[Array], share: float, chroma: bool) -> NoiseModel:
-    """Return a component's noise, of which the user's is for each band."""
+def _noise(
+    noise: Any, patches: Sequence[Array], share: float, chroma: bool
+) -> tuple[NoiseModel, tuple[float, float]]:
+    """Return a component's noise and its smoothing. The user's is white, and for each band."""
     if isinstance(noise, str):
-        model = estimate_noise(patches)
-        # Shot noise follows the luma, so its slope against the chroma means nothing.
-        return NoiseModel(read=float(model.sd(_extent(patches)[0]))) if chroma else model
-    if isinstance(noise, float):
-        return NoiseModel(read=noise * share)
+        model, smoothing = fit_noise(patches)
+        if chroma:  # Shot noise follows the luma, so its slope against the chroma means nothing.
+            model = NoiseModel(read=float(model.sd(_extent(patches)[0])))
+        return model, smoothing
     if isinstance(noise, Mapping):
         given = NoiseModel(**noise)
-        return NoiseModel(given.gain * share**2, given.read * share, given.offset)
-    return NoiseModel()
+        return NoiseModel(given.gain * share**2, given.read * share, given.offset), (0, 0)
+    return NoiseModel(read=noise * share if isinstance(noise, float) else 0.0), (0, 0)
 
 
 def _clean_floor(
@@ -144,19 +171,14 @@ def _clean_floor(
         return silent
     # Faint noise in a photograph is its grain or its compression, and priors do better to allow
     # for more. But a deep image's quiet shadows are real, and show in its neighbours' steps.
-    steps = _finite([np.abs(np.diff(patch[::4])) for patch in patches])
+    steps = finite([np.abs(np.diff(patch[::4])) for patch in patches])
     clean = min(_CLEAN * span, 0.3 * float(np.quantile(steps, 0.75)) if steps.size else 0)
     return max(silent, min(clean, max(2 * clean - bright / 2, _DARKEST * bright)))
 
 
-def _finite(patches: Sequence[Array]) -> Array:
-    values = np.concatenate([np.empty(0), *(patch.ravel() for patch in patches)])
-    return np.asarray(values[np.isfinite(values)])
-
-
 def _extent(patches: Sequence[Array]) -> tuple[float, float, float]:
     """Return the median, the range less outliers, and the least noise that float32 can serve."""
-    values = _finite(patches)
+    values = finite(patches)
     if not values.size:
         return 0.0, 0.0, 1e-30
     step = values.size // _QUANTILE_PIXELS | 1
@@ -166,13 +188,12 @@ def _extent(patches: Sequence[Array]) -> tuple[float, float, float]:
 
 
 def _contrast(patches: Sequence[Image], spreads: Sequence[Image]) -> float:
+    """Return the root mean square difference between neighbours, less the noise's part in it."""
     total = count = 0.0
     for patch, spread in zip(patches, spreads, strict=True):
         for steps, sd in ((np.diff(patch, axis=0), spread[1:]), (np.diff(patch), spread[:, 1:])):
             excess = steps * steps - 2 * sd * sd
             known = np.isfinite(excess)
-            total, count = (
-                total + float(excess.sum(where=known, dtype=float)),
-                count + int(known.sum()),
-            )
+            total += float(excess.sum(where=known, dtype=float))
+            count += int(known.sum())
     return math.sqrt(max(total, 0) / max(count, 1))

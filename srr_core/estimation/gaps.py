@@ -1,9 +1,17 @@
-"""Stand-ins for missing pixels, taken from their neighbours."""
+"""Missing pixels: leaving them out, or standing in for them from their neighbours."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from srr_core.arrays import Array, Image
 from srr_core.terms import Filter
+
+
+def finite(patches: Sequence[Array]) -> Array:
+    """Return the finite pixels of all the patches, in one line of float64."""
+    values = np.concatenate([np.empty(0), *(patch.ravel() for patch in patches)])
+    return np.asarray(values[np.isfinite(values)])
 
 
 def filled(plane: Array) -> Array:

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from srr_core.arrays import Array, Image, as_image
 from srr_core.estimation.blocks import Blocks
-from srr_core.estimation.gaps import local_mean
+from srr_core.estimation.gaps import finite, local_mean
+from srr_core.estimation.grain import Grain
 
 # A pixel that set its own weight would count for less when its noise is positive, and the result
 # would darken. One that had no say would lower only its neighbours' weights, and it would brighten.
@@ -28,6 +29,8 @@ _TINY = 1e-30
 class NoiseModel:
     """Noise of variance `read ** 2 + gain * max(intensity - offset, 0)`, in the image's units.
 
+    Examples
+    --------
     >>> float(NoiseModel(gain=2, read=3, offset=100).sd(108))
     5.0
     """
@@ -59,6 +62,8 @@ class NoiseModel:
 def estimate_noise(patches: Sequence[Array]) -> NoiseModel:
     """Fit variance against intensity, and reduce to white noise where the data show no slope.
 
+    Noise that neighbouring pixels share is given the level that it has at lower frequencies.
+
     Parameters
     ----------
     patches
@@ -70,23 +75,50 @@ def estimate_noise(patches: Sequence[Array]) -> NoiseModel:
         Its offset is the darkest level seen, which need not be the camera's own. It is all 0 if
         no patch holds 8 x 8 pixels that vary.
     """
+    return fit_noise(patches)[0]
+
+
+def fit_noise(patches: Sequence[Array]) -> tuple[NoiseModel, tuple[float, float]]:
+    """Return what `estimate_noise` does, and how much the noise was smoothed, as in `Estimate`."""
+    patches, level, unit = _normalised(patches)
     blocks = Blocks.of(patches)
     if blocks is None:
-        return NoiseModel()
+        return NoiseModel(), (0.0, 0.0)
     darkest = float(np.quantile(blocks.mean, 0.01))
     light = np.maximum(blocks.mean - darkest, 0)
+    line = _credibility(blocks) * _line(blocks, light)
+    line *= _bell_shaped(patches, line @ (1, light.mean()))
+    grain = Grain.of([patch - np.float32(darkest) for patch in patches])
+    down = across = 0.0
+    if grain and (belief := grain.belief):
+        # Only halfway up to the plateau: the dither that this level calls for costs detail.
+        line += belief * np.maximum(grain.variance * grain.plateau ** (belief / 2) - line, 0)
+        down, across = (belief * grain.smoothing).tolist()
+    variance, slope = line
+    model = NoiseModel(
+        gain=float(slope * unit),
+        read=float(np.sqrt(variance) * unit),
+        offset=level + darkest * unit if slope else 0.0,
+    )
+    return model, (down, across)
+
+
+def _normalised(patches: Sequence[Array]) -> tuple[list[Image], float, float]:
+    """Return `(patch - level) / unit` in 0..1, the level and the unit. No patch, if all is flat."""
+    values = finite(patches)
+    if not values.size or not (unit := float(np.ptp(values))):
+        return [], 0.0, 0.0
+    level = float(values.min())
+    return [as_image((patch - level) / unit) for patch in patches], level, unit
+
+
+def _line(blocks: Blocks, light: Array) -> Array:
+    """Return white noise's variance in the dark, and its slope against the light, if it has one."""
     white, _ = _fit(blocks, np.ones((1, len(light))))
     line, error = _fit(blocks, np.stack([np.ones_like(light), light]))
     # A ramp rather than a threshold, so that rounding cannot flip the model.
     shot = float(np.clip((line[1] / error[1] - 2.5) / 2, 0, 1))
-    variance, slope = _credibility(blocks) * ((1 - shot) * np.append(white, 0) + shot * line)
-    typical = (variance + slope * float(light.mean())) * blocks.unit**2
-    variance, slope = np.array([variance, slope]) * _bell_shaped(patches, typical)
-    return NoiseModel(
-        gain=float(slope * blocks.unit),
-        read=float(np.sqrt(variance) * blocks.unit),
-        offset=blocks.level + darkest * blocks.unit if slope else 0.0,
-    )
+    return np.asarray((1 - shot) * np.append(white, 0) + shot * line)
 
 
 def _fit(blocks: Blocks, basis: Array) -> tuple[Array, Array]:
@@ -128,8 +160,7 @@ def _bell_shaped(patches: Sequence[Array], variance: float) -> float:
     Such a pattern is white, and as noise it would be wiped out. But a camera's noise has a kurtosis
     of 3 or more, which a scene with a share `q` of the variance lowers by `2 q^2` at most.
     """
-    values = np.concatenate([patch[::2, ::2].ravel() for patch in patches]).astype(float)
-    values = values[np.isfinite(values)]
+    values = finite([patch[::2, ::2] for patch in patches])
     if values.size < 2 or not (total := values.var()):
         return 1.0
     squares = (values - values.mean()) ** 2 / total

@@ -1,17 +1,17 @@
 """What saturated pixels would have read, so that the corners of their plateaus do not ring."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from srr_core.arrays import Array, Image, as_image
+from srr_core.compiling import compiled
 from srr_core.estimation.gaps import filled
 
 _NARROWEST = 0.4  # a sharper PSF passes a plateau's corner as it is
 _WIDEST = 4.0
 _STEPS = 40
-_ROUND_SIDE = 16  # a multiple of it has small factors, which the FFT needs to be quick
+_REACH = 8  # widths of the PSF
 _FAINT = 0.05  # contrast below which the PSF is taken to pass nothing
 
 
@@ -36,28 +36,46 @@ def lost_light(plane: Array, saturated: Array, sharpest: float) -> Image:
     if width < _NARROWEST or not saturated.any():
         return lost
     # Missing pixels are free to move either way, and those that were measured not at all.
-    valid, start = np.isfinite(plane), as_image(filled(plane))
-    least, most = np.where(valid, start, -np.inf), np.where(valid & ~saturated, start, np.inf)
-    smoothed = _low_pass(plane.shape, width)
-    now = before = start
+    start, free = as_image(filled(plane)), saturated | ~np.isfinite(plane)
+    rows, cols = np.nonzero(free)
+    least = np.where(saturated, start, -np.inf)[free]
+    stencil = _stopping_filter(width)
+    # Past its edges the plane is mirrored, so a pixel may stand in several places.
+    numbers = np.full(plane.shape, -1)
+    numbers[free] = np.arange(len(rows))
+    numbers, padded = (np.pad(a, len(stencil) // 2, "symmetric") for a in (numbers, start))
+    places = np.flatnonzero(numbers >= 0)
+    owners = numbers.ravel()[places]
+    now = before = start[free]
     for step in range(_STEPS):
         ahead, before = now + np.float32(step / (step + 3)) * (now - before), now
-        now = np.minimum(np.maximum(smoothed(ahead), least), most)
-    return np.where(saturated, now - start, lost)
+        padded.put(places, ahead[owners])
+        now = np.maximum(ahead - _responses(padded, stencil, rows, cols), least)
+    lost[free] = now - start[free]
+    return np.where(saturated, lost, 0)
 
 
-def _low_pass(shape: tuple[int, ...], width: float) -> Callable[[Array], Array]:
-    """Return a filter that removes from a mirrored plane what a Gaussian PSF all but stops."""
-    margin = math.ceil(20 * width)  # the sharp cut has long tails, which must not wrap around
-    padding = [(margin, margin + -(side + 2 * margin) % _ROUND_SIDE) for side in shape]
-    rows, cols = np.add(shape, np.sum(padding, 1))
-    frequency = np.hypot(np.fft.fftfreq(rows)[:, None], np.fft.rfftfreq(cols))
-    stopped = 1 / (1 + (np.exp(-2 * (np.pi * width * frequency) ** 2) / _FAINT) ** 2)
-    passed = as_image(1 - (stopped - stopped[0, 0]) / stopped.max())
+def _stopping_filter(width: float) -> Image:
+    """Return a stencil that passes only the frequencies which a Gaussian PSF all but stops."""
+    radius = math.ceil(_REACH * width)
+    line = np.fft.fftfreq(4 * radius + 1)
+    contrast = np.exp(-2 * (np.pi * width * np.hypot(line[:, None], line)) ** 2)
+    taps = np.fft.fftshift(np.fft.ifft2(1 / (1 + (contrast / _FAINT) ** 2)).real)
+    window = np.exp(-(np.linspace(-1.3, 1.3, 2 * radius + 1) ** 4))
+    stencil = taps[radius:-radius, radius:-radius] * np.outer(window, window)
+    stencil[radius, radius] -= stencil.sum()
+    # A response above 1 would make the steps too long.
+    return as_image(stencil / np.abs(np.fft.rfft2(stencil, taps.shape)).max())
 
-    def smoothed(plane: Array) -> Array:
-        spectrum = np.fft.rfft2(np.pad(plane, padding, "symmetric"), norm="ortho")
-        wide = np.fft.irfft2(spectrum * passed, norm="ortho")
-        return wide[margin : margin + shape[0], margin : margin + shape[1]]
 
-    return smoothed
+@compiled
+def _responses(padded: Array, stencil: Array, rows: Array, cols: Array) -> Image:
+    """Apply a stencil at some pixels only, so that a few highlights cost next to nothing."""
+    out = np.empty(len(rows), np.float32)
+    for k in range(len(rows)):
+        total, top, left = np.float32(0), np.uint64(rows[k]), np.uint64(cols[k])
+        for down in range(np.uint64(len(stencil))):
+            for across in range(np.uint64(len(stencil))):
+                total += stencil[down, across] * padded[top + down, left + across]
+        out[k] = total
+    return out
