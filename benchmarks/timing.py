@@ -20,6 +20,7 @@ from timing_cases import SIZES, TRAINED, components, specials
 from timing_inputs import make
 
 FORMAT = 1
+_HUNG = 600  # seconds after which a cell is given up
 DOORS = ("API", "command", "widget")
 _CHILD = Path(__file__).resolve().with_name("timing_doors.py")
 
@@ -28,13 +29,17 @@ def measure(folder, door, arguments, empty=()):
     """Return one cell's figures. The variables in `empty` point to caches with nothing in them."""
     with tempfile.TemporaryDirectory() as scratch:
         caches = {name: f"{scratch}/{name}" for name in ("SRR_CACHE", *empty)}
-        ended = subprocess.run(
-            [sys.executable, _CHILD, door, json.dumps(arguments)],
-            cwd=folder,
-            env=os.environ | caches | {"NAPARI_CONFIG": f"{scratch}/napari.yaml"},
-            capture_output=True,
-            text=True,
-        )
+        try:
+            ended = subprocess.run(
+                [sys.executable, _CHILD, door, json.dumps(arguments)],
+                cwd=folder,
+                env=os.environ | caches | {"NAPARI_CONFIG": f"{scratch}/napari.yaml"},
+                capture_output=True,
+                text=True,
+                timeout=_HUNG,
+            )
+        except subprocess.TimeoutExpired:
+            return {"outcome": f"over {_HUNG}"}
     if not ended.stdout.endswith("}\n"):
         why = ended.stderr.strip().rpartition("\n")[2]
         return {"outcome": "failed", "why": f"status {ended.returncode}: {why}"}
@@ -57,8 +62,8 @@ def expected(known, row, size):
 def cells(known):
     """Yield each cell's row, size and door, the files that it needs, and what `measure` takes.
 
-    The API goes first, and fills Numba's cache for the others. The largest inputs come last, the
-    quickest first, so that a time limit costs the fewest cells.
+    The API goes first, and fills Numba's cache for the others. The largest inputs come last: the
+    default prior, and then the quickest first, so that a time limit costs the fewest cells.
     """
     small, medium, large = map(components, SIZES)
     yield from (_cell(case, door) for case in (*small, *medium, *specials()) for door in DOORS)
@@ -67,6 +72,8 @@ def cells(known):
     for row, prior in TRAINED.items():
         lesson = {"prior": prior, "images": "references-512", "seconds": 5}
         yield (row, 512, "training"), [lesson["images"]], [lesson]
+    default = large.pop(0)
+    yield from (_cell(default, door) for door in DOORS)
     for doors in (DOORS[:1], DOORS[1:]):
         large.sort(key=lambda case: expected(known, case.row, case.size))
         yield from (_cell(case, door) for case in large for door in doors)

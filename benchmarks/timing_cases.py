@@ -31,9 +31,10 @@ class Case:
 
 
 def components(size):
-    """Return a case for each prior, degradation, solver and source.
+    """Return a case for each prior, degradation, solver and source, the default prior first.
 
     All but the priors, and the priors that refine a base, run over `tikhonov`.
+    The row `tikhonov` is also that of the degradation `camera`.
     """
     psf, folder = "psf-9.tif", f"references-{size}"
 

@@ -6,6 +6,7 @@ It prints JSON. Imports stand inside the functions, because a cold call has to p
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -126,3 +127,4 @@ if __name__ == "__main__":
     except RefusedError as refusal:
         figures = {"outcome": "refused", "why": str(refusal)}
     print(json.dumps(figures), flush=True)
+    os._exit(0)  # Taking a viewer down costs seconds, and is not measured.

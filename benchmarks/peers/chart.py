@@ -7,7 +7,7 @@ from matplotlib.transforms import Bbox
 
 _OURS = {"color": "#0b62b0", "marker": "o", "label": "napari-srr, at its defaults"}
 _PEERS = {"color": "#a8500a", "marker": "s", "label": "Peers, tuned on these images"}
-_PLACES = [(dx, dy) for dy in (0, 11, -11, 22, -22, 33, -33) for dx in (8, -8)]  # in points
+_PLACES = [(dx, dy) for dy in (0, 13, -13, 26, -26, 39, -39) for dx in (8, -8)]  # in points
 
 
 def _label(axes, name, point, colour, taken):
@@ -25,19 +25,19 @@ def _label(axes, name, point, colour, taken):
     if dy:
         line = {"arrowstyle": "-", "color": colour, "lw": 0.6, "shrinkA": 0}
         axes.annotate("", point, (dx, dy), textcoords="offset points", arrowprops=line)
-    taken.append(box)
+    taken.append(box.padded(1))
 
 
 def draw(points, path):
     """Write the plot of `points`, each a name, seconds, dB, and whether it is ours."""
-    figure = Figure((7.5, 4.8))
+    figure = Figure((8, 5.6))
     FigureCanvasAgg(figure)
-    axes = figure.add_axes((0.09, 0.11, 0.89, 0.87), xscale="log")
+    axes = figure.add_axes((0.09, 0.09, 0.89, 0.89), xscale="log")
     axes.set(xlabel="Wall seconds per output megapixel", ylabel="Mean PSNR, dB")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="0.92")
-    axes.margins(0.2, 0.07)
+    axes.margins(0.07, 0.05)
     for ours, style in ((True, _OURS), (False, _PEERS)):
         chosen = [point for point in points if point[3] == ours]
         axes.plot([p[1] for p in chosen], [p[2] for p in chosen], linestyle="", **style)
