@@ -86,10 +86,10 @@ class Compare(Panel):
         options = {"recipe": recipe, "truth": self.top.get()["truth"], **self.iterations.get()}
 
         def work(report: Report) -> list[Trial]:
-            place = region.index, region.rows, region.cols
             return compare_methods(
-                source.data, priors, *place, progress=report, **options, **source.facts()
-            )
+                source.data, priors, region.index, region.rows, region.cols,
+                progress=report, **options, **source.facts(),
+            )  # fmt: skip
 
         part = Grid(region.rows, region.cols, grid.scale, grid.align)
         self.runner.start(work, partial(self._show, source, region, part))

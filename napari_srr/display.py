@@ -13,7 +13,7 @@ from napari_srr.planner import Input
 from napari_srr.runner import Report
 from srr_core import Array, Result, SrrError, cast, is_lazy
 
-MOST_PLAIN = 4096**2
+MOST_PLAIN = 3072**2
 """Pixels in a plane. To send more to the graphics card at once would stall the window."""
 _COARSEST = 1024
 _STRIP = 512

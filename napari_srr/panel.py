@@ -35,8 +35,11 @@ class Panel(QScrollArea):
         self.run_button = controls.button(verb, tip, lambda: self.attempt(self.run))
         self.run_button.setStyleSheet("QPushButton { font-weight: bold; padding: 6px }")
         self.cancel_button = controls.button(stop, "", self.cancel)
-        self.progress = QProgressBar(maximum=1000)
+        self.progress = QProgressBar()
         self.progress.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        # Qt redraws the window at each new value, so a burst of steps would stall it.
+        self._done = 0
+        self._mover = controls.timer(self, 150, lambda: self.progress.setValue(self._done))
         self.action = QStackedWidget()
         self.action.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         self.action.addWidget(self.run_button)
@@ -92,7 +95,7 @@ class Panel(QScrollArea):
     def hear(self, news: Any) -> None:
         """Show a step of the work."""
         if isinstance(news, Step):
-            self.progress.setValue(news.done * self.progress.maximum() // news.total)
+            self._done = 100 * news.done // news.total
             if news.note != self.status.text():
                 self.status.say(news.note)
 
@@ -114,7 +117,12 @@ class Panel(QScrollArea):
         return bool(super().event(event))
 
     def _on_busy(self, busy: bool) -> None:
+        self._done = 0
         self.progress.setValue(0)
+        if busy:
+            self._mover.start()
+        else:
+            self._mover.stop()
         self.action.setCurrentIndex(int(busy))
 
     def _on_removed(self, layer: Any) -> None:

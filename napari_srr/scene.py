@@ -52,6 +52,8 @@ class Scene(QObject):
         """Returns a grid with the scale and the alignment that the panel is set to."""
         for emitter, listener in self._links():
             emitter.connect(listener)
+        # The viewer outlives a window that users close. Qt would not call a method this late.
+        self.destroyed.connect(lambda: self.close())
 
     def close(self) -> None:
         """Stop listening."""

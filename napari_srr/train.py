@@ -160,7 +160,7 @@ class Train(Panel):
 
     def hear(self, news: TrainingStep) -> None:
         """Show the progress, the loss and the latest scores."""
-        super().hear(Step(round(news.done * 1000), 1000))
+        super().hear(Step(int(100 * news.done), 100))
         if news.loss is not None:
             self._losses.append((100 * news.done, news.loss))
             self.plot.draw(

@@ -9,10 +9,12 @@ import pytest
 from dense import photo, psnr
 from npe2 import PluginManifest
 from numpy.testing import assert_allclose, assert_array_equal
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QEvent, QPoint, Qt
+from qtpy.QtWidgets import QApplication
 
 import srr_core
 from napari_srr import samples
+from napari_srr.resolve import SuperResolve
 
 
 def test_the_manifest_is_valid_and_finding_it_imports_nothing_heavy():
@@ -37,6 +39,15 @@ def test_the_simulated_sample_has_the_noise_that_it_was_given():
     background = samples.filaments()[1][0]
     assert background.shape == (4, 256, 256)
     assert_allclose(np.quantile(background, [0.16, 0.5]), [110 - np.sqrt(14), 110], atol=1)
+
+
+def test_a_widget_that_was_deleted_with_its_window_stops_listening(viewer, image):
+    widget = SuperResolve(viewer)
+    listeners = len(viewer.layers.events.inserted.callbacks)
+    widget.deleteLater()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    assert len(viewer.layers.events.inserted.callbacks) == listeners - 1
+    viewer.add_image(image)
 
 
 def test_degrade_lays_an_observation_on_the_sharp_image(viewer, dock, run, image):
