@@ -24,16 +24,11 @@ CHANNELS = 26
 
 def grain(image: Image, trust: Image) -> float:
     """Return the energy of the finest detail in the quietest parts: the reference's own noise."""
-    energies = [_energy(_finest(part))[where > 0] for part, where in _strips(image, trust)]
-    found = np.concatenate(energies)
-    return float(np.quantile(found[::7], 0.1)) if found.size else 0
-
-
-def _strips(image: Image, trust: Image) -> list[tuple[Image, Image]]:
-    """Return up to 16 bands of rows in which something is trusted."""
+    # Up to about 16 bands of rows in which something is trusted will do.
     rows = np.flatnonzero(trust.any(1))
-    starts = rows[:: max(len(rows) // 16, 32)]
-    return [(image[top : top + 32], trust[top : top + 32]) for top in starts]
+    bands = [slice(top, top + 32) for top in rows[:: max(len(rows) // 16, 32)]]
+    energies = np.concatenate([_energy(_finest(image[band]))[trust[band] > 0] for band in bands])
+    return float(np.quantile(energies[::7], 0.1))
 
 
 def evidence(context: Context, settled: Image, reference: Image) -> Image:

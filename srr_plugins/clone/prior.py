@@ -71,8 +71,9 @@ class Clone(Refinement):
         }
         if not trust.any():
             return Prepared(extras=extras, notices=[*loan.notices, NO_MATCH])
+        observation.checkpoint()
         # The learned weights grade the trust by themselves, and only need to be let in.
-        fade = np.minimum(4 * trust, 1) if self.form == "learned" else trust**3
+        fade = 4 * np.minimum(trust, 0.25) if self.form == "learned" else trust**3
         camera = describe_camera(observation.degradation, observation.grid)
         return Prepared(
             maps={

@@ -130,7 +130,7 @@ def _patches(
         )
         warp = Homography(pair.matrix @ start, 0).places
         match = Scene(observation).lay(read_reference(pair.reference), warp)
-        own = clone.accept(blended([match] if match else [], grid), observation)
+        own = clone.accept(blended([match] if match else [], observation), observation)
         if "trust" in own.maps:
             base = clone.base_prior()
             prepared = base.prepare(observation)

@@ -17,13 +17,13 @@ import numpy as np
 from scipy import ndimage
 
 from srr_core import Array, compiled
-from srr_plugins.face.mesh import interpolated
+from srr_plugins.face.mesh import interpolated, lattice
 
 _WINDOW = 24  # the side that the cascade was trained on
 _SMALLEST = 13.5  # input pixels across the smallest window
 _PER_OCTAVE = 4
 _ROLLS = 0, -0.4, 0.4
-_BLOCK = 128  # windows along the side of a block, whose sums stay in the cache
+_BLOCK = 192  # windows along the side of a block, whose sums stay in the cache
 _STRIDE = _BLOCK + _WINDOW
 _u = np.uint64
 _PROMISING = 3  # stages after which a window's neighbours are tried as well
@@ -50,7 +50,7 @@ def detect(
         for roll in _ROLLS:
             turn = side * np.exp(1j * roll)
             rows, cols = _span(level, pitch, turn / _WINDOW)
-            strip = partial(_search, level, pitch, turn / _WINDOW, rows, cols, *_cascade())
+            strip = partial(_search, level, pitch, turn / _WINDOW, rows, cols)
             for found in each(strip, range(*rows, _BLOCK)):
                 centres += found.tolist()
                 turns += [turn] * len(found)
@@ -79,6 +79,38 @@ def _span(level: Array, pitch: Array, step: complex) -> list[tuple[int, int]]:
         (math.floor(axis.min()) - border, int(axis.max()) + border + 3 - _WINDOW)
         for axis in (corners.real, corners.imag)
     ]
+
+
+def _search(
+    level: Array, pitch: Array, step: complex, rows: tuple[int, int], cols: tuple[int, int],
+    top: int,
+) -> Array:  # fmt: skip
+    """Return the centres of the windows that pass, in the strip of blocks from the row `top`."""
+    sums, found = np.zeros(_STRIDE**2), [np.empty(0, complex)]
+    middle = complex(*(np.array(level.shape) - 1) * pitch) / 2
+    corners, scores, ends, bars = _cascade()
+
+    def within(windows: Array, room: float) -> Array:
+        """Keep the windows whose centres lie `room` points of the lattice inside the image."""
+        apart = (windows + _WINDOW / 2 * (1 + 1j)) * step - middle
+        inward = np.minimum(middle.real - np.abs(apart.real), middle.imag - np.abs(apart.imag))
+        return np.asarray(windows[inward > room * abs(step)])
+
+    def passing(windows: Array, stages: int) -> Array:
+        starts = ((windows.real - top) * _STRIDE + windows.imag - left).astype(np.uint64)
+        return np.asarray(windows[_passing(sums, starts, corners, scores, ends[:stages], bars)])
+
+    for left in range(*cols, _BLOCK):
+        height, width = (
+            (min(_BLOCK, rows[1] - top) + 1) // 2,
+            (min(_BLOCK, cols[1] - left) + 1) // 2,
+        )
+        windows = within(2 * lattice((height, width)) + complex(top, left), _WINDOW / 3 - 1.5)
+        if len(windows):
+            _integrate(level, pitch, step, complex(top, left), 2 * height, 2 * width, sums)
+            windows = passing(windows, _PROMISING)[:, None] + [0, 1, 1j, 1 + 1j]
+            found.append(passing(within(windows, _WINDOW / 3), len(ends)))
+    return np.asarray((np.concatenate(found) + (_WINDOW - 1) / 2 * (1 + 1j)) * step)
 
 
 def _merged(centres: Array, turns: Array) -> list[Window]:
@@ -119,41 +151,13 @@ def _cascade() -> tuple[Array, Array, Array, Array]:
     left, top, width, height = numbers("rect")[nodes[:, 2]].T[..., None]
     down, across = np.divmod(np.arange(16), 4)
     return (
-        ((top + down * height) * _STRIDE + left + across * width).astype(np.uint64),
+        ((top + down * height) * _STRIDE + left + across * width)
+        .astype(np.uint64)
+        .reshape(-1, 4, 4),
         np.where(members, leaves[:, :1], leaves[:, 1:]),
         ends,
         numbers("stageThreshold").ravel() - 1e-5,
     )
-
-
-@compiled
-def _search(
-    level: Array, pitch: Array, step: complex, rows: tuple[int, int], cols: tuple[int, int],
-    corners: Array, scores: Array, ends: Array, bars: Array, top: int,
-) -> Array:  # fmt: skip
-    """Return the centres of the windows that pass, in the strip of blocks from the row `top`."""
-    sums, found = np.zeros(_STRIDE * _STRIDE), []
-    far = complex((level.shape[0] - 1) * pitch[0], (level.shape[1] - 1) * pitch[1])
-    room, height = _WINDOW / 3 * abs(step), min(_BLOCK, rows[1] - top)
-    for left in range(cols[0], cols[1], _BLOCK):
-        width, summed = min(_BLOCK, cols[1] - left), False
-        for pair in range(0, height, 2):
-            for first in range(0, width, 2):
-                for other in range(4):
-                    row, col = pair + other // 2, first + other % 2
-                    middle = complex(top + row + _WINDOW // 2, left + col + _WINDOW // 2) * step
-                    inward = min(middle.real, middle.imag, (far - middle).real, (far - middle).imag)
-                    if row >= height or col >= width or inward <= room:
-                        continue
-                    if not summed:
-                        _integrate(level, pitch, step, complex(top, left), height, width, sums)
-                        summed = True
-                    stages = _stages(sums, _u(row * _STRIDE + col), corners, scores, ends, bars)
-                    if stages == len(ends):
-                        found.append(middle - step * (0.5 + 0.5j))
-                    if other == 0 and stages < _PROMISING:
-                        break
-    return np.array(found)
 
 
 @compiled
@@ -171,28 +175,38 @@ def _integrate(
 
 
 @compiled
-def _stages(sums: Array, at: int, corners: Array, scores: Array, ends: Array, bars: Array) -> int:
-    """Return how many stages the window whose corner is `at` passes."""
+def _passing(
+    sums: Array, starts: Array, corners: Array, scores: Array, ends: Array, bars: Array
+) -> Array:
+    """Return the indices of the windows at `starts` that pass the stages with these `ends`."""
 
-    def cells(test: int, line: int) -> tuple[float, float, float]:
+    def cells(at: int, line: Array) -> tuple[float, float, float]:
         """Return the sums of all that lies above one line of a test, in its three columns."""
-        a, b = sums[at + corners[_u(test), line]], sums[at + corners[_u(test), line + 1]]
-        c, d = sums[at + corners[_u(test), line + 2]], sums[at + corners[_u(test), line + 3]]
+        a, b, c, d = sums[at + line[0]], sums[at + line[1]], sums[at + line[2]], sums[at + line[3]]
         return b - a, c - b, d - c
 
-    test = 0
+    alive, totals, count = np.arange(len(starts)), np.empty(len(starts)), len(starts)
     for stage in range(len(ends)):
-        total = 0.0
-        while test < ends[stage]:
-            p, q, r, s = cells(test, 0), cells(test, 4), cells(test, 8), cells(test, 12)
-            middle = r[1] - q[1]
-            # Clockwise from the top left, which gives the highest bit.
-            pattern = 128 * (q[0] - p[0] >= middle) + 64 * (q[1] - p[1] >= middle)
-            pattern += 32 * (q[2] - p[2] >= middle) + 16 * (r[2] - q[2] >= middle)
-            pattern += 8 * (s[2] - r[2] >= middle) + 4 * (s[1] - r[1] >= middle)
-            pattern += 2 * (s[0] - r[0] >= middle) + (r[0] - q[0] >= middle)
-            total += scores[_u(test), _u(pattern)]
-            test += 1
-        if total < bars[stage]:
-            return stage
-    return len(ends)
+        totals[:count] = 0
+        for test in range(ends[stage - 1] if stage else 0, ends[stage]):
+            first, second, third, fourth = corners[test]
+            for k in range(count):
+                at = starts[_u(alive[k])]
+                p, q, r, s = (
+                    cells(at, first),
+                    cells(at, second),
+                    cells(at, third),
+                    cells(at, fourth),
+                )
+                middle = r[1] - q[1]
+                # Clockwise from the top left, which gives the highest bit.
+                pattern = 128 * (q[0] - p[0] >= middle) + 64 * (q[1] - p[1] >= middle)
+                pattern += 32 * (q[2] - p[2] >= middle) + 16 * (r[2] - q[2] >= middle)
+                pattern += 8 * (s[2] - r[2] >= middle) + 4 * (s[1] - r[1] >= middle)
+                pattern += 2 * (s[0] - r[0] >= middle) + (r[0] - q[0] >= middle)
+                totals[k] += scores[test, _u(pattern)]
+        tried, count = count, 0
+        for k in range(tried):
+            alive[count] = alive[k]
+            count += totals[k] >= bars[stage]
+    return alive[:count]

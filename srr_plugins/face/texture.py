@@ -19,11 +19,13 @@ from srr_plugins.face.mesh import lattice, sample
 from srr_plugins.face.sight import Sight
 
 # Lengths are in texels, and amplitudes in units of the object's contrast.
-_DRIFTS = (0.15, np.inf), (0.7, 25), (0.5, 11)  # variance of a coefficient, and how far it holds
+_HELD = 0.15  # the variance of a coefficient that holds everywhere
+_WIDE, _NARROW = (0.7, 25), (0.5, 11)  # more variance, and how far it holds
 _MIRRORED = 0.6  # how much one side of a symmetric object says of the other
 _GAIN, _GROUND = 0.3, 1.1  # drift of the mean texture's strength, and of the surroundings' level
 _FLOOR = 0.02  # no pixel is believed more exactly than this
 _NODE = 6  # between the places at which the drifting coefficients are evaluated
+_f = np.float32
 
 
 class Regression:
@@ -173,11 +175,9 @@ def _correlation(sight: Sight, places: Array) -> Array:
     Between the pixels themselves, only the lower triangle is filled.
     """
     model = sight.model
-    distance = np.arange(4 * sum(model.texture.shape)) / 4
-    table = sum(share * np.exp(-0.5 * (distance / width) ** 2) for share, width in _DRIFTS)
     out = np.zeros((len(places), len(sight.centres)), np.float32)
     _correlate(
-        places.astype(np.complex64), sight.centres, np.asarray(table, np.float32),
+        places.astype(np.complex64), sight.centres,
         model.mean.imag.mean(), _MIRRORED * model.symmetric, places is sight.centres, out,
     )  # fmt: skip
     return out
@@ -185,24 +185,32 @@ def _correlation(sight: Sight, places: Array) -> Array:
 
 @compiled
 def _correlate(
-    first: Array, second: Array, table: Array, axis: float, mirrored: float, half: bool, out: Array
+    first: Array, second: Array, axis: float, mirrored: float, half: bool, out: Array
 ) -> None:
     rows, cols = second.real.copy(), second.imag.copy()
     for i in range(len(first)):
         row, col = first[i].real, first[i].imag
-        opposite, share = np.float32(2 * axis - col), np.float32(mirrored)
-        for j in range(i + 1 if half else len(second)):
+        opposite, share = _f(2 * axis - col), _f(mirrored)
+        for j in range(np.uint64(i + 1 if half else len(second))):
             down, near, far = row - rows[j], col - cols[j], opposite - cols[j]
-            direct = _look_up(table, down * down + near * near)
-            out[i, j] = direct + share * _look_up(table, down * down + far * far)
+            out[i, j] = _drift(down * down + near * near) + share * _drift(down * down + far * far)
 
 
 @compiled
-def _look_up(table: Array, square: float) -> np.float32:
-    place = np.float32(4) * np.sqrt(square)
-    index = min(np.uint32(place), np.uint32(len(table) - 2))
-    low, high = table[index], table[index + np.uint32(1)]
-    return np.float32(low + (place - np.float32(index)) * (high - low))
+def _drift(square: np.float32) -> np.float32:
+    """Return the covariance of a coefficient at two places, given the square of their distance."""
+    wide = _f(_WIDE[0]) * _decay(square * _f(0.5 / _WIDE[1] ** 2))
+    return _f(_HELD) + wide + _f(_NARROW[0]) * _decay(square * _f(0.5 / _NARROW[1] ** 2))
+
+
+@compiled
+def _decay(x: np.float32) -> np.float32:
+    """Return `exp(-x)` to five decimals. Unlike a call of `exp`, this vectorises."""
+    y = min(x, _f(16)) / _f(32)
+    power = _f(1) - y * (_f(1) - y * (_f(1 / 2) - y * (_f(1 / 6) - y * _f(1 / 24))))
+    for _ in range(5):
+        power *= power
+    return power
 
 
 @compiled

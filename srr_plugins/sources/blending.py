@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srr_core import Array, Grid, Image, Loan, as_image
+from srr_core import Array, Grid, Image, Loan, Observation, as_image
 from srr_plugins.sources.warp import at_inputs, spread
 from srr_plugins.sources.windows import smooth
 
@@ -24,12 +24,15 @@ class Match:
     misfit: Image
 
 
-def blended(matches: Sequence[Match], grid: Grid) -> Loan:
-    """Return one image on `grid`, with no trust where no match lies."""
+def blended(matches: Sequence[Match], observation: Observation) -> Loan:
+    """Return one image of the whole plane, with no trust where no match lies."""
+    grid = observation.grid
     image, trust = (np.zeros(grid.fine_shape, np.float32) for _ in range(2))
     for match, share in zip(matches, _shares(matches, grid), strict=True):
         part = grid.fine_slices(match.grid)
+        observation.checkpoint()
         image[part] += _fine(share, match.grid) * match.image
+        observation.checkpoint()
         trust[part] += _fine(share * match.trust, match.grid)
     return Loan(image, trust)
 

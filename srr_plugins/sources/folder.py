@@ -48,5 +48,5 @@ class FolderSource(DataSource):
             "used": [path.name in used for path, _ in listed],
         }
         return replace(
-            blended(matches, scene.grid), extras={"search": Extra("table", table)}, notices=notices
+            blended(matches, observation), extras={"search": Extra("table", table)}, notices=notices
         )

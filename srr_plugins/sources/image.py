@@ -51,7 +51,7 @@ class ImageSource(DataSource):
                 matches.append(match)
             elif len(self.images) > 1:
                 notices.append(f"Reference {_name(picture) or number} did not match.")
-        return replace(blended(matches, scene.grid), notices=notices)
+        return replace(blended(matches, observation), notices=notices)
 
     def _warp(self, shape: tuple[int, ...], reference_shape: tuple[int, ...]) -> Warp:
         """Return the warp through the landmarks."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 
@@ -11,16 +11,12 @@ import numpy as np
 import psutil
 
 from srr_core import (
-    Array,
-    DataTerm,
     Grid,
     Image,
     Observation,
     Picture,
-    Sampler,
     SrrError,
     as_image,
-    keys,
     read_grey,
 )
 from srr_plugins.blocks import Block, blocks, read_plane, rim
@@ -28,7 +24,8 @@ from srr_plugins.sources import features
 from srr_plugins.sources.alignment import FEWEST_PIXELS, Aligned, align
 from srr_plugins.sources.blending import Match
 from srr_plugins.sources.features import Features, Homography
-from srr_plugins.sources.warp import Warp, bounds, inside, resized, spread, zoom
+from srr_plugins.sources.survey import survey
+from srr_plugins.sources.warp import Warp, bounds, inside, spread, zoom
 from srr_plugins.threads import in_parallel
 
 MOST_PIXELS = 250_000_000
@@ -38,7 +35,6 @@ _FINE_BYTES, _COARSE_BYTES = 24, 24  # that cloning holds for each output and in
 _GLANCE, _QUICK_LOOK, _CLOSE_LOOK = 50_000, 300_000, 4_000_000  # pixels searched for features
 _SURE = 15  # matches on one homography that end the search
 _MARGIN = 4  # input pixels around a reference, which parallax may bring into it
-_SURVEY = 128  # the side of the thumbnail on which a large field is aligned first
 
 
 def read_reference(picture: Picture) -> Image:
@@ -110,20 +106,23 @@ class Scene:
         part = self._covered(reference, warp)
         if part is None:
             return None
-        shift = self._survey(reference, warp, part, least_trust)
-        if shift is None:
+        observation, pieces = self._observation, blocks(part)
+        seen = [whole[self.grid.slices(part)] for whole in (self._image, self._weight)]
+        rough = survey(reference, warp, part, seen, observation.checkpoint)
+        if rough and rough.trust < least_trust / 2:
             return None
-        observation = self._observation
+        if rough:
+            pieces = [block for block in pieces if rough.promising(block.core)]
 
         def aligned(block: Block) -> tuple[Block, Grid, Aligned | None]:
             grid = block.grid.grown(*rim(observation))
-            down, across = shift(block.core) if block.core != part else (0, 0)
+            down, across = rough.shift(block.core) if rough and block.core != part else (0, 0)
             rows, cols = np.ix_(grid.rows, grid.cols)
             places, data = warp(rows + down, cols + across), observation.read(grid)
             return block, grid, align(reference, places, data, observation.checkpoint)
 
         image, maps = np.zeros(part.fine_shape, np.float32), np.zeros((4, *part.shape), np.float32)
-        for block, grid, found in in_parallel(aligned, blocks(part), observation):
+        for block, grid, found in in_parallel(aligned, pieces, observation):
             if found:
                 share, fine = block.share(), found.image[grid.fine_slices(block.grid)]
                 image[part.fine_slices(block.grid)] += spread(share, block.grid) * fine
@@ -146,40 +145,6 @@ class Scene:
             return None
         part = bounds(seen, replace(self.grid, rows=rows, cols=cols))
         return part.grown(step + _MARGIN, step + _MARGIN).clipped(self.grid)
-
-    def _survey(
-        self, reference: Image, warp: Warp, part: Grid, least_trust: float
-    ) -> Callable[[Grid], Array] | None:
-        """Align a thumbnail of a large `part`, and return None if that is hopeless already.
-
-        Otherwise return the function that says how far the rough warp is off in a block.
-        """
-        factor = _SURVEY / math.sqrt(math.prod(part.shape))
-        if factor > 0.7 or factor * min(part.shape) < 8:
-            return lambda _: np.zeros(2)
-        (image, factors), (weight, _) = (
-            resized(whole[self.grid.slices(part)], factor) for whole in (self._image, self._weight)
-        )
-        grid = Grid.of(image.shape, 1)
-        rows, cols = (
-            span.start + (np.arange(count) + 0.5) / f - 0.5
-            for span, count, f in zip((part.rows, part.cols), grid.shape, factors, strict=True)
-        )
-        data = DataTerm(grid, Sampler(grid, (keys, keys), (2, 2)), image, weight.clip(0))
-        found = align(reference, warp(rows[:, None], cols), data, self._observation.checkpoint)
-        if found is None:
-            return lambda _: np.zeros(2)
-        if np.sum(found.trust * found.evidence) < least_trust / 4 * found.evidence.sum():
-            return None
-
-        def shift(core: Grid) -> Array:
-            near = np.outer(np.isin(rows.round(), core.rows), np.isin(cols.round(), core.cols))
-            sure = near & (found.trust > 0.5)
-            if 4 * sure.sum() <= near.sum():
-                return np.zeros(2)
-            return np.asarray(np.median(found.flow[:, sure], 1) / factors)
-
-        return shift
 
 
 def _check_size(grid: Grid) -> None:

@@ -59,7 +59,7 @@ def kinship(trust: Image, grid: Grid) -> Image:
     """
     coarse = at_inputs(trust, grid)
     usual = Window(coarse, 16).mean(coarse)
-    return spread(np.interp(usual, _AKIN, (_LOOKALIKE, 1)), grid)
+    return spread(1 - (1 - _LOOKALIKE) * _falling(usual, *_AKIN), grid)
 
 
 def _falling(values: Array | float, full: float, none: float) -> Array:

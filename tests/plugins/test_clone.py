@@ -144,6 +144,17 @@ def test_a_large_field_is_aligned_in_blocks_without_a_seam():
     assert misses[460:480].max() < 1
 
 
+def test_blocks_that_show_something_else_are_not_aligned(monkeypatch):
+    truth = np.hstack([data.gravel(), data.grass()])[:200].astype(float)
+    reference, shapes, align = truth.copy(), [], lending.align
+    reference[:, 300:] = data.brick()[:200, :362].repeat(2, 1)
+    monkeypatch.setattr(lending, "align", lambda *a: shapes.append(a[2].grid.shape) or align(*a))
+    result = run(observe(truth, 2), scale=2, prior=Clone(Tikhonov(), ImageSource((reference,))))
+    trust = result.extras["trust"].data
+    assert len(shapes) == 1 and shapes[0][1] < 300
+    assert trust[:, :280].mean() > 0.9 and trust[:, 320:].mean() < 0.01
+
+
 def test_the_best_of_several_references_serves_each_place(alone):
     soft, left = ndimage.gaussian_filter(WHOLE, 1.5), np.indices(WHOLE.shape)[1] < 128
     halves = [np.where(left, WHOLE, soft), np.where(left, soft, WHOLE)]

@@ -106,6 +106,13 @@ def test_each_face_is_found():
     np.testing.assert_allclose(np.sort(places[..., 1].ravel()), [80, 123, 276, 319], atol=3)
 
 
+def test_the_detector_finds_a_face_in_any_of_its_blocks():
+    scene = np.random.default_rng(0).normal(100, 3, (260, 300))
+    scene[200:250, 230:280] = observe()
+    alone, there = detect(observe())[0], detect(scene)[0]
+    assert abs(there.centre - alone.centre - (200 + 230j)) < 1.5
+
+
 def test_the_detector_agrees_with_scikit_images():
     from skimage.feature import Cascade
 

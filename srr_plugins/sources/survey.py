@@ -1,0 +1,64 @@
+"""Aligns a thumbnail of a large field first, to say where the costly alignment is worth it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from srr_core import Array, DataTerm, Grid, Image, Sampler, keys
+from srr_plugins.sources.alignment import align
+from srr_plugins.sources.warp import Warp, resized
+
+_SIDE = 128
+_NEAR = 2  # pixels of the thumbnail: along a reference's edge, so many are never trusted
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A flow in input pixels, at the input's `rows` and `cols`, and where it can be trusted."""
+
+    rows: Array
+    cols: Array
+    flow: Array
+    sure: Array
+    trust: float
+    """The mean over all that has detail."""
+
+    def promising(self, block: Grid) -> bool:
+        """Return whether anything agrees in or near a block."""
+        return bool(ndimage.maximum_filter(self.sure, 2 * _NEAR + 1)[self._in(block)].any())
+
+    def shift(self, block: Grid) -> Array:
+        """Return how far the rough warp is off in a block, or 0 if that is not known."""
+        within = self._in(block)
+        sure = within & self.sure
+        return np.median(self.flow[:, sure], 1) if 4 * sure.sum() > within.sum() else np.zeros(2)
+
+    def _in(self, block: Grid) -> Array:
+        return np.outer(np.isin(self.rows, block.rows), np.isin(self.cols, block.cols))
+
+
+def survey(
+    reference: Image, warp: Warp, part: Grid, seen: list[Image], checkpoint: Callable[[], object]
+) -> Survey | None:
+    """Survey `part`, whose pixels and weights are `seen`, unless it is too small to need it."""
+    factor = _SIDE / math.sqrt(math.prod(part.shape))
+    if factor > 0.7 or factor * min(part.shape) < 8:
+        return None
+    (image, factors), (weight, _) = (resized(whole, factor) for whole in seen)
+    grid = Grid.of(image.shape, 1)
+    rows, cols = (
+        span.start + (np.arange(count) + 0.5) / f - 0.5
+        for span, count, f in zip((part.rows, part.cols), grid.shape, factors, strict=True)
+    )
+    data = DataTerm(grid, Sampler(grid, (keys, keys), (2, 2)), image, weight.clip(0))
+    found = align(reference, warp(rows[:, None], cols), data, checkpoint)
+    # A fine texture may be all that there is, and a thumbnail says nothing of it.
+    if found is None or found.evidence.mean() < 1:
+        return None
+    flow, trust = found.flow / factors[:, None, None], np.average(found.trust, None, found.evidence)
+    return Survey(rows.round(), cols.round(), flow, found.trust > 0.5, float(trust))
