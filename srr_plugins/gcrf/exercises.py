@@ -24,7 +24,7 @@ from srr_core import (
     data_term,
 )
 from srr_plugins.degradations.bicubic import Bicubic
-from srr_plugins.degradations.convolution import Convolution
+from srr_plugins.degradations.convolution import Chain
 from srr_plugins.gcrf import guide
 from srr_plugins.gcrf.cameras import random_camera, random_scale
 from srr_plugins.gcrf.scenes import Album, drawing, log_uniform, puncta
@@ -83,7 +83,7 @@ def exercise(
     spread = _noise_map(rng, blurred) if rng.random() < 0.15 else 1.0
     grain = spread * rng.standard_normal(grid.shape, np.float32) * _noise_share(rng, clean)
     values = (blurred - level) / noise + grain
-    counts, inside = _pixels(rng, grid, told, isinstance(operator, Convolution))
+    counts, inside = _pixels(rng, grid, told, isinstance(operator, Chain))
     values[~counts] = np.nan
 
     data = data_term(grid, told.operator(grid), values, spread, counts)
