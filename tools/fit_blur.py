@@ -8,17 +8,16 @@ Every sixth file of each folder is kept out, and the figures printed at the end 
 from __future__ import annotations
 
 import argparse
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image as Pillow
 from scipy import ndimage
 from torch import Tensor, nn
+from views import Album, album, compressed, noise_map, random_part
 
-from srr_core import Array, Grid, Image, as_image, find_images, read_image
+from srr_core import Array, Image, as_image
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.degradations.sharpness import BLOCKS, PIXEL_VARIANCE, describe
@@ -47,56 +46,36 @@ class Network(nn.Module):
     def forward(self, features: Tensor, weights: Tensor) -> Tensor:
         """Return one width for each set of blocks."""
         shares = (weights / weights.sum(1, keepdim=True)).log()
-        return self.head(torch.logsumexp(self.block(features) + shares[..., None], 1))[:, 0]
-
-
-def versions(path: Path, micrograph: bool) -> list[Image]:
-    """Return a file's middle plane in 0..255, shrunk by a few factors."""
-    file = read_image(path)
-    planes = (file.pixels[..., :3].mean(-1) if file.color else file.pixels).reshape(
-        -1, *file.plane_shape
-    )
-    plane = as_image(planes[len(planes) // 2])
-    picture = Pillow.fromarray(as_image((plane - plane.min()) * 255 / np.ptp(plane)))
-    factors = [2] if micrograph else [1, 1, 1.4] if max(plane.shape) < 900 else [1.3, 1.8, 2.5]
-    sizes = [(round(picture.width / factor), round(picture.height / factor)) for factor in factors]
-    return [np.asarray(picture.resize(size, Pillow.Resampling.LANCZOS)) for size in sizes]
+        widths: Tensor = self.head(torch.logsumexp(self.block(features) + shares[..., None], 1))
+        return widths[:, 0]
 
 
 def observe(rng: np.random.Generator, truth: Image) -> tuple[Image, Image, float]:
     """Return a random camera's view of `truth`, the noise that it seems to have, and its blur."""
-    scale = float(rng.choice([1.5, 2, 2, 2, 3, 4]))
-    most = 384 if rng.random() < 0.85 else log_uniform(rng, 24, 128)
-    grid = Grid.of(tuple(int(min(side / scale, most)) for side in truth.shape), scale)
-    height, width = grid.fine_shape
-    top, left = rng.integers(np.subtract(truth.shape, (height, width)) + 1)
+    part, grid = random_part(rng, truth)
     kind = rng.choice(4, p=(0.2, 0.1, 0.5, 0.2))
     blur = (0, BICUBIC_BLUR, rng.uniform(0, 0.8), rng.uniform(0.6, 1.8))[kind]
     camera = Bicubic() if kind == 1 else Camera(blur)
-    seen = camera.operator(grid).forward(truth[top : top + height, left : left + width])
+    seen: Array = camera.operator(grid).forward(part)
     if rng.random() < 0.08:  # a shake, which leaves the other direction as sharp as it was
         seen = ndimage.gaussian_filter1d(seen, rng.uniform(0.3, 2), int(rng.integers(2)))
     level = 0 if rng.random() < 0.25 else log_uniform(rng, 0.7, 20)
-    shot = 0.1 + np.maximum(seen, 0) / (seen.mean() + 1)
-    sd = level * (np.sqrt(shot) if rng.random() < 0.25 else np.ones_like(seen))
+    sd = noise_map(rng, seen, level)
     seen = seen + sd * rng.standard_normal(seen.shape, np.float32)
     if level < 4 and rng.random() < 0.15:
-        file = io.BytesIO()
-        picture = Pillow.fromarray(seen.clip(0, 255).round().astype(np.uint8))
-        picture.save(file, "JPEG", quality=int(rng.integers(60, 96)))
-        seen, sd = as_image(Pillow.open(file)), sd * rng.random()
+        seen, sd = compressed(rng, seen), sd * rng.random()
     return seen, np.hypot(sd * rng.uniform(0.85, 1.15), log_uniform(rng, 0.1, 1.3)), blur
 
 
 def exercises(
-    rng: np.random.Generator, albums: Sequence[Sequence[Sequence[Image]]], count: int
+    rng: np.random.Generator, albums: Sequence[Album], count: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return the features, weights and true widths of random views, a tenth of micrographs."""
     features, weights = np.zeros((count, BLOCKS, 64), np.float16), np.zeros((count, BLOCKS), "f4")
     blurs: list[float] = []
     while len(blurs) < count:
-        album = albums[int(rng.random() < 0.1)]
-        truths = album[rng.integers(len(album))]
+        files = albums[int(rng.random() < 0.1)]
+        truths = files[rng.integers(len(files))]
         seen, sd, blur = observe(rng, truths[rng.integers(len(truths))])
         rows, shares = describe([seen], [sd])
         if len(rows) >= 32:
@@ -131,7 +110,7 @@ def report(network: Network, features: Tensor, weights: Tensor, widths: Tensor) 
     """Print how the estimates spread at some true blurs."""
 
     def blur(width: Tensor) -> Array:
-        return np.sqrt(np.maximum(width.numpy() ** 2 - PIXEL_VARIANCE, 0))
+        return as_image(np.sqrt(np.maximum(width.numpy() ** 2 - PIXEL_VARIANCE, 0)))
 
     true, guess = blur(widths), blur(network(features.float(), weights))
     print("true blur: 5%, 25%, 50%, 75% and 95% points of the estimates")
@@ -146,15 +125,12 @@ def main() -> None:
     for name in ("photos", "micrographs", "output"):
         parser.add_argument(name, type=Path)
     options, rng = parser.parse_args(), np.random.default_rng(0)
-    albums = [
-        [versions(path, micrograph) for path in find_images([folder])]
-        for folder, micrograph in ((options.photos, False), (options.micrographs, True))
-    ]
-    taught = [[truths for index, truths in enumerate(album) if index % 6] for album in albums]
+    albums = album(options.photos, False), album(options.micrographs, True)
+    taught = [[truths for index, truths in enumerate(files) if index % 6] for files in albums]
     network = fit(*exercises(rng, taught, 14000), steps=8000)
     arrays = {name: values.numpy() for name, values in network.state_dict().items()}
     save_model(options.output, "blur", {"quantiles": QUANTILES}, arrays)
-    report(network, *exercises(rng, [album[::6] for album in albums], 2000))
+    report(network, *exercises(rng, [files[::6] for files in albums], 2000))
 
 
 if __name__ == "__main__":

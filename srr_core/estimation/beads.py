@@ -41,7 +41,8 @@ def measure_psf(
         A square of odd side and sum 1, in the input's pixels: use it with `"grid": "input"`.
     """
     stack = np.asarray(beads)
-    if stack.dtype.kind not in "iuf" or stack.ndim not in (2, 3) or min(stack.shape[-2:]) < 7:
+    shaped = stack.ndim in (2, 3) and stack.size and min(stack.shape[-2:]) >= 7
+    if stack.dtype.kind not in "iuf" or not shaped:
         raise SrrError(
             f"Beads must be one grey plane or stack of at least 7 x 7 pixels, not {stack.dtype} "
             f"of shape {stack.shape}. Choose one channel."
@@ -58,11 +59,10 @@ def measure_psf(
     unusable = ndimage.maximum_filter(
         ~np.isfinite(raw) | (raw >= saturation), 2 * math.ceil(width) + 1
     )
+    outside = (peaks < radius) | (peaks >= np.subtract(raw.shape, radius))
     faults = {
         "saturated or not finite": unusable[tuple(peaks.T)],
-        "too near the border": ((peaks < radius) | (peaks >= np.subtract(raw.shape, radius))).any(
-            1
-        ),
+        "too near the border": outside.any(1),
         "too near another": KDTree(peaks).query(peaks, [2])[0][:, 0] < radius + width,
         "unlike the rest": np.abs(widths - width) > 0.15 * width + 0.2,
     }
@@ -74,9 +74,8 @@ def measure_psf(
         )
     total = np.sum([_centred(plane, peak, width, radius) for peak in peaks[good]], 0)
     distance = np.hypot(*np.indices(total.shape) - radius)
-    psf = (total - np.median(total[distance > radius])) * np.clip(
-        4 - 4 * distance / (radius + 1), 0, 1
-    )
+    taper = np.clip(4 - 4 * distance / (radius + 1), 0, 1)
+    psf = (total - np.median(total[distance > radius])) * taper
     if psf.sum() < -psf[psf < 0].sum():
         raise SrrError("The spots do not look like beads on an even ground. Check the image.")
     return as_image(psf / psf.sum())

@@ -12,10 +12,10 @@ import numpy as np
 from srr_core.arrays import Array, Image, as_image
 from srr_core.choices import check, checked_noise, pair
 from srr_core.context import Sample
+from srr_core.errors import SrrError
 from srr_core.estimation.dither import dither
 from srr_core.estimation.gaps import finite
 from srr_core.estimation.noise import NoiseModel, fit_noise
-from srr_core.fields import parameters
 from srr_core.interfaces import Degradation
 from srr_core.planes import Pixels, Planes
 from srr_core.plugins import registry
@@ -72,9 +72,14 @@ class Estimate:
     def completed(self, degradation: Degradation) -> Degradation:
         """Return `degradation` with the estimated fields filled in."""
         _, given = registry().unpack("degradation", degradation)
-        return registry().create(
-            "degradation", _remade(degradation, given | dict(self.degradation))
-        )
+        if unknown := ", ".join(self.degradation.keys() - given.keys()):
+            raise SrrError(
+                f"the recipe's estimates set {unknown}, which the degradation {degradation.name} "
+                "lacks; use the recipe without its estimates"
+            )
+        fields: Any = degradation  # Every component is a dataclass, though the base class is none.
+        filled: Degradation = replace(fields, **self.degradation)
+        return registry().create("degradation", filled)
 
     def spread(self, luma: Array, given: Array | None) -> float | Image:
         """Return the noise in its own units, for pixels of this brightness or with this map."""
@@ -89,16 +94,6 @@ class Estimate:
     def dither(self, spread: float | Image, rows: range, cols: range) -> float | Image:
         """Return what makes noise of this spread white again, in these rows and columns."""
         return as_image(spread * dither(self.smoothing, rows, cols)) if any(self.smoothing) else 0.0
-
-
-def _remade(degradation: Any, fields: Mapping[str, Any]) -> Any:
-    kind: type = type(degradation)
-    known = {parameter.name for parameter in parameters(kind)}
-    return (
-        replace(degradation, **fields)
-        if set(fields) <= known
-        else {"name": degradation.name, **fields}
-    )
 
 
 def estimate_channel(
@@ -128,12 +123,16 @@ def _components(
         own, share = [patch[component] for patch in patches], float(np.linalg.norm(row))
         maps = [None if p.noise is None else p.noise * share for p in pixels]
         known = [sd for sd in maps if sd is not None]
-        model, smoothing = _noise(noise, own, share, component > 0)
+        model, (down, across) = _noise(noise, own, share, component > 0)
         clean = 0 if known else _clean_floor(model, isinstance(noise, str), level, span, own)
         least = max(clean, rounding * share, precision)
+        # Grain that lies under the floor calls for no dither.
+        above = min(float(model.sd(level)) / least, 1) ** 4
         model = replace(model, read=float(max(model.read, least)))
         unit = max(_extent(known)[0], float(model.sd(level)))
-        estimate = Estimate(model, 0.0 if component else level, unit, 0.0, smoothing=smoothing)
+        estimate = Estimate(
+            model, 0.0 if component else level, unit, 0.0, smoothing=(above * down, above * across)
+        )
         spreads = [
             as_image(np.broadcast_to(estimate.spread(patch[0], given), patch[0].shape))
             for patch, given in zip(patches, maps, strict=True)
@@ -157,8 +156,8 @@ def _noise(
         return model, smoothing
     if isinstance(noise, Mapping):
         given = NoiseModel(**noise)
-        return NoiseModel(given.gain * share**2, given.read * share, given.offset), (0, 0)
-    return NoiseModel(read=noise * share if isinstance(noise, float) else 0.0), (0, 0)
+        return NoiseModel(given.gain * share**2, given.read * share, given.offset), (0.0, 0.0)
+    return NoiseModel(read=noise * share if isinstance(noise, float) else 0.0), (0.0, 0.0)
 
 
 def _clean_floor(

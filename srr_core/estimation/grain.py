@@ -102,7 +102,7 @@ class Grain:
 
 def _power(waves: Array, band: Array) -> Array:
     """Return each block's mean square in a band."""
-    return np.asarray(np.square(waves) @ as_image(band / band.sum()), float) + _TINY
+    return np.asarray(np.square(waves) @ as_image(band / band.sum()) + _TINY, float)
 
 
 def _calmness(excess: Array) -> Array:
@@ -119,7 +119,7 @@ def _floor(power: Array, light: Array) -> tuple[Array, Array]:
         weight /= weight.sum()
         offset = light - weight @ light
         # Calm blocks whose light differs by no more than their noise say nothing of a slope.
-        slope = max((weight * offset) @ power, 0) / (weight @ (offset**2 + floor))
+        slope = np.maximum((weight * offset) @ power, 0) / (weight @ (offset**2 + floor))
         constant = max(weight @ (power - slope * light), least / 2)
         floor = constant + slope * light
     return np.array([constant, slope]), floor

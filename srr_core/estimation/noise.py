@@ -87,7 +87,7 @@ def fit_noise(patches: Sequence[Array]) -> tuple[NoiseModel, tuple[float, float]
     darkest = float(np.quantile(blocks.mean, 0.01))
     light = np.maximum(blocks.mean - darkest, 0)
     line = _credibility(blocks) * _line(blocks, light)
-    line *= _bell_shaped(patches, line @ (1, light.mean()))
+    line *= _bell_shaped(patches, float(line[0] + line[1] * light.mean()))
     grain = Grain.of([patch - np.float32(darkest) for patch in patches])
     down = across = 0.0
     if grain and (belief := grain.belief):

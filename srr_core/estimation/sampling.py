@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -24,32 +23,41 @@ def sample(planes: Planes, indices: Sequence[Index], patches: int = _PATCHES) ->
         count = min(len(indices), budget // (height * width), _MOST_FRAMES)
         frames = np.linspace(0, len(indices) - 1, count).round().astype(int)
         return planes.read_all((indices[k], range(height), range(width)) for k in frames)
-    down = min(height, max(_SIDE, _SIDE**2 // width))
-    across = min(width, _SIDE**2 // down)
     found: list[Pixels] = []
     # A lattice first. If much of the image is blank or masked, finer ones look for more.
-    for side in (1, 2, 4):
-        lattice = math.ceil(math.sqrt(patches)) * side
-        order = np.argsort(np.arange(lattice**2) * _GOLDEN % 1)
-        rectangles = []
-        for turn, cell in enumerate(order):
-            top, left = (
-                round(k * room / max(lattice - 1, 1))
-                for k, room in zip(
-                    divmod(cell, lattice), (height - down, width - across), strict=True
-                )
-            )
-            index = indices[int((turn * _GOLDEN + 0.5) % 1 * len(indices))]
-            rectangles.append((index, range(top, top + down), range(left, left + across)))
-        groups = (rectangles[k : k + patches] for k in range(0, len(rectangles), patches))
-        for pixels in itertools.chain.from_iterable(map(planes.read_all, groups)):
-            if np.fmax.reduce(pixels.bands, None) > np.fmin.reduce(pixels.bands, None):
-                found.append(pixels)
-            if len(found) == patches:
-                return found
+    for fineness in (1, 2, 4):
+        rectangles = _lattice(planes.shape, indices, math.ceil(math.sqrt(patches)) * fineness)
+        for first in range(0, len(rectangles), patches):
+            latest = planes.read_all(rectangles[first : first + patches])
+            found += filter(_varies, latest)
+            if len(found) >= patches:
+                return found[:patches]
         if len(found) >= patches / 2:
             break
-    return found or [pixels]
+    return found or latest[-1:]
+
+
+def _lattice(
+    shape: tuple[int, ...], indices: Sequence[Index], side: int
+) -> list[tuple[Index, range, range]]:
+    """Return `side` by `side` patches, in an order that scatters them over places and frames."""
+    height, width = shape
+    down = min(height, max(_SIDE, _SIDE**2 // width))
+    across = min(width, _SIDE**2 // down)
+    tops, lefts = (
+        [round(k * room / max(side - 1, 1)) for k in range(side)]
+        for room in (height - down, width - across)
+    )
+    rectangles = []
+    for turn, cell in enumerate(np.argsort(np.arange(side**2) * _GOLDEN % 1)):
+        top, left = tops[cell // side], lefts[cell % side]
+        index = indices[int((turn * _GOLDEN + 0.5) % 1 * len(indices))]
+        rectangles.append((index, range(top, top + down), range(left, left + across)))
+    return rectangles
+
+
+def _varies(pixels: Pixels) -> bool:
+    return bool(np.fmax.reduce(pixels.bands, None) > np.fmin.reduce(pixels.bands, None))
 
 
 def frames(planes: Planes, axis: int | None) -> list[list[Index]]:

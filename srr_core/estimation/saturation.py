@@ -1,6 +1,7 @@
 """What saturated pixels would have read, so that the corners of their plateaus do not ring."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from srr_core.estimation.gaps import filled
 _NARROWEST = 0.4  # a sharper PSF passes a plateau's corner as it is
 _WIDEST = 4.0
 _STEPS = 40
+_RUN = 32  # pixels of a row that are filtered together
 _REACH = 8  # widths of the PSF
 _FAINT = 0.05  # contrast below which the PSF is taken to pass nothing
 
@@ -37,25 +39,17 @@ def lost_light(plane: Array, saturated: Array, sharpest: float) -> Image:
         return lost
     # Missing pixels are free to move either way, and those that were measured not at all.
     start, free = as_image(filled(plane)), saturated | ~np.isfinite(plane)
-    rows, cols = np.nonzero(free)
     least = np.where(saturated, start, -np.inf)[free]
-    stencil = _stopping_filter(width)
-    # Past its edges the plane is mirrored, so a pixel may stand in several places.
-    numbers = np.full(plane.shape, -1)
-    numbers[free] = np.arange(len(rows))
-    numbers, padded = (np.pad(a, len(stencil) // 2, "symmetric") for a in (numbers, start))
-    places = np.flatnonzero(numbers >= 0)
-    owners = numbers.ravel()[places]
+    stopped = _filter_at(free, start, _stopping_stencil(width))
     now = before = start[free]
     for step in range(_STEPS):
         ahead, before = now + np.float32(step / (step + 3)) * (now - before), now
-        padded.put(places, ahead[owners])
-        now = np.maximum(ahead - _responses(padded, stencil, rows, cols), least)
+        now = np.maximum(ahead - stopped(ahead), least)
     lost[free] = now - start[free]
     return np.where(saturated, lost, 0)
 
 
-def _stopping_filter(width: float) -> Image:
+def _stopping_stencil(width: float) -> Image:
     """Return a stencil that passes only the frequencies which a Gaussian PSF all but stops."""
     radius = math.ceil(_REACH * width)
     line = np.fft.fftfreq(4 * radius + 1)
@@ -68,14 +62,45 @@ def _stopping_filter(width: float) -> Image:
     return as_image(stencil / np.abs(np.fft.rfft2(stencil, taps.shape)).max())
 
 
+def _filter_at(free: Array, plane: Image, stencil: Image) -> Callable[[Array], Array]:
+    """Return a function from the free pixels' values to the stencil's response at them.
+
+    Only runs of pixels that hold a free one are filtered, so a few highlights cost next to nothing.
+    """
+    rows, cols = np.nonzero(free)
+    numbers = np.full(plane.shape, -1)
+    numbers[free] = np.arange(len(rows))
+    # Past its edges the plane is mirrored, so a pixel may stand in several places.
+    radius = len(stencil) // 2
+    padding = (radius, radius), (radius, radius + _RUN)
+    numbers, padded = (np.pad(image, padding, "symmetric") for image in (numbers, plane))
+    places = np.flatnonzero(numbers >= 0)
+    owners = numbers.take(places)
+    starts, runs = np.unique(rows * padded.shape[1] + cols - cols % _RUN, return_inverse=True)
+    picks = runs * _RUN + cols % _RUN
+
+    def response(values: Array) -> Array:
+        padded.put(places, values[owners])
+        return _filter_runs(padded, stencil, starts).take(picks)
+
+    return response
+
+
 @compiled
-def _responses(padded: Array, stencil: Array, rows: Array, cols: Array) -> Image:
-    """Apply a stencil at some pixels only, so that a few highlights cost next to nothing."""
-    out = np.empty(len(rows), np.float32)
-    for k in range(len(rows)):
-        total, top, left = np.float32(0), np.uint64(rows[k]), np.uint64(cols[k])
-        for down in range(np.uint64(len(stencil))):
-            for across in range(np.uint64(len(stencil))):
-                total += stencil[down, across] * padded[top + down, left + across]
-        out[k] = total
+def _filter_runs(padded: Array, stencil: Array, starts: Array) -> Image:
+    """Apply a stencil that is symmetric in both axes, four taps at a time."""
+    flat, out = padded.ravel(), np.zeros((len(starts), _RUN), np.float32)
+    width, radius = padded.shape[1], len(stencil) // 2
+    for run in range(len(starts)):
+        for down in range(radius + 1):
+            top, bottom = starts[run] + down * width, starts[run] + (2 * radius - down) * width
+            for left in range(radius + 1):
+                # The middle row and column are their own mirror images, and are met twice.
+                twice = (1 + (down == radius)) * (1 + (left == radius))
+                tap, right = stencil[down, left] / np.float32(twice), 2 * radius - left
+                # Unsigned indices spare Numba's test for negative ones.
+                a, b = np.uint64(top + left), np.uint64(top + right)
+                c, d = np.uint64(bottom + left), np.uint64(bottom + right)
+                for k in range(np.uint64(_RUN)):
+                    out[run, k] += tap * (flat[a + k] + flat[b + k] + flat[c + k] + flat[d + k])
     return out

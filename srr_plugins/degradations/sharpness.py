@@ -7,13 +7,12 @@ lets the sharpest decide, and two more layers give the PSF's width. `tools/fit_b
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from srr_core import Array, Image, as_image, block_cosines
+from srr_core import Array, Image, as_image, block_cosines, cut_blocks
 from srr_plugins.modelfile import load_model, locate
 
 BLOCKS = 256
@@ -32,14 +31,12 @@ _DETAIL = (_TRANSFORM * _ORDER[:, None])[(_ORDER >= 2) & (_ORDER <= 6)]
 _TRANSPOSED = _ACROSS * _SIDE + _DOWN - 1
 
 
-def estimate_blur(
-    patches: Sequence[Image], noise: Sequence[Image], layers: Mapping[str, Array] | None = None
-) -> float:
+def estimate_blur(patches: Sequence[Image], noise: Sequence[Image]) -> float:
     """Return a low estimate of the optics' standard deviation, in pixels; 0 with no detail."""
     features, weights = describe(patches, noise)
     if not weights.any():
         return 0.0
-    model = layers or _shipped()
+    model = _shipped()
 
     def through(values: Array, names: Sequence[str]) -> Array:
         for index, name in enumerate(names):
@@ -72,13 +69,11 @@ def describe(patches: Sequence[Image], noise: Sequence[Image]) -> tuple[Array, A
 def _blocks(patches: Sequence[Image], noise: Sequence[Image]) -> Array:
     """Return flattened blocks, each less one of its pixels and in units of its own noise."""
     step = int(np.clip(math.sqrt(sum(patch.size for patch in patches) / _CANDIDATES), 2, _SIDE))
+    middle = np.s_[_SIDE // 2 : 1 - _SIDE // 2 : step]
     cuts = [np.empty((0, _SIDE**2), np.float32)]
     for patch, sd in zip(patches, noise, strict=True):
-        if min(patch.shape) >= _SIDE:
-            windows = sliding_window_view(as_image(patch), (_SIDE, _SIDE))[::step, ::step]
-            cut = windows.reshape(-1, _SIDE**2)
-            middle = np.s_[_SIDE // 2 : 1 - _SIDE // 2 : step]
-            cuts.append((cut - cut[:, :1]) / as_image(sd[middle, middle]).reshape(-1, 1))
+        cut = cut_blocks(as_image(patch), _SIDE, step)
+        cuts.append((cut - cut[:, :1]) / as_image(sd[middle, middle]).reshape(-1, 1))
     return np.concatenate(cuts)
 
 
