@@ -109,7 +109,7 @@ class Scene:
         observation, pieces = self._observation, blocks(part)
         seen = [whole[self.grid.slices(part)] for whole in (self._image, self._weight)]
         rough = survey(reference, warp, part, seen, observation.checkpoint)
-        if rough and rough.trust < least_trust / 2:
+        if rough and rough.mean_trust < least_trust / 2:
             return None
         if rough:
             pieces = [block for block in pieces if rough.promising(block.core)]

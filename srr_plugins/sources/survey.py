@@ -7,14 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from srr_core import Array, DataTerm, Grid, Image, Sampler, keys
 from srr_plugins.sources.alignment import align
 from srr_plugins.sources.warp import Warp, resized
+from srr_plugins.sources.windows import smooth
 
 _SIDE = 128
-_NEAR = 2  # pixels of the thumbnail: along a reference's edge, so many are never trusted
+_HOPELESS = 0.1  # mean trust in a block
+_DOUBT = 10  # the evidence at which a block's own counts as much as the whole field's
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,24 @@ class Survey:
     rows: Array
     cols: Array
     flow: Array
-    sure: Array
-    trust: float
-    """The mean over all that has detail."""
+    trust: Array
+    evidence: Array
+
+    @property
+    def mean_trust(self) -> float:
+        """The trust in all that has detail."""
+        return float(np.average(self.trust, weights=self.evidence))
 
     def promising(self, block: Grid) -> bool:
-        """Return whether anything agrees in or near a block."""
-        return bool(ndimage.maximum_filter(self.sure, 2 * _NEAR + 1)[self._in(block)].any())
+        """Return whether enough of a block agrees. A blank one takes after the whole field."""
+        evidence = self.evidence * self._in(block)
+        borne = np.sum(evidence * self.trust) + _DOUBT * self.mean_trust
+        return bool(borne > _HOPELESS * (evidence.sum() + _DOUBT))
 
     def shift(self, block: Grid) -> Array:
         """Return how far the rough warp is off in a block, or 0 if that is not known."""
         within = self._in(block)
-        sure = within & self.sure
+        sure = within & (self.trust > 0.5)
         return np.median(self.flow[:, sure], 1) if 4 * sure.sum() > within.sum() else np.zeros(2)
 
     def _in(self, block: Grid) -> Array:
@@ -57,8 +64,11 @@ def survey(
     )
     data = DataTerm(grid, Sampler(grid, (keys, keys), (2, 2)), image, weight.clip(0))
     found = align(reference, warp(rows[:, None], cols), data, checkpoint)
-    # A fine texture may be all that there is, and a thumbnail says nothing of it.
-    if found is None or found.evidence.mean() < 1:
+    if found is None:
         return None
-    flow, trust = found.flow / factors[:, None, None], np.average(found.trust, None, found.evidence)
-    return Survey(rows.round(), cols.round(), flow, found.trust > 0.5, float(trust))
+    evidence = found.evidence * (smooth(found.present, 1) > 0.9)  # Its rim is never trusted.
+    # A fine texture may be all that there is, and a thumbnail says nothing of it.
+    if evidence.mean() < 1:
+        return None
+    flow = found.flow / factors[:, None, None]
+    return Survey(rows.round(), cols.round(), flow, found.trust, evidence)
