@@ -9,19 +9,19 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from srr_core.choices import check, pair
 from srr_core.context import Sample
 from srr_core.errors import SrrError
 from srr_core.estimation.estimates import Estimate, estimate_channel
 from srr_core.estimation.sampling import channel_axis_of, frames, sample
 from srr_core.fields import Missing
-from srr_core.job import Job, Progress
-from srr_core.planes import Pixels, Planes, is_lazy
+from srr_core.pipeline.job import Job, Progress
+from srr_core.pipeline.planes import Pixels, Planes, is_lazy
+from srr_core.pipeline.pool import default_workers
+from srr_core.pipeline.result import Result
 from srr_core.plugins import Spec
-from srr_core.pool import default_workers
-from srr_core.recipe import Recipe
-from srr_core.records import encode
-from srr_core.result import Result
+from srr_core.recipes.choices import check, pair
+from srr_core.recipes.recipe import Recipe
+from srr_core.recipes.records import encode
 
 _MOST_SHARED_PIXELS = 2**19
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from srr_core.arrays import Array, as_image
-from srr_core.choices import MOST_SCALE, check
 from srr_core.errors import SrrError
 from srr_core.io.finding import find_images
 from srr_core.io.reading import load, luma, naming, open_images, read_grey
 from srr_core.io.writing import check_free
 from srr_core.plugins import Spec, registry
+from srr_core.recipes.choices import MOST_SCALE, check
 from srr_core.training import Example, Lesson, Trainable, TrainingStep
 
 _Source = str | os.PathLike[str] | Array | Example

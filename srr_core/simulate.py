@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from srr_core.arrays import Array, as_image
-from srr_core.choices import checked_noise, checked_scale, pair
 from srr_core.context import Sample
 from srr_core.errors import SrrError
 from srr_core.estimation.noise import NoiseModel
 from srr_core.grid import Grid
 from srr_core.operators import mirrored
-from srr_core.planes import Planes
+from srr_core.pipeline.planes import Planes
 from srr_core.plugins import Spec, registry
+from srr_core.recipes.choices import checked_noise, checked_scale, pair
 
 
 def degrade(

@@ -25,17 +25,17 @@ import numpy as np
 from srr_core.api import plan
 from srr_core.arrays import Image, as_image
 from srr_core.component import Component
-from srr_core.export import save_recipe
 from srr_core.grid import Grid
 from srr_core.interfaces import Solver
 from srr_core.io.recipes import read_recipe
-from srr_core.job import Job
 from srr_core.large.chunks import solved
 from srr_core.operators import Operator
+from srr_core.pipeline.job import Job
+from srr_core.pipeline.reading import read
+from srr_core.pipeline.start import begin
 from srr_core.problem import Problem
-from srr_core.reading import read
+from srr_core.recipes.export import save_recipe
 from srr_core.simulate import degrade
-from srr_core.start import begin
 
 _SCALES = ((2.0, 2.0), (1.0, 1.0), (2.5, 3.0))
 _CAMERA = {"name": "camera", "blur": 0.4}

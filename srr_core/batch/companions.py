@@ -14,7 +14,7 @@ from srr_core.batch.items import Settings
 from srr_core.batch.names import beside
 from srr_core.context import Extra
 from srr_core.io.image_file import ImageFile
-from srr_core.result import Result
+from srr_core.pipeline.result import Result
 
 
 def companions(

@@ -14,7 +14,6 @@ from srr_core.api import Options
 from srr_core.batch.items import Item, Settings, Sharing, finished, items_of
 from srr_core.batch.threads import Report, run_together
 from srr_core.batch.work import Effort, in_memory, shared_estimates, streams
-from srr_core.choices import check, pair
 from srr_core.errors import SrrError
 from srr_core.estimation.estimates import Estimate
 from srr_core.io.casting import DTYPES
@@ -23,9 +22,10 @@ from srr_core.io.image_file import Unread
 from srr_core.io.provenance import files_of
 from srr_core.io.writing import Guard, check_format, check_free
 from srr_core.large.cluster import connection
-from srr_core.pool import default_workers
-from srr_core.recipe import Recipe
-from srr_core.result import Step
+from srr_core.pipeline.pool import default_workers
+from srr_core.pipeline.result import Step
+from srr_core.recipes.choices import check, pair
+from srr_core.recipes.recipe import Recipe
 
 _SMALL = 2**20  # values; an image with more has enough tiles to keep all cores busy by itself
 

@@ -26,15 +26,15 @@ from srr_core.io.labels import nearest_pixels
 from srr_core.io.limits import check_memory
 from srr_core.io.stored import load_lazily
 from srr_core.io.writing import check_free, write_text
-from srr_core.job import Progress
 from srr_core.large.chunks import Chunk, Layout
 from srr_core.large.cluster import compute
 from srr_core.large.graph import Graph
 from srr_core.large.stage import Sink, Stage, storing, write_chunk
 from srr_core.large.wiring import Tasks
-from srr_core.planes import Index, Planes
-from srr_core.recipe import Recipe
-from srr_core.result import Step, judged
+from srr_core.pipeline.job import Progress
+from srr_core.pipeline.planes import Index, Planes
+from srr_core.pipeline.result import Step, judged
+from srr_core.recipes.recipe import Recipe
 
 _SIDES, _LEAST_CHUNKS = (2048, 1024, 512), 16
 

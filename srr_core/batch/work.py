@@ -27,8 +27,8 @@ from srr_core.io.labels import enlarge_labels
 from srr_core.io.reading import load, stamp_of
 from srr_core.io.stored import load_lazily, seems_labelled
 from srr_core.io.writing import Guard, unfinished, write_image, write_text
-from srr_core.job import Job, Progress
-from srr_core.recipe import Recipe
+from srr_core.pipeline.job import Job, Progress
+from srr_core.recipes.recipe import Recipe
 
 _MOST_SAMPLED_FILES = 16
 

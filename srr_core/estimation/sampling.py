@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from srr_core.errors import SrrError
-from srr_core.planes import Index, Pixels, Planes
+from srr_core.pipeline.planes import Index, Pixels, Planes
 
 _SIDE, _PATCHES, _MOST_FRAMES = 128, 16, 64
 _MOST_CHANNELS, _MOST_DISPARITY = 6, 1.3

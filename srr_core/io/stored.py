@@ -16,7 +16,7 @@ from srr_core.estimation.sampling import frames, sample
 from srr_core.io.image_file import ImageFile
 from srr_core.io.labels import looks_like_labels
 from srr_core.io.reading import decoding, load, luma, naming, open_images, with_saturation
-from srr_core.planes import Planes
+from srr_core.pipeline.planes import Planes
 
 _MOST_LOADED = 2**24  # bytes
 _LOOKED_AT = 2**21

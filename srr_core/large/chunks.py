@@ -13,10 +13,10 @@ import numpy as np
 from srr_core.arrays import Array
 from srr_core.errors import SrrError
 from srr_core.grid import Grid
-from srr_core.pieces import Piece
-from srr_core.planes import Index, Planes
-from srr_core.result import Tally, tally
-from srr_core.tiles import Plane
+from srr_core.pipeline.pieces import Piece
+from srr_core.pipeline.planes import Index, Planes
+from srr_core.pipeline.result import Tally, tally
+from srr_core.pipeline.tiles import Plane
 
 _MOST_CHUNKS = 2**24
 

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from srr_core.errors import SrrError
-from srr_core.job import Progress
-from srr_core.result import Step
+from srr_core.pipeline.job import Progress
+from srr_core.pipeline.result import Step
 
 _PATIENCE = 0.5  # seconds between reports
 _CONNECTING = 10  # seconds

@@ -20,12 +20,12 @@ from srr_core.io.provenance import files_of
 from srr_core.large.chunks import Chunk, Layout, Window, moved, solve_chunk, solved
 from srr_core.large.parcel import Parcel
 from srr_core.large.wiring import Source, Tasks, Wiring
-from srr_core.planes import Index, is_dask
-from srr_core.result import NO_ERROR_BARS, gathered, shown
-from srr_core.tiles import Plane
+from srr_core.pipeline.planes import Index, is_dask
+from srr_core.pipeline.result import NO_ERROR_BARS, gathered, shown
+from srr_core.pipeline.tiles import Plane
 
 if TYPE_CHECKING:
-    from srr_core.job import Job
+    from srr_core.pipeline.job import Job
 
 MOST_READ = 2**26
 """The input pixels that a prior's whole-image step may read at once from a lazy image."""

@@ -15,11 +15,11 @@ from srr_core.arrays import Array
 from srr_core.large.chunks import Chunk
 from srr_core.large.graph import Graph
 from srr_core.large.wiring import Tasks
-from srr_core.planes import Index
-from srr_core.result import Result, judged
+from srr_core.pipeline.planes import Index
+from srr_core.pipeline.result import Result, judged
 
 if TYPE_CHECKING:
-    from srr_core.job import Job
+    from srr_core.pipeline.job import Job
 
 
 def lazy_result(job: Job, side: int) -> Result:

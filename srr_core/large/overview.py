@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from srr_core.arrays import Array
 from srr_core.grid import Grid
-from srr_core.planes import Planes, is_dask
+from srr_core.pipeline.planes import Planes, is_dask
 
 _SIDE = 1024  # of a level's chunks
 _SMALLEST = 512

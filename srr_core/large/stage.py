@@ -22,7 +22,7 @@ from srr_core.io.casting import stored_as
 from srr_core.io.pyramid import Pyramid
 from srr_core.io.writing import unfinished
 from srr_core.large.chunks import Chunk, Layout
-from srr_core.planes import Index
+from srr_core.pipeline.planes import Index
 
 _FORMAT = 1
 

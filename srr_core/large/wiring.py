@@ -18,7 +18,7 @@ from srr_core.arrays import Array
 from srr_core.grid import Grid
 from srr_core.large.chunks import Layout, Window
 from srr_core.large.parcel import Parcel
-from srr_core.planes import Index
+from srr_core.pipeline.planes import Index
 
 
 class Tasks(Layer):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -26,6 +25,7 @@ from srr_core import (
     as_image,
     parameter,
 )
+from srr_plugins.learning import require_training
 from srr_plugins.modelfile import locate
 from srr_plugins.priors.refinement import Refinement
 
@@ -104,8 +104,7 @@ class Clone(Refinement):
 
     def train(self, lesson: Lesson) -> Iterator[TrainingStep]:
         """Learn the weights, on pairs that are made from the lesson's images."""
-        if not (find_spec("torch") and find_spec("onnx")):
-            raise SrrError("Training needs PyTorch and ONNX: install napari-srr's extra 'train'.")
+        require_training()
         if self.form != "learned":
             raise SrrError("The robust form has nothing to learn: set form to 'learned'.")
         from srr_plugins.clone.training import train

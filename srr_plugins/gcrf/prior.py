@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -28,6 +27,7 @@ from srr_plugins.clone.prior import Clone
 from srr_plugins.gcrf import guide
 from srr_plugins.gcrf.designs import DESIGNS, Design
 from srr_plugins.graphs import Graphs, open_graphs
+from srr_plugins.learning import require_training
 from srr_plugins.modelfile import locate
 
 # Training patches are resampled and so lack grain. This brings whole photographs to 95%.
@@ -95,8 +95,7 @@ class Gcrf(Prior):
         """
         if self.model == "clone":
             return Clone().train(lesson)
-        if not (find_spec("torch") and find_spec("onnx")):
-            raise SrrError("Training needs PyTorch and ONNX: install napari-srr's extra 'train'.")
+        require_training()
         from srr_plugins.gcrf.training import train
 
         return train(self.model, lesson)

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from skimage import data
 
 import srr_core
-from srr_core import IDENTITY, Extra, Prepared, Prior, Recipe, Schedule, SrrError, Term, tiles
+from srr_core import IDENTITY, Extra, Prepared, Prior, Recipe, Schedule, SrrError, Term
 from srr_core.grid import Grid
 from srr_core.large.chunks import Layout
-from srr_core.planes import Planes
+from srr_core.pipeline import tiles
+from srr_core.pipeline.planes import Planes
 
 FIXED = {"degradation": "bicubic", "noise": 2.0}
 

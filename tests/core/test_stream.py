@@ -19,7 +19,7 @@ from srr_core.cli.gui import layer_arguments
 from srr_core.io.reading import open_images
 from srr_core.io.stored import Stored, load_lazily
 from srr_core.large import stage
-from srr_core.tiles import Plane
+from srr_core.pipeline.tiles import Plane
 
 QUICK = {"prior": "tikhonov", "degradation": "bicubic", "noise": 40.0, "tile": 20, "workers": 1}
 

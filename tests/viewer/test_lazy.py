@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import srr_core
 from napari_srr import lazy
-from srr_core.tiles import Plane
+from srr_core.pipeline.tiles import Plane
 
 
 @pytest.fixture

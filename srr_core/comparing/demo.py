@@ -9,11 +9,11 @@ from PIL import Image
 from skimage import data
 
 from srr_core.api import super_resolve
-from srr_core.compare import Scores, score, side_by_side
+from srr_core.comparing.compare import Scores, score, side_by_side
 from srr_core.io.image_file import ImageFile
 from srr_core.io.reading import stamp_of
 from srr_core.io.writing import check_free, write_image
-from srr_core.job import Progress
+from srr_core.pipeline.job import Progress
 from srr_core.simulate import degrade
 
 _STAMP = "demo"

@@ -12,9 +12,9 @@ import numpy as np
 from srr_core.arrays import Array
 from srr_core.context import Extra
 from srr_core.grid import Grid
-from srr_core.planes import Index
-from srr_core.recipe import Recipe
-from srr_core.tiles import Plane
+from srr_core.pipeline.planes import Index
+from srr_core.pipeline.tiles import Plane
+from srr_core.recipes.recipe import Recipe
 
 Tally: TypeAlias = tuple[float, float, int]
 """Of a part of the residual: its sum of squares, that sum over what is allowed, and its size."""

@@ -23,10 +23,10 @@ from srr_core.io.limits import check_memory
 from srr_core.io.reading import read_image
 from srr_core.io.recipes import write_recipe
 from srr_core.io.writing import write_image
-from srr_core.job import Job
+from srr_core.pipeline.job import Job
 from srr_core.plugins import registry
-from srr_core.recipe import Recipe
-from srr_core.records import MOST_EMBEDDED
+from srr_core.recipes.recipe import Recipe
+from srr_core.recipes.records import MOST_EMBEDDED
 from srr_core.stack import Stack
 
 _HOLDERS = ("degradation", "noise", "prior", "solver", "reference", "mask")

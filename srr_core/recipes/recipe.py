@@ -13,14 +13,14 @@ from typing import Any
 
 import tomli_w
 
-from srr_core import choices
 from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.estimation.estimates import Estimate
 from srr_core.fields import COMPONENT_KINDS, parameters
 from srr_core.interfaces import Prior
 from srr_core.plugins import DEFAULT_PRIOR, DISTRIBUTION, Spec, registry
-from srr_core.records import decode, encode, file_hash
+from srr_core.recipes import choices
+from srr_core.recipes.records import decode, encode, file_hash
 
 FORMAT = 1
 _ESTIMATED_FROM = ("scale", "degradation", "noise", "mask")

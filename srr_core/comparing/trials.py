@@ -12,16 +12,16 @@ import numpy as np
 
 from srr_core.api import Options, plan
 from srr_core.arrays import Array, Image, as_image
-from srr_core.compare import Scores, score
+from srr_core.comparing.compare import Scores, score
 from srr_core.errors import SrrError
 from srr_core.grid import Grid
-from srr_core.job import Job, Progress
 from srr_core.operators import enlarge
-from srr_core.planes import Index
+from srr_core.pipeline.job import Job, Progress
+from srr_core.pipeline.planes import Index
+from srr_core.pipeline.result import Step
+from srr_core.pipeline.start import data_term
 from srr_core.plugins import Spec
 from srr_core.problem import DataTerm
-from srr_core.result import Step
-from srr_core.start import data_term
 
 _STEPS = 1000
 _SPREAD = 4  # times the PSF's reach: how far the iterations carry the effect of a region's edge

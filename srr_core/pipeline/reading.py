@@ -17,10 +17,10 @@ from srr_core.estimation.saturation import lost_light
 from srr_core.grid import Grid
 from srr_core.interfaces import Degradation
 from srr_core.operators import Operator
-from srr_core.planes import Index, Pixels, Planes
-from srr_core.pool import checkpoint
+from srr_core.pipeline.planes import Index, Pixels, Planes
+from srr_core.pipeline.pool import checkpoint
+from srr_core.pipeline.start import data_term
 from srr_core.problem import DataTerm
-from srr_core.start import data_term
 
 _MOST_SIGNAL = 1e7  # noise units; past this, float32's own rounding is the noise
 

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from srr_core import colour
 from srr_core.arrays import Array
 from srr_core.errors import SrrError
+from srr_core.pipeline import colour
 
 Index: TypeAlias = tuple[int, ...]
 """A plane's place on the leading axes."""

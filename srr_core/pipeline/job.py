@@ -15,13 +15,22 @@ from srr_core.compiling import compiling_note
 from srr_core.context import Extra
 from srr_core.errors import SrrError
 from srr_core.grid import Grid
-from srr_core.planes import Index, Planes
-from srr_core.pool import Task, work
-from srr_core.reading import Channel
-from srr_core.recipe import Recipe
-from srr_core.result import NO_ERROR_BARS, Result, Step, Tally, gathered, judged, shown, tally
+from srr_core.pipeline.planes import Index, Planes
+from srr_core.pipeline.pool import Task, work
+from srr_core.pipeline.reading import Channel
+from srr_core.pipeline.result import (
+    NO_ERROR_BARS,
+    Result,
+    Step,
+    Tally,
+    gathered,
+    judged,
+    shown,
+    tally,
+)
+from srr_core.pipeline.tiles import Method, Plane
+from srr_core.recipes.recipe import Recipe
 from srr_core.stack import NonNegative
-from srr_core.tiles import Method, Plane
 
 Progress: TypeAlias = Callable[[Step], object]
 

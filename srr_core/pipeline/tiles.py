@@ -13,12 +13,12 @@ from srr_core.arrays import Image, as_image
 from srr_core.context import Context, Prepared, Schedule
 from srr_core.grid import Grid
 from srr_core.interfaces import Prior, Solver
-from srr_core.pieces import Piece, assembled
-from srr_core.planes import Index, Planes
+from srr_core.pipeline.pieces import Piece, assembled
+from srr_core.pipeline.planes import Index, Planes
+from srr_core.pipeline.reading import Channel, observation, read
+from srr_core.pipeline.start import begin
 from srr_core.problem import DataTerm
-from srr_core.reading import Channel, observation, read
 from srr_core.rounds import reconstruct
-from srr_core.start import begin
 
 # In output pixels. An automatic tile fits the cache if the reach is short. If it is long, the tile
 # is as large as the memory allows, so that less of it is overlap.

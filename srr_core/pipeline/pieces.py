@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srr_core import colour
 from srr_core.arrays import Array, Image, as_image
 from srr_core.grid import Grid
 from srr_core.operators import enlarge
-from srr_core.planes import Planes
-from srr_core.reading import Reading
+from srr_core.pipeline import colour
+from srr_core.pipeline.planes import Planes
+from srr_core.pipeline.reading import Reading
 
 _FILLED = 2  # input pixels from the nearest data, past which the result is NaN
 

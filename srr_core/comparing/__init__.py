@@ -1,0 +1,1 @@
+"""Methods side by side: scores, trials on a region, and the demo."""
