@@ -6,7 +6,7 @@ because the response is cleared wherever a stencil does not fit. Indices are uns
 loops, which spares Numba's test for negative ones.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,7 +19,8 @@ GROUP = 8
 _BLOCK = 2048  # pixels whose buffers fit the first-level cache together
 _u = np.uint64
 # As plain literals, each mixture of these would have `mix` compiled once more.
-_ZERO, _ON, _BACK, _SET, _ADD = np.int64(0), np.int64(1), np.int64(-1), np.False_, np.True_
+_ZERO, _ON, _BACK = cast("list[int]", np.array([0, 1, -1], np.int64))
+_SET, _ADD = cast("list[bool]", np.array([False, True]))
 
 
 @inlined

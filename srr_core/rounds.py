@@ -12,10 +12,16 @@ def reconstruct(
 ) -> Iterator[None]:
     """Improve `context.estimate`, pausing after each solver step so that the caller can stop."""
     for context.round in range(schedule.rounds):
-        terms = prior.terms(context)
+        yield from _round(context, prior, solver, schedule.steps)
         if context.finished:
             return
-        problem = Problem(context.data, terms, schedule.steps)
+
+
+def _round(context: Context, prior: Prior, solver: Solver, steps: int) -> Iterator[None]:
+    # Its arrays are freed when it ends, so the next round reuses memory that is still in the cache.
+    terms = prior.terms(context)
+    if not context.finished:
+        problem = Problem(context.data, terms, steps)
         for change in solver.solve(problem, problem.residual(context.estimate)):  # noqa: B007
             yield
         context.estimate = context.estimate + change

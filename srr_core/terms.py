@@ -54,7 +54,8 @@ class Filter:
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         """Return whether the stencil fits anywhere into an image."""
-        return self.stencil.shape[0] <= shape[0] and self.stencil.shape[1] <= shape[1]
+        down, across = self.stencil.shape
+        return bool(down <= shape[0] and across <= shape[1])
 
     def valid(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
         """Return the index of the pixels at which the stencil fits."""

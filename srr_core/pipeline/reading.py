@@ -93,7 +93,7 @@ def read(
     def padded(image: Array) -> Array:
         if inside == grid:
             return image
-        return image.take(nearest[0], -2, mode="clip").take(nearest[1], -1, mode="clip")
+        return np.asarray(image.take(nearest[0], -2, mode="clip").take(nearest[1], -1, mode="clip"))
 
     counts = np.zeros(grid.shape, bool)
     counts[grid.slices(inside.clipped(grid.grown(-rim[0], -rim[1])))] = True

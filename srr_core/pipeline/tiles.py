@@ -20,9 +20,9 @@ from srr_core.pipeline.start import begin
 from srr_core.problem import DataTerm
 from srr_core.rounds import reconstruct
 
-# In output pixels. An automatic tile fits the cache if the reach is short. If it is long, the tile
-# is as large as the memory allows, so that less of it is overlap.
-_REACHES, _SIDES = (14, 34), (256, 540)
+# In output pixels. An automatic tile fits the cache if its margin is narrow. If that is wide, the
+# tile is as large as the memory allows, so that less of it is overlap.
+_MARGINS, _SIDES = (14, 34), (400, 560)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ class Plane:
         if side is None:
             return [region]
         if isinstance(side, str):
-            fine = max(float(np.interp(self.reach, _REACHES, _SIDES)), 4 * self.reach)
+            margin = self.reach + max(np.multiply(self.channel.rim, region.scale))
+            fine = max(float(np.interp(margin, _MARGINS, _SIDES)), 4 * self.reach)
             # The fewest tiles of that area, because each cut costs two overlaps.
             height, width = region.fine_shape
             across = max(round(width / fine), 1)
@@ -132,10 +133,10 @@ def _cropped(prepared: Prepared, whole: Grid, grid: Grid) -> Prepared:
         range(max(span.start, 0), min(span.stop, side))
         for span, side in zip(grid.fine, whole.fine_shape, strict=True)
     ]
-    cut = [slice(span.start, span.stop) for span in inside]
+    rows, cols = (slice(span.start, span.stop) for span in inside)
     beyond = [(a.start - b.start, b.stop - a.stop) for a, b in zip(inside, grid.fine, strict=True)]
     maps = {
-        name: np.pad(values[..., *cut], [(0, 0)] * (values.ndim - 2) + beyond, "symmetric")
+        name: np.pad(values[..., rows, cols], [(0, 0)] * (values.ndim - 2) + beyond, "symmetric")
         for name, values in prepared.maps.items()
     }
     return Prepared(maps, prepared.values, [_cropped(part, whole, grid) for part in prepared.parts])

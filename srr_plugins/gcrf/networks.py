@@ -56,8 +56,8 @@ class CascadeRound(nn.Module):
         self.stem = Stem() if first else None
         self.look = nn.Parameter(torch.randn(_WIDTH, 4, 3, 3) / 8)
         self.listen = Conv(4, _WIDTH, gain=0.3)
-        self.enter = Conv(_WIDTH, _WIDTH, gain=1.2)
-        self.down, self.coarse = Conv(_WIDTH, 2 * _WIDTH, 2), Block(2 * _WIDTH)
+        self.enter = Conv(_WIDTH, _WIDTH // 2, gain=1.2)
+        self.down, self.coarse = Conv(_WIDTH // 2, 2 * _WIDTH, 2), Block(2 * _WIDTH, _WIDTH)
         self.up, self.fine = Conv(2 * _WIDTH, _WIDTH, 1, gain=0.3), Block(_WIDTH)
         self.head = Conv(_WIDTH, 16, gain=0.05)
 
