@@ -36,8 +36,9 @@ class Sight:
     def observe(self, layers: Array) -> Array:
         """Return what each used pixel would measure of each layer, the frame's last axis."""
         view, out = self.view, np.zeros((len(self.rows), layers.shape[2]), np.float32)
-        tops, lefts = self.rows * view.zoom, self.cols * view.zoom
-        _observe(layers, self.covered, self.places, view.footprint, tops, lefts, out)
+        numbers = np.full(self.used.shape, -1)
+        numbers[self.used] = np.arange(len(out))
+        _observe(layers, self.covered, self.places, view.footprint, view.zoom, numbers, out)
         return out
 
     def slopes(self, texture: Array, motions: Array) -> Array:
@@ -74,27 +75,35 @@ class Sight:
 
 @compiled
 def _observe(
-    layers: Array, covered: Array, places: Array, footprint: Array,
-    tops: Array, lefts: Array, out: Array,
+    layers: Array, covered: Array, places: Array, footprint: Array, zoom: int,
+    numbers: Array, out: Array,
 ) -> None:  # fmt: skip
-    for pixel in range(len(tops)):
-        total, seen = 0.0, out[pixel]
-        for i in range(footprint.shape[0]):
-            for j in range(footprint.shape[1]):
-                if not covered[tops[pixel] + i, lefts[pixel] + j]:
-                    continue
-                place, tap = places[tops[pixel] + i, lefts[pixel] + j], footprint[i, j]
-                row, down = corner(place.real, layers.shape[0])
-                col, across = corner(place.imag, layers.shape[1])
-                upper, lower = tap * (1 - down), tap * down
-                a, b = np.float32(upper * (1 - across)), np.float32(upper * across)
-                c, d = np.float32(lower * (1 - across)), np.float32(lower * across)
-                p, q = layers[row, col], layers[row, col + 1]
-                r, s = layers[row + 1, col], layers[row + 1, col + 1]
-                for k in range(len(seen)):
-                    seen[k] += a * p[k] + b * q[k] + c * r[k] + d * s[k]
-                total += tap
-        seen *= np.float32(1 / max(total, 0.1))
+    """Interpolate each cell once, and add it to all used pixels that see it, by their `numbers`."""
+    cell, totals = np.empty(layers.shape[2], np.float32), np.zeros(len(out))
+    ys, xs = np.nonzero(covered)
+    for n in range(len(ys)):
+        y, x = ys[n], xs[n]
+        row, down = corner(places[y, x].real, layers.shape[0])
+        col, across = corner(places[y, x].imag, layers.shape[1])
+        a, b = np.float32((1 - down) * (1 - across)), np.float32((1 - down) * across)
+        c, d = np.float32(down * (1 - across)), np.float32(down * across)
+        p, q = layers[row, col], layers[row, col + 1]
+        r, s = layers[row + 1, col], layers[row + 1, col + 1]
+        for k in range(len(cell)):
+            cell[k] = a * p[k] + b * q[k] + c * r[k] + d * s[k]
+        top, left = (y - footprint.shape[0]) // zoom + 1, (x - footprint.shape[1]) // zoom + 1
+        for i in range(max(top, 0), min(y // zoom + 1, numbers.shape[0])):
+            for j in range(max(left, 0), min(x // zoom + 1, numbers.shape[1])):
+                pixel = numbers[i, j]
+                if pixel >= 0:
+                    tap = footprint[y - i * zoom, x - j * zoom]
+                    totals[pixel] += tap
+                    for k in range(len(cell)):
+                        out[pixel, k] += tap * cell[k]
+    for pixel in range(len(out)):
+        share = np.float32(1 / max(totals[pixel], 0.1))
+        for k in range(len(cell)):
+            out[pixel, k] *= share
 
 
 @compiled
