@@ -129,11 +129,13 @@ def show_memory(folder, sides):
 
     print(f"tikhonov at x{SCALE}; MP are megapixels of the result")
     afresh(make, folder, "tikhonov", {*sides, WARM_UP})
-    memory = show(in_memory, sides[0])
+    before = show(in_memory, sides[0])
     small, large = map(partial(show, streamed), sides)
+    # A shared machine's speed drifts, so the short run is timed on both sides of the long one.
+    memory = (before["speed"] + show(in_memory, sides[0])["speed"]) / 2
     print(f"  peak: {large['peak'] / 1e9:.2f} GB (aim: under 1.5)")
     print(f"  peak, large over small: {large['peak'] / small['peak']:.2f} (aim: 1.2 or less)")
-    print(f"  speed, large over in memory: {large['speed'] / memory['speed']:.2f} (aim: 0.8)")
+    print(f"  speed, large over in memory: {large['speed'] / memory:.2f} (aim: 0.8)")
 
 
 def show_cluster(folder, prior, settings):
