@@ -11,6 +11,7 @@ from .arrays import as_image as as_image
 from .batch.run import BatchStep as BatchStep
 from .batch.run import Outcome as Outcome
 from .batch.run import run_files as run_files
+from .blas import single_threaded as single_threaded
 from .comparing.compare import Scores as Scores
 from .comparing.compare import score as score
 from .comparing.compare import side_by_side as side_by_side

@@ -9,6 +9,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from srr_core.blas import single_threaded
 from srr_core.context import Sample
 from srr_core.errors import SrrError
 from srr_core.estimation.estimates import Estimate, estimate_channel
@@ -210,6 +211,7 @@ def _facts(recipe: Recipe, channel: int, options: Options) -> Sample:
     )
 
 
+@single_threaded()
 def _estimated(
     recipe: Recipe, planes: Planes, samples: Sequence[Sequence[Pixels]], options: Options
 ) -> tuple[Recipe, list[str]]:

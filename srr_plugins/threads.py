@@ -1,19 +1,13 @@
 """The threads of a whole-image step."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from srr_core import Observation
+from srr_core import Observation, single_threaded
 
 _Item = TypeVar("_Item")
 _Outcome = TypeVar("_Outcome")
-
-_LOCK, _LIMIT = threading.Lock(), ExitStack()
-_users = 0
 
 
 def in_parallel(
@@ -30,32 +24,3 @@ def in_parallel(
     else:
         with single_threaded(), ThreadPoolExecutor(observation.workers, "srr") as pool:
             yield from pool.map(call, items)
-
-
-@contextmanager
-def single_threaded() -> Iterator[None]:
-    """Limit BLAS to one thread. The limit is the whole process's, so the last to leave lifts it.
-
-    The matrices here are small, and NumPy and SciPy each bring a pool of BLAS threads. Taking
-    turns, the two pools spin against each other, which can be many times slower than one thread.
-    """
-    global _users
-    with _LOCK:
-        if not _users:
-            _LIMIT.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _users += 1
-    try:
-        yield
-    finally:
-        with _LOCK:
-            _users -= 1
-            if not _users:
-                _LIMIT.close()
-
-
-@cache
-def _controller() -> Any:
-    import scipy.linalg  # noqa: F401  # The controller only knows libraries that are loaded.
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

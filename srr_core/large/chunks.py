@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from srr_core.arrays import Array
+from srr_core.blas import single_threaded
 from srr_core.errors import SrrError
 from srr_core.grid import Grid
 from srr_core.pipeline.pieces import Piece
@@ -131,6 +132,7 @@ def moved(plane: Plane, planes: Planes, index: Index) -> Plane:
     return plane
 
 
+@single_threaded()
 def solve_chunk(plane: Plane, layout: Layout, place: Index, side: int | str | None) -> Chunk:
     """Solve one chunk on this thread, in tiles of `side` as the in-memory run does."""
     region = layout.region(place)

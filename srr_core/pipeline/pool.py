@@ -11,6 +11,8 @@ from typing import TypeAlias
 import numpy as np
 import psutil
 
+from srr_core.blas import single_threaded
+
 Task: TypeAlias = Generator[None, None, "Iterable[Task] | None"]
 """Work that yields wherever it may be dropped, and returns the tasks that follow from it."""
 
@@ -49,6 +51,7 @@ def work(tasks: Iterator[Task], workers: int) -> Generator[None, None, None]:
     # next. Else it hands that back to the system, and a third of the time goes into page faults.
     np.empty(_RETAINED, np.uint8)
 
+    @single_threaded()
     def run(task: Task) -> Iterable[Task]:
         _THREAD.stopped = stopped
         try:

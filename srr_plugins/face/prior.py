@@ -20,10 +20,10 @@ from srr_core import (
     Term,
     TrainingStep,
     as_image,
+    single_threaded,
 )
 from srr_plugins.face.search import Search
 from srr_plugins.priors.refinement import Refinement
-from srr_plugins.threads import single_threaded
 
 if TYPE_CHECKING:
     from srr_plugins.face.texture import Posterior

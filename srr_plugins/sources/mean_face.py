@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from srr_core import DataSource, Loan, Observation
+from srr_core import DataSource, Loan, Observation, single_threaded
 from srr_plugins.face.search import Search
-from srr_plugins.threads import single_threaded
 
 
 @dataclass(frozen=True)
