@@ -6,29 +6,22 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-_LOCK, _LIMIT = threading.Lock(), ExitStack()
-_users = 0
+_HELD = threading.Lock()
 
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Limit BLAS to one thread. The limit is the whole process's, so the last to leave lifts it.
+    """Limit the whole process's BLAS to one thread, unless another caller does so already.
 
     NumPy and SciPy each bring a pool of threads, which spin for about 0.1 s after a product. With
     small matrices, that takes more from the other pool and from the tiles than it gains.
     """
-    global _users
-    with _LOCK:
-        if not _users:
-            _LIMIT.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _users += 1
-    try:
+    with ExitStack() as undo:
+        # threadpoolctl lets only the thread that set a limit lift it, so it is never handed on.
+        if _HELD.acquire(blocking=False):
+            undo.callback(_HELD.release)
+            undo.enter_context(_controller().limit(limits=1, user_api="blas"))
         yield
-    finally:
-        with _LOCK:
-            _users -= 1
-            if not _users:
-                _LIMIT.close()
 
 
 @cache

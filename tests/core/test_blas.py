@@ -1,10 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import dask.array as da
 import numpy as np
 import pytest
 import scipy.linalg  # noqa: F401  # It brings a BLAS of its own.
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 from srr_core import Prior, single_threaded, super_resolve
 from srr_plugins.degradations.camera import Camera
@@ -14,25 +15,26 @@ def threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
-@pytest.fixture(autouse=True)
-def two_threads():
-    with threadpool_limits(2, "blas"):
-        if threads() != {2}:
-            pytest.skip("this BLAS has no threads that can be set")
-        yield
+@pytest.fixture
+def own():
+    if threads() <= {1}:
+        pytest.skip("this BLAS has no threads to limit")
+    return threads()
 
 
-def test_the_last_to_leave_lifts_the_limit():
+def test_the_threads_come_back_when_the_first_to_enter_leaves_first(own):
     first, second = single_threaded(), single_threaded()
-    first.__enter__(), second.__enter__()
-    first.__exit__(None, None, None)
-    assert threads() == {1}
-    second.__exit__(None, None, None)
-    assert threads() == {2}
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        assert one.submit(threads).result() == {1}
+        one.submit(first.__exit__, None, None, None).result()
+        other.submit(second.__exit__, None, None, None).result()
+        assert threads() == own
 
 
 @pytest.mark.parametrize("kind", [np.asarray, da.from_array])
-def test_estimates_and_tiles_have_one_thread_and_the_user_gets_theirs_back(kind):
+def test_estimates_and_tiles_have_one_thread_and_the_user_gets_theirs_back(kind, own):
     seen = {}
 
     class Watching(Camera):
@@ -51,4 +53,4 @@ def test_estimates_and_tiles_have_one_thread_and_the_user_gets_theirs_back(kind)
     image = kind(np.random.default_rng(0).random((24, 24)))
     np.asarray(super_resolve(image, 2, degradation=Watching(), prior=Watcher()).image)
     assert seen == {"estimate": {1}, "tile": {1}}
-    assert threads() == {2}
+    assert threads() == own
