@@ -94,8 +94,8 @@ METHODS = [
         Method(
             f"SCICO, DnCNN, {rounds} rounds",
             partial(plug_and_play, rounds),
-            grid(weight=(0.2, 0.23)),
+            grid(weight=weights),
         )
-        for rounds in (4, 8)
+        for rounds, weights in ((2, (0.1, 0.14, 0.2)), (4, (0.17, 0.2, 0.23)), (8, (0.23, 0.27)))
     ),
 ]

@@ -14,5 +14,5 @@ def restore(seen, h, balance):
 
 METHODS = [
     Method("Cubic spline", spline),
-    Method("scikit-image, NLM + Wiener", restore, grid(h=(5, 8, 11), balance=(0.01, 0.03, 0.1))),
+    Method("scikit-image", restore, grid(h=(5, 8, 11), balance=(0.01, 0.03, 0.1))),
 ]
