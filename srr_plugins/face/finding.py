@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from srr_core import Array, Extra, SrrError
 from srr_plugins.blocks import read_plane
 from srr_plugins.face.cascade import MOST_PIXELS
-from srr_plugins.face.detection import detect
+from srr_plugins.face.detection import Window, detect
 from srr_plugins.face.fitting import MOST_SUPPORT, LostError, reconstructed, refine, settle, support
 from srr_plugins.face.model import Model
 from srr_plugins.face.shapes import as_pairs, as_points, extent, is_shape
@@ -26,6 +27,7 @@ _MOST_SCATTER, _SCATTER_COST = 0.05, 120
 _BAR = 6.5  # for the support, plus the detector's votes or a user's box, less the scatter
 _BOX_CREDIT, _LANDMARK_CREDIT = 1.5, 3.5
 _FREE_TRIES = 4  # failed fits, past which the bar rises: many tries find a face in anything
+_MOST_AT_ONCE = 16
 
 
 class Finder:
@@ -71,7 +73,8 @@ class Finder:
         if len(corners) % 2 or not (corners[::2] - corners[1::2]).all():
             raise SrrError("A box is two opposite corners, as [[top, left], [bottom, right]].")
         for box in corners.reshape(-1, 2, 2):
-            self._best(_boxed(mean, box), _BOX_CREDIT)
+            if fit := self._best(_boxed(mean, box), _BOX_CREDIT):
+                self._keep(fit)
         return len(corners) // 2
 
     def in_image(self) -> None:
@@ -79,7 +82,8 @@ class Finder:
         sides = np.array(self._plane.grid.fine_shape)
         usual = as_points(as_pairs(self._model.in_image) * sides - 0.5)
         filling = _boxed(as_pairs(self._model.appearance.mean), np.array([0 * sides, sides]) - 0.5)
-        self._best([usual, *filling], 0)
+        if fit := self._best([usual, *filling], 0):
+            self._keep(fit)
 
     def in_windows(self) -> None:
         """Fit wherever the face detector responds."""
@@ -89,12 +93,27 @@ class Finder:
                 "This model was trained as 'aam': use it with that prior, or give a box."
             )
         each, failed = partial(in_parallel, observation=observation), 0
-        for window in detect(read_plane(observation)[0], grid.scale, each):
-            guess = complex(*grid.offset) + window.centre + window.turn * self._model.in_window
-            # The more windows have come to nothing, the more votes make the next worth a fit.
-            if 10**window.votes > failed and not self._taken(guess):
-                doubt = 0.8 * math.log(max(failed / _FREE_TRIES, 1))
-                failed += not self._best([guess], 1.5 * math.log1p(window.votes) - doubt)
+
+        def guess(window: Window) -> Array:
+            middle = complex(*grid.offset) + window.centre
+            return np.asarray(middle + window.turn * self._model.in_window)
+
+        def fitted(window: Window) -> Posterior | None:
+            doubt = 0.8 * math.log(max(failed / _FREE_TRIES, 1))
+            return self._best([guess(window)], 1.5 * math.log1p(window.votes) - doubt)
+
+        # The more windows have come to nothing, the more votes make the next worth a fit.
+        windows = (
+            window
+            for window in detect(read_plane(observation)[0], grid.scale, each)
+            if 10**window.votes > failed and not self._taken(guess(window))
+        )
+        # In clutter, several are fitted at once. How many does not depend on the threads.
+        while batch := list(islice(windows, min(1 + failed // _FREE_TRIES, _MOST_AT_ONCE))):
+            for fit in list(each(fitted, batch)):
+                failed += not fit
+                if fit and not self._taken(fit.sight.points):
+                    self._keep(fit)
 
     def extras(self) -> dict[str, Extra]:
         """Return the landmarks of all objects, and their coefficients in standard deviations."""
@@ -111,8 +130,8 @@ class Finder:
         landmarks = Extra("points", as_pairs(np.concatenate(self.found)))
         return {"landmarks": landmarks, "coefficients": Extra("table", table)}
 
-    def _best(self, guesses: list[Array], credit: float) -> bool:
-        """Follow the guess whose restarts agree best, and keep its fit if the pixels support it."""
+    def _best(self, guesses: list[Array], credit: float) -> Posterior | None:
+        """Follow the guess whose restarts agree best, and fit it if the pixels support that."""
         model, settled = self._model, []
         most_scatter = min(_MOST_SCATTER, (MOST_SUPPORT + credit - _BAR) / _SCATTER_COST)
         for guess in guesses:
@@ -124,11 +143,10 @@ class Finder:
                 points = coarse.points(coarse.coupled()[0])
                 bar = _BAR - credit + _SCATTER_COST * scatter
                 if self._taken(points) or support(model.appearance, coarse.view, points) < bar:
-                    return False
+                    return None
                 anchor = coarse.shape_evidence.precision
-                self._keep(refine(model.appearance, coarse.view, points, self._steps, anchor))
-                return True
-        return False
+                return refine(model.appearance, coarse.view, points, self._steps, anchor)
+        return None
 
     def _keep(self, fit: Posterior) -> None:
         points = fit.sight.points

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from skimage import color, data, transform
@@ -5,6 +7,7 @@ from skimage import color, data, transform
 import srr_core
 from srr_core import SrrError
 from srr_core.testing import assert_sound
+from srr_plugins.face import finding
 from srr_plugins.face.detection import detect
 from srr_plugins.face.prior import Aam, Face
 from srr_plugins.face.search import CAVEAT
@@ -104,6 +107,21 @@ def test_a_clean_aliased_colour_photo_with_nothing_known():
 def test_each_face_is_found():
     places = pupils(run(observe(np.hstack([ASTRONAUT, 0.4 * ASTRONAUT[:, ::-1]]))))
     np.testing.assert_allclose(np.sort(places[..., 1].ravel()), [80, 123, 276, 319], atol=3)
+
+
+def test_a_face_that_comes_after_much_clutter_is_kept_once_on_any_threads(monkeypatch):
+    face = detect(observe(), (4, 4))[0]
+    clutter = [replace(face, centre=complex(160, 240 + 8 * k)) for k in range(12)]
+    monkeypatch.setattr(finding, "detect", lambda *_: [*clutter, face, face, face])
+    seen = observe(np.hstack([ASTRONAUT, data.gravel()[:200, :200]]))
+    prior = {"name": "face", "base": BASE}
+    one, three = (
+        srr_core.super_resolve(seen, 4, degradation=CAMERA, noise=3, prior=prior, workers=workers)
+        for workers in (1, 3)
+    )
+    assert pupils(one).shape == (1, 2, 2)
+    assert np.abs(pupils(one) - PUPILS).max() < 2.5
+    np.testing.assert_array_equal(one.image, three.image)
 
 
 def test_the_detector_finds_a_face_in_any_of_its_blocks():
