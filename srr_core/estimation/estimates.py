@@ -115,12 +115,16 @@ def estimate_channel(
 def _components(
     planes: Planes, pixels: Sequence[Pixels], noise: Any, facts: Sample
 ) -> Iterator[tuple[Estimate, Sample]]:
-    """Yield each component's estimate, and its sample in units of the noise."""
-    patches = [planes.components(np.where(p.saturated, np.nan, p.bands)) for p in pixels]
-    level, span, precision = _extent([planes.components(p.bands)[0] for p in pixels])
+    """Yield each component's estimate, and its sample in units of the noise.
+
+    Saturated pixels show no noise, but stay in the sample: on a white ground they hold every edge.
+    """
+    patches = [planes.components(p.bands) for p in pixels]
+    unclipped = [planes.components(np.where(p.saturated, np.nan, p.bands)) for p in pixels]
+    level, span, precision = _extent([patch[0] for patch in patches])
     rounding = 1 / math.sqrt(12) if planes.dtype.kind in "ui" else 0
     for component, row in enumerate(planes.to_components):
-        own, share = [patch[component] for patch in patches], float(np.linalg.norm(row))
+        own, share = [patch[component] for patch in unclipped], float(np.linalg.norm(row))
         maps = [None if p.noise is None else p.noise * share for p in pixels]
         known = [sd for sd in maps if sd is not None]
         model, (down, across) = _noise(noise, own, share, component > 0)
@@ -138,8 +142,11 @@ def _components(
             for patch, given in zip(patches, maps, strict=True)
         ]
         scaled = [
-            as_image((patch - estimate.level) / unit + estimate.dither(sd, *map(range, sd.shape)))
-            for patch, sd in zip(own, spreads, strict=True)
+            as_image(
+                (patch[component] - estimate.level) / unit
+                + estimate.dither(sd, *map(range, sd.shape))
+            )
+            for patch, sd in zip(patches, spreads, strict=True)
         ]
         estimate = replace(estimate, contrast=_contrast(scaled, spreads) * unit)
         yield estimate, replace(facts, patches=scaled, noise=spreads)

@@ -52,3 +52,12 @@ def test_a_saturated_disc_has_no_dark_rings_inside(prior):
     known = srr_core.super_resolve(image, 2, **options).image
     unknown = srr_core.super_resolve(image.astype(float), 2, **options).image
     assert 255 - known[inside].min() < 0.5 * (255 - unknown[inside].min())
+
+
+def test_a_drawing_on_white_does_not_ring():
+    shade = ndimage.gaussian_filter(np.random.default_rng(0).normal(120, 1500, (200, 200)), 16)
+    truth = np.where(np.hypot(*np.indices(shade.shape) - 100) < 60, shade.clip(0, 220), 255)
+    image = truth.reshape(100, 2, 100, 2).mean((1, 3)).round().astype(np.uint8)
+    result = srr_core.super_resolve(image, 2)
+    assert result.recipe.estimates[0].degradation["blur"] < 0.1
+    assert (result.image - truth).std() < 0.7 * (image.repeat(2, 0).repeat(2, 1) - truth).std()
