@@ -19,6 +19,7 @@ from srr_core import (
     lone_pixels,
     parameter,
 )
+from srr_plugins.degradations.passband import most_blur
 from srr_plugins.degradations.sharpness import estimate_blur
 
 _TAIL = 3.5  # standard deviations of the optics that are kept
@@ -56,7 +57,8 @@ class Camera(Degradation):
             patch - lone_pixels(patch, sd, 0)
             for patch, sd in zip(sample.patches, sample.noise, strict=True)
         ]
-        return replace(self, blur=estimate_blur(patches, sample.noise), doubt=doubt)
+        blur = min(estimate_blur(patches, sample.noise), most_blur(patches, sample.noise))
+        return replace(self, blur=blur, doubt=doubt)
 
     def operator(self, grid: Grid) -> Operator:
         """Return the sampler. With the blur still open, the optics are perfect."""

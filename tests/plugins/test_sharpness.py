@@ -5,6 +5,7 @@ from skimage import color, data
 
 from srr_core import Sample
 from srr_plugins.degradations.camera import Camera
+from srr_plugins.degradations.passband import most_blur
 
 SCENES = {
     "camera": data.camera().astype(float),
@@ -52,6 +53,32 @@ def test_hot_pixels_holes_offsets_and_transposing_change_little():
 )
 def test_without_detail_the_optics_are_perfect(patches):
     assert estimate(*patches) == 0
+
+
+@pytest.mark.parametrize("blur", [0.5, 0.8, 1.2])
+def test_the_bound_is_the_blur_of_points_and_no_less_for_a_photograph(blur):
+    points = 1e6 * (np.random.default_rng(0).random((600, 600)) < 1e-3)
+    stars, photo = seen(points, blur, 0.01), seen(SCENES["camera"], blur, 0.001)
+    assert most_blur([stars], [np.ones_like(stars)]) == pytest.approx(blur, abs=0.05)
+    assert most_blur([photo], [np.ones_like(photo)]) > blur - 0.05
+
+
+def test_noise_and_one_cosmic_ray_set_no_bound():
+    view = seen(np.zeros((600, 600)), 0)
+    view[50, 60:63] += 500
+    assert most_blur([view], [np.ones_like(view)]) == np.inf
+
+
+@pytest.mark.parametrize("times", [2, 4])
+def test_repeated_pixels_are_not_taken_for_blur(times):
+    assert estimate(seen(SCENES["camera"], 1.5, 0.3).repeat(times, 0).repeat(times, 1)) < 0.2
+
+
+def test_a_faint_outline_on_a_soft_picture_counts_as_sharp():
+    soft = seen(SCENES["camera"], 2, 0.2)
+    disc = np.hypot(*np.indices(soft.shape) - 85) < 50
+    assert estimate(soft) > 1.2
+    assert estimate(soft + 50 * disc) < 0.5
 
 
 def test_noise_alone_shows_little_blur():
