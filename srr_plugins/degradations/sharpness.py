@@ -23,6 +23,7 @@ PIXEL_VARIANCE = 1 / 12
 
 _SIDE = 8
 _CANDIDATES = 8192  # blocks; a smaller sample is cut into more closely overlapping ones
+_TRUSTED = 12, 64  # sides between which the estimate fades in: a small sample may miss every edge
 _FLOOR = 3e-4  # of a block's energy; what is fainter says nothing, however clean the image
 _TRANSFORM = block_cosines(_SIDE)[1:]
 _DOWN, _ACROSS = np.indices((_SIDE, _SIDE)).reshape(2, -1)[:, 1:]
@@ -47,7 +48,8 @@ def estimate_blur(patches: Sequence[Image], noise: Sequence[Image]) -> float:
     votes = through(features, ["block.0", "block.2", "block.4"]).astype(float)
     pooled = np.log(np.average(np.exp(votes), 0, weights))
     width = max(float(through(pooled, ["head.0", "head.2"])[0]), 0)
-    return math.sqrt(max(width**2 - PIXEL_VARIANCE, 0))
+    side = math.sqrt(sum(np.count_nonzero(np.isfinite(patch)) for patch in patches))
+    return math.sqrt(max(width**2 - PIXEL_VARIANCE, 0)) * float(np.interp(side, _TRUSTED, (0, 1)))
 
 
 def describe(patches: Sequence[Image], noise: Sequence[Image]) -> tuple[Array, Array]:

@@ -81,6 +81,12 @@ def test_a_faint_outline_on_a_soft_picture_counts_as_sharp():
     assert estimate(soft + 50 * disc) < 0.5
 
 
+def test_a_small_sample_is_trusted_less():
+    soft = seen(SCENES["camera"], 1.5)[40:, 60:]
+    assert estimate(soft[:12, :12]) == 0
+    assert 0 < estimate(soft[:32, :32]) < estimate(*[soft[:32, :32]] * 4) / 2
+
+
 def test_noise_alone_shows_little_blur():
     assert estimate(seen(np.zeros((400, 400)), 0)) < 0.3
 
