@@ -30,6 +30,9 @@ class Sample:
     """Of the input, in micrometres."""
     optics: Mapping[str, Any] = field(default_factory=dict)
     """What the file says of this channel: "numerical_aperture", "wavelength" (nm), "mode"."""
+    smoothing: float = 0.0
+    """The variance of what smoothed the noise, in square pixels, if neighbours share it. The
+    patches then hold a dither that makes it white again."""
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,8 @@ def _components(
             for patch, sd in zip(patches, spreads, strict=True)
         ]
         estimate = replace(estimate, contrast=_contrast(scaled, spreads) * unit)
-        yield estimate, replace(facts, patches=scaled, noise=spreads)
+        smoothing = max(estimate.smoothing)
+        yield estimate, replace(facts, patches=scaled, noise=spreads, smoothing=smoothing)
 
 
 def _noise(

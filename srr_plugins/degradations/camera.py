@@ -22,6 +22,7 @@ from srr_core import (
 from srr_plugins.degradations.passband import most_blur
 from srr_plugins.degradations.sharpness import estimate_blur
 
+_CAUTION = (0, 0.08), (1, 0.7)  # the share of the estimate that is kept, by the noise's smoothing
 _TAIL = 3.5  # standard deviations of the optics that are kept
 _DOUBT = 0.16  # at which the error bars hold on the training photographs, with the blur estimated
 
@@ -58,6 +59,8 @@ class Camera(Degradation):
             for patch, sd in zip(sample.patches, sample.noise, strict=True)
         ]
         blur = min(estimate_blur(patches, sample.noise), most_blur(patches, sample.noise))
+        # Demosaicing smooths noise as a blur would, but leaves aliases that must not be sharpened.
+        blur *= float(np.interp(sample.smoothing, *_CAUTION))
         return replace(self, blur=blur, doubt=doubt)
 
     def operator(self, grid: Grid) -> Operator:

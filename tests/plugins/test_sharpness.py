@@ -87,6 +87,12 @@ def test_a_small_sample_is_trusted_less():
     assert 0 < estimate(soft[:32, :32]) < estimate(*[soft[:32, :32]] * 4) / 2
 
 
+def test_under_correlated_noise_the_estimate_is_more_cautious():
+    view = seen(SCENES["camera"], 1).astype(np.float32)
+    sample = Sample([view], [np.ones_like(view)], (2, 2), smoothing=0.3)
+    assert 0.5 < Camera().prepare(sample).blur / estimate(view) < 0.8
+
+
 def test_noise_alone_shows_little_blur():
     assert estimate(seen(np.zeros((400, 400)), 0)) < 0.3
 
