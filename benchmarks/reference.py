@@ -74,6 +74,7 @@ def reference_of(truth):
     return truth.with_name(truth.name.replace("_truth", "_reference"))
 
 
+@srr_core.single_threaded()  # As in a run. Idle BLAS threads would count as CPU time.
 def pairs(truths):
     """Print each pair's gains, and the time to align it and to rule out another's reference."""
     print("pair: base dB, learned gain, robust gain, alignment s/MP, unrelated s/MP")
@@ -89,6 +90,7 @@ def pairs(truths):
     print("mean", np.round(np.mean(rows, 0), 2))
 
 
+@srr_core.single_threaded()
 def search(truths, photos):
     """Print what the search puts first, and how long it takes."""
     with tempfile.TemporaryDirectory() as scratch:
