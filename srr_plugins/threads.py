@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from srr_core import Observation, single_threaded
+from srr_core import Observation
 
 _Item = TypeVar("_Item")
 _Outcome = TypeVar("_Outcome")
@@ -22,5 +22,5 @@ def in_parallel(
     if min(len(items), observation.workers) < 2:
         yield from map(call, items)
     else:
-        with single_threaded(), ThreadPoolExecutor(observation.workers, "srr") as pool:
+        with ThreadPoolExecutor(observation.workers, "srr") as pool:
             yield from pool.map(call, items)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from srr_core.arrays import Image, as_image
+from srr_core.blas import single_threaded
 from srr_core.context import Context, Prepared, Schedule
 from srr_core.grid import Grid
 from srr_core.interfaces import Prior, Solver
@@ -39,6 +40,7 @@ class Method:
 class Plane:
     """One plane after the prior's whole-image step. Its tiles can be solved in any order."""
 
+    @single_threaded()
     def __init__(
         self, planes: Planes, index: Index, channel: Channel, method: Method, workers: int = 1
     ) -> None:

@@ -40,7 +40,6 @@ class Face(Search, Refinement):
 
     name = "face"
 
-    @single_threaded()
     def borrow(self, observation: Observation) -> Prepared:
         """Fit the model, and synthesise each object under the light that it was seen in."""
         from srr_plugins.face.canvas import Canvas

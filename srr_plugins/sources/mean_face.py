@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from srr_core import DataSource, Loan, Observation, single_threaded
+from srr_core import DataSource, Loan, Observation
 from srr_plugins.face.search import Search
 
 
@@ -14,7 +14,6 @@ class MeanFace(Search, DataSource):
 
     name = "mean-face"
 
-    @single_threaded()
     def lend(self, observation: Observation) -> Loan:
         """Return the mean texture in each face's shape, under that face's light."""
         from srr_plugins.face.canvas import Canvas

@@ -35,7 +35,7 @@ def test_the_threads_come_back_when_the_first_to_enter_leaves_first(own):
 
 @pytest.mark.parametrize("kind", [np.asarray, da.from_array])
 def test_estimates_and_tiles_have_one_thread_and_the_user_gets_theirs_back(kind, own):
-    seen = {}
+    seen, whole = {}, []
 
     class Watching(Camera):
         def prepare(self, sample):
@@ -46,6 +46,10 @@ def test_estimates_and_tiles_have_one_thread_and_the_user_gets_theirs_back(kind,
     class Watcher(Prior):
         name = "watcher"
 
+        def prepare(self, observation):
+            whole.append(threads())
+            return super().prepare(observation)
+
         def terms(self, context):
             seen["tile"] = threads()
             return []
@@ -53,4 +57,5 @@ def test_estimates_and_tiles_have_one_thread_and_the_user_gets_theirs_back(kind,
     image = kind(np.random.default_rng(0).random((24, 24)))
     np.asarray(super_resolve(image, 2, degradation=Watching(), prior=Watcher()).image)
     assert seen == {"estimate": {1}, "tile": {1}}
+    assert whole == [{1}]
     assert threads() == own
