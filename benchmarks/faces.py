@@ -6,8 +6,6 @@ Each folder is split into five folds, and each fold is measured with a model of 
 Images are shrunk 8 times by a plain sensor, and scored inside the hull of their landmarks.
 """
 
-from __future__ import annotations
-
 import argparse
 import time
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The thesis's variants and its two rivals, each from the same coarse fit. `faces.py` runs them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The Batch widget."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The Compare widget."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Small pieces of interface that all panels share."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Callable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Arrays in the forms that napari draws correctly and quickly."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Editors for plain values: switches, choices, text, numbers and paths."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

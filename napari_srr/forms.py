@@ -1,7 +1,5 @@
 """Forms made from the descriptions of fields, so that no component needs code of its own."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace

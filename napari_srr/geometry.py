@@ -1,7 +1,5 @@
 """Where a layer's pixels lie in the world, and which of them are on screen."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Putting layers into the viewer, and taking them out, with the least stall."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace

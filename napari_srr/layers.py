@@ -1,7 +1,5 @@
 """Results as layers that lie on their input and look like it."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Iterator
 from typing import Any

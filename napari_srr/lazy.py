@@ -1,7 +1,5 @@
 """Results too large to compute at once, as pyramids of which only what is on screen is solved."""
 
-from __future__ import annotations
-
 import math
 import weakref
 from typing import Any

@@ -1,7 +1,5 @@
 """What all the docked widgets share: one button, progress, messages, and a safe end."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """A job's result, cut into what becomes a layer each. All this runs off the main thread."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any

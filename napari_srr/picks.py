@@ -1,7 +1,5 @@
 """Editors that offer the viewer's layers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path

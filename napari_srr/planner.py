@@ -1,7 +1,5 @@
 """From layers to jobs, estimating no more often than need be."""
 
-from __future__ import annotations
-
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace

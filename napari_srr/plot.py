@@ -1,7 +1,5 @@
 """A small line plot, and a picture on which to draw the line that a profile follows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

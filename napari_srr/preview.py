@@ -1,7 +1,5 @@
 """The estimates and the live preview, kept in step with the view and the form."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass
 from functools import partial

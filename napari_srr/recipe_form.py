@@ -1,7 +1,5 @@
 """A recipe's choices as folded sections."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from numbers import Real

@@ -1,7 +1,5 @@
 """The Super-resolve widget."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from functools import partial

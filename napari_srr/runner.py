@@ -1,7 +1,5 @@
 """Work off the main thread that can be dropped at any moment."""
 
-from __future__ import annotations
-
 import queue
 import threading
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Sample data, from pictures that scikit-image bundles or from nothing."""
 
-from __future__ import annotations
-
 from typing import Any, TypeAlias
 
 Sample: TypeAlias = list[tuple[Any, dict[str, Any], str]]

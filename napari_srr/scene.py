@@ -1,7 +1,5 @@
 """The viewer as a panel's parts see it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

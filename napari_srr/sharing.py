@@ -1,7 +1,5 @@
 """Taking work into and out of the viewer: recipes, scripts, command lines and result files."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Tables: those among a result's extras, and the scores of a comparison."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from magicgui.widgets import Table

@@ -1,7 +1,5 @@
 """What all components share: a name, and fields that describe themselves."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path

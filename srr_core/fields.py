@@ -1,7 +1,5 @@
 """A component's fields, described for forms and recipes, and checked when they are set."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import numbers

@@ -1,7 +1,5 @@
 """Where input pixels lie among output pixels."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

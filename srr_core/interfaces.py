@@ -1,7 +1,5 @@
 """The four interfaces. `srr_core.rounds.reconstruct` is the loop that joins them."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """From folders of sharp images to a trained model."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace

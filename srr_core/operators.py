@@ -1,7 +1,5 @@
 """Linear maps from a region of the fine image to its observation."""
 
-from __future__ import annotations
-
 import copy
 import math
 from abc import ABC, abstractmethod

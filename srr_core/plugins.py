@@ -1,7 +1,5 @@
 """The registry: every installed component, by kind and name."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping
 from functools import cache

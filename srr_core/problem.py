@@ -3,8 +3,6 @@
 minimise   sum v * (y - H x)^2  +  sum_i sum w_i * (G_i x - r_i)^2
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 

@@ -1,7 +1,5 @@
 """Making an observation from a sharp image."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from typing import Any

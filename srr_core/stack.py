@@ -1,7 +1,5 @@
 """Priors made of other priors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

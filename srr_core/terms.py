@@ -1,7 +1,5 @@
 """What a prior is made of: filters, each with a weight and a target."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any

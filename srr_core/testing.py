@@ -7,8 +7,6 @@ Examples
 ['adjoint', 'reach', 'bound', 'tiles', 'units', 'recipe', 'travel']
 """
 
-from __future__ import annotations
-
 import pickle
 import subprocess
 import sys

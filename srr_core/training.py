@@ -1,7 +1,5 @@
 """What `srr train` and the Train widget know about learning a prior."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Cuts a plane into overlapping blocks, so that neither memory nor a wait grows with its size."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from dataclasses import dataclass, replace

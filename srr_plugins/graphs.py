@@ -1,7 +1,5 @@
 """The networks of a model file, ready to run in ONNX Runtime."""
 
-from __future__ import annotations
-
 import threading
 from functools import cache, lru_cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Reads landmark files: `.pts`, `.tem`, `.asf`, `.tps` and napari's points CSV."""
 
-from __future__ import annotations
-
 import csv
 import os
 import re

@@ -3,8 +3,6 @@
 Nothing in it is ever unpickled.
 """
 
-from __future__ import annotations
-
 import json
 import zipfile
 import zlib

@@ -5,8 +5,6 @@
 Every sixth file of each folder is kept out, and the figures printed at the end come from those.
 """
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Sequence
 from pathlib import Path

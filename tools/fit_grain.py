@@ -6,8 +6,6 @@ They are `EVIDENCE` in `srr_core/estimation/grain.py`. Every sixth file is kept 
 and the figures printed at the end come from those.
 """
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Simulated views of photographs and micrographs, on which the estimators are fitted."""
 
-from __future__ import annotations
-
 import io
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The files beside a result: its residual, its error bars, and the prior's extras."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

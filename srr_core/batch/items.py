@@ -1,7 +1,5 @@
 """A batch before it runs: which images there are, where they go, and which are done."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Hashable, Mapping, Sequence

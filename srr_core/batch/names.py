@@ -1,7 +1,5 @@
 """Where each result of a batch goes, so that no two collide."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import unicodedata

@@ -1,7 +1,5 @@
 """An image that grows in zarr arrays, chunk by chunk, until it is whole and gets its own name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path

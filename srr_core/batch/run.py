@@ -1,7 +1,5 @@
 """Super-resolving files: one, or a batch that survives bad files and being killed."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import CancelledError

@@ -1,7 +1,5 @@
 """One image of a batch, a chunk at a time: for zarr, for what exceeds memory, and for clusters."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

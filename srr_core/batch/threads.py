@@ -1,7 +1,5 @@
 """Running several jobs at once, while the caller's own thread hears of their progress."""
 
-from __future__ import annotations
-
 import queue
 import threading
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """One image of a batch: from its file, through the pipeline, to its result and what goes beside."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence

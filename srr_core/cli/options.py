@@ -1,7 +1,5 @@
 """Options that several commands take, and how their text becomes values."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

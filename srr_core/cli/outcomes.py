@@ -1,7 +1,5 @@
 """What `srr run` says of each image, and of a batch."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """How close an image is to a known truth, in numbers and side by side."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

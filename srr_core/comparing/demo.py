@@ -1,7 +1,5 @@
 """A first result, from a sample that comes with scikit-image."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Several methods on one region, under the same estimates, beside the usual baselines."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Measuring a PSF from an image of beads that are smaller than it."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

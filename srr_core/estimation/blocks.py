@@ -1,7 +1,5 @@
 """Small blocks of an image, each described by its mean and its energy in three frequency bands."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

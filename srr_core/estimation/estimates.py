@@ -1,7 +1,5 @@
 """What is estimated once for each channel, and then holds for all its frames and tiles."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace

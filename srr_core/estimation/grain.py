@@ -5,8 +5,6 @@ not told of it sharpens it like detail. So the calmest parts of the image are me
 frequencies, and a few signs tell whether what they hold is noise or a fine texture.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

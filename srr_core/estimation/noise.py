@@ -1,7 +1,5 @@
 """How noisy a pixel is: shot noise, read noise and offset, and their fit to an image."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A bounded sample of an image, so that estimating costs the same however large it is."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

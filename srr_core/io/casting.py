@@ -1,7 +1,5 @@
 """From a result's floats to the type that it is written in, and what is lost on the way."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Saturating a result without adding or losing light."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From the files, folders and patterns that users name to a list of files."""
 
-from __future__ import annotations
-
 import glob
 import os
 from collections.abc import Iterable

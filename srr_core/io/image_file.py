@@ -1,7 +1,5 @@
 """An image with all that its file says about it, whatever the format."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace

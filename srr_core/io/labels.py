@@ -1,7 +1,5 @@
 """Label images, whose values name objects and must never be blended."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

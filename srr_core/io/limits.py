@@ -1,7 +1,5 @@
 """How large an image may be. Both limits are checked against headers, before any decoding."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import psutil

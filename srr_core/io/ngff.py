@@ -1,7 +1,5 @@
 """The OME-Zarr metadata of a result: axes, channels, and a place that is the input's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ The source's own XML is edited rather than rebuilt, so that instruments, stage p
 stamps and annotations survive.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Any
 from xml.etree import ElementTree

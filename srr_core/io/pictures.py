@@ -1,7 +1,5 @@
 """PNG and JPEG. libpng decodes and encodes PNG, because Pillow drops 16-bit colour to 8 bits."""
 
-from __future__ import annotations
-
 import io
 import struct
 import zlib

@@ -1,7 +1,5 @@
 """Which files a run reads, and whether they are still what a result was made from."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Zarr arrays that each halve the one before, filled a chunk at a time by any process."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from collections.abc import Iterator, Sequence
@@ -59,7 +57,7 @@ class Pyramid:
             options |= {"shape": (*leading, *size), "chunks": (*[1] * len(leading), *chunks)}
             try:
                 levels.append(zarr.open_array(path, mode="r+"))
-            except (FileNotFoundError, ValueError):
+            except FileNotFoundError, ValueError:
                 levels.append(zarr.create_array(path, overwrite=True, **options))
         # To look for empty chunks would take a third of each write.
         levels = [level.with_config({"write_empty_chunks": True}) for level in levels]

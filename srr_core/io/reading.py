@@ -1,7 +1,5 @@
 """Reading an image file of any supported format."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Recipes in files of their own, and in the results that they made."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Pixels that stay in their file, and are decoded a box at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Reading any box of a TIFF's series without decoding the rest."""
 
-from __future__ import annotations
-
 import math
 import threading
 import weakref

@@ -1,7 +1,5 @@
 """Reading TIFF, ImageJ hyperstacks and OME-TIFF. The file's tags decide what is colour."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Writing a tiled BigTIFF with a pyramid, of which only a few tiles are in memory at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Writing TIFF in the dialect of the source: plain, ImageJ or OME."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, BinaryIO
 

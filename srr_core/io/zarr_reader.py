@@ -1,7 +1,5 @@
 """Reading OME-Zarr 0.4 and 0.5, and plain zarr arrays."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping

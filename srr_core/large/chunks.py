@@ -1,7 +1,5 @@
 """Cutting a result into regular chunks, each of which is solved by itself, in any process."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Running a graph on this machine's threads or on a dask cluster, with news on the way."""
 
-from __future__ import annotations
-
 import contextlib
 import queue
 import sys

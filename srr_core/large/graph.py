@@ -1,7 +1,5 @@
 """The dask graph that solves a job's chunks. Lazy results and streamed files both build on it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace

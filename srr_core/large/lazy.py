@@ -1,7 +1,5 @@
 """A result made of dask arrays, which share each chunk's work when computed together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any

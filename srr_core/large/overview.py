@@ -1,7 +1,5 @@
 """The coarse levels of a lazy pyramid. They show the input, so zooming out solves nothing."""
 
-from __future__ import annotations
-
 import math
 import uuid
 from collections.abc import Sequence

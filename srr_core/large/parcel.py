@@ -1,7 +1,5 @@
 """What every task of a run needs, wrapped so that it travels to each worker once."""
 
-from __future__ import annotations
-
 import ctypes
 import io
 import os

@@ -3,8 +3,6 @@
 The folder holds bare arrays under another name than the result's, so no reader takes it for one.
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import hashlib

@@ -1,7 +1,5 @@
 """Which dask tasks there are, and which chunks of the input each of them waits for."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import math

@@ -1,7 +1,5 @@
 """A run whose estimates are made: planes -> tiles -> a stitched result."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing

@@ -1,7 +1,5 @@
 """From a tile's solved components back to the image's own bands, and what was set aside."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """An input array as planes, of which any rectangle can be read without touching the rest."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Iterable, Sequence

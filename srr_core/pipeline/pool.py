@@ -1,7 +1,5 @@
 """A pool of threads for tasks that can be stopped, and that may give rise to more tasks."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator

@@ -1,7 +1,5 @@
 """From a rectangle of a plane to the data terms that are solved, one for each component."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

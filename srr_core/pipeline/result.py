@@ -1,7 +1,5 @@
 """What a run returns, and what it reports on the way."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

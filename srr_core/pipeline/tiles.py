@@ -1,7 +1,5 @@
 """Cutting a plane into tiles, and solving one of them with enough margin to leave no seam."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Generator

@@ -1,7 +1,5 @@
 """Checks of the choices that are not components: the scale, the noise and the reference."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A run that was set up in memory, as a script or a command line that gives the same pixels."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """The choices of a run and, apart from them, its estimates. Saved as TOML."""
 
-from __future__ import annotations
-
 import dataclasses
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence

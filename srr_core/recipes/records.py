@@ -3,8 +3,6 @@
 Small arrays are embedded. Files and large arrays are named by their hash, never by a local path.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping, Sequence
 from functools import lru_cache

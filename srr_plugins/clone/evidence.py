@@ -4,8 +4,6 @@ As in (4.25), it compares the observation with the reference. All of it is local
 the local contrast, so a result depends neither on the tiling nor on the image's units.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The cloning terms of (4.23), with learned weights (4.25) and the reference as target (4.27)."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Makes a sharp scene and a second, imperfect picture of it from one training image."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The prior that borrows detail from a sharp picture of the same thing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The cloning terms of (3.10): the Welsch norm on edge and bar filters at several scales."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ Each pair goes through the real alignment and the real base prior, so the weight
 of both.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

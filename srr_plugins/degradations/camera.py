@@ -1,7 +1,5 @@
 """An ordinary camera: Gaussian optics, then a square sensor pixel."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import partial

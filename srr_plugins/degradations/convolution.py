@@ -1,7 +1,5 @@
 """The operator of a PSF that is given as an array."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

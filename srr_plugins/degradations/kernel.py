@@ -1,7 +1,5 @@
 """A PSF that the user gives, as an array or a file."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A fluorescence microscope in focus, by scalar diffraction theory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

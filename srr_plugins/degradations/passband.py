@@ -4,8 +4,6 @@ It holds for any scene, so it guards the fitted estimate against pictures unlike
 learned from, such as repeated pixels, or a faint line drawn over a soft image.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cache

@@ -4,8 +4,6 @@ Each strong 8 x 8 block's spectrum goes through the same few layers, a soft maxi
 lets the sharpest decide, and two more layers give the PSF's width. `tools/fit_blur.py` fits it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cache

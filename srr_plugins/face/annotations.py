@@ -1,7 +1,5 @@
 """Pairs the examples of a lesson with their landmarks."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """The fine model: how the shape and the shape-free texture of an object vary (5.9, 5.10)."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Lays fitted objects on the output grid, each with a trust that fades out around it."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 

@@ -1,7 +1,5 @@
 """Fitting on the coarse image by learned linear updates: Procedure 1, with one matrix per step."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ It runs the cascade of local binary patterns that scikit-image bundles, with a c
 own, which is fast enough to search three angles and says how many windows agree.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator

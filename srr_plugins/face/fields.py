@@ -1,7 +1,5 @@
 """What a basis leaves out, as stationary random fields: fine detail, and broad lighting."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import fft
 

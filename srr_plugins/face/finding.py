@@ -1,7 +1,5 @@
 """Finds the objects in a plane, fits each, and keeps those that the pixels support."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """From a rough guess to the shape and texture that explain the observed pixels best."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Estimates each part of a model. Errors are always measured on examples that were left out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Piecewise-affine warps between an image and the frame in which all examples share one shape."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial import Delaunay
 

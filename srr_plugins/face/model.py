@@ -1,7 +1,5 @@
 """A whole trained model, and its file."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from pathlib import Path

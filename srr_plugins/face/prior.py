@@ -1,7 +1,5 @@
 """The priors of the thesis's chapter 5: an appearance model's synthesis as the target."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar

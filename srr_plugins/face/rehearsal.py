@@ -1,7 +1,5 @@
 """Annotated examples, and degraded views of them under other conditions than they were taken in."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

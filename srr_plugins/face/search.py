@@ -1,7 +1,5 @@
 """The fields that the appearance priors and the mean face share, and the search that they steer."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

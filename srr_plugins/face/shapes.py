@@ -4,8 +4,6 @@ A point is the complex number `row + 1j * column` throughout this package, so th
 scaling a shape is one multiplication.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import ConvexHull

@@ -1,7 +1,5 @@
 """The thesis's corrected operator: how observed pixels see a shape-free texture (5.24)."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from srr_core import Array, compiled

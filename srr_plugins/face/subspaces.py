@@ -3,8 +3,6 @@
 Fine coefficients have variance 1, so their own priors are identity matrices.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

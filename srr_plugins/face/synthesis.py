@@ -1,7 +1,5 @@
 """Turns a fit into an image, and says how far each part of it can be trusted."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

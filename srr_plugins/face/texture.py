@@ -6,8 +6,6 @@ that the basis lacks, are added as random fields. All of it is Gaussian, so the 
 one Cholesky factor with a row for each observed pixel.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Trains an appearance model from annotated images. Every step is a closed form."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np

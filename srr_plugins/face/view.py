@@ -1,7 +1,5 @@
 """The observed pixels around one object, and how each of them sees the scene."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

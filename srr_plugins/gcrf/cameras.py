@@ -1,7 +1,5 @@
 """Random degradations, which span the range that the shipped models serve."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

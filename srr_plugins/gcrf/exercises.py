@@ -1,7 +1,5 @@
 """One training example: a sharp patch, observed as a tile of a real run would be."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ Everything here is local, and relative to the noise or to the local contrast. So
 neither on the tiling nor on the image's units.
 """
 
-from __future__ import annotations
-
 import math
 from functools import reduce
 

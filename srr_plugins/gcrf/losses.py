@@ -1,7 +1,5 @@
 """How well a regressor reconstructs a batch of exercises."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ A round maps (estimate, pull, guide, memory) to (start, weights, memory). The fi
 is the description of the camera.
 """
 
-from __future__ import annotations
-
 import math
 
 import torch

@@ -1,7 +1,5 @@
 """The learned Gaussian conditional random field of the thesis's chapter 4."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Sharp patches to learn from: crops of the user's images, and drawn ones that photographs lack."""
 
-from __future__ import annotations
-
 import string
 from collections.abc import Sequence
 

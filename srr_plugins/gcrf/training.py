@@ -1,7 +1,5 @@
 """Learning a GCRF from sharp images, by the error of its own reconstructions (4.19)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A training loop with a time budget, which can be stopped and resumed."""
 
-from __future__ import annotations
-
 import copy
 import hashlib
 import time

@@ -1,7 +1,5 @@
 """The ordinary solver as a layer that PyTorch can differentiate, by (4.19) to (4.21)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The common part of priors that improve on another prior's result where they can be trusted."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

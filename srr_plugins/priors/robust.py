@@ -1,7 +1,5 @@
 """The smoothness priors of the thesis's chapter 3."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """From a rough warp to a reference that lies on one block of the observation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

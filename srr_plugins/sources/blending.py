@@ -1,7 +1,5 @@
 """Joins aligned references, so that the best serves each place."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Finds SIFT features, and the homography on which two images' features agree."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

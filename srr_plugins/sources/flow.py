@@ -4,8 +4,6 @@ Both show the same blur and the same aliasing once they are aligned, so the flow
 exact than the input's pixels. It is in input pixels.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias

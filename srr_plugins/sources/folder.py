@@ -1,7 +1,5 @@
 """The data source that searches a repository of images."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 

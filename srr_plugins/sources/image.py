@@ -1,7 +1,5 @@
 """The data source of sharp pictures that the user picks."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path

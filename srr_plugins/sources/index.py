@@ -1,7 +1,5 @@
 """Searches a folder by its images' features, which are cached and kept up to date."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

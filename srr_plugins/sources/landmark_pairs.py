@@ -1,7 +1,5 @@
 """A rough warp from landmarks that the user placed on both images."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finds references in the observation, and lays them on it block by block."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The data source that lends the average face (the thesis's section 3.3)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from srr_core import DataSource, Loan, Observation

@@ -1,7 +1,5 @@
 """Aligns a thumbnail of a large field first, to say where the costly alignment is worth it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
