@@ -22,14 +22,14 @@ from reference import as_seen
 import srr_core
 from srr_core import Array, Example, Grid
 from srr_plugins.degradations.camera import Camera
-from srr_plugins.face.annotations import annotate
-from srr_plugins.face.detection import detect
-from srr_plugins.face.fitting import reconstructed, settle
-from srr_plugins.face.mesh import lattice, sample
-from srr_plugins.face.model import Model, open_model
-from srr_plugins.face.rehearsal import Specimen
-from srr_plugins.face.shapes import as_pairs, as_points, depth, pose
-from srr_plugins.face.view import Plane
+from srr_plugins.priors.face.annotations import annotate
+from srr_plugins.priors.face.detection import detect
+from srr_plugins.priors.face.fitting import reconstructed, settle
+from srr_plugins.priors.face.mesh import lattice, sample
+from srr_plugins.priors.face.model import Model, open_model
+from srr_plugins.priors.face.rehearsal import Specimen
+from srr_plugins.priors.face.shapes import as_pairs, as_points, depth, pose
+from srr_plugins.priors.face.view import Plane
 
 SCALE, NOISES, FOLDS, SIDE = 8, (2, 18), 5, 360
 SENSOR = Camera(blur=0)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from srr_core import Array, Grid, enlarge
-from srr_plugins.face.appearance import SIZE, Appearance
-from srr_plugins.face.canvas import Canvas
-from srr_plugins.face.mesh import lattice, sample
-from srr_plugins.face.shapes import pose
-from srr_plugins.face.sight import Sight
-from srr_plugins.face.subspaces import Evidence, Reconstruction, coarse_texture
+from srr_plugins.priors.face.appearance import SIZE, Appearance
+from srr_plugins.priors.face.canvas import Canvas
+from srr_plugins.priors.face.mesh import lattice, sample
+from srr_plugins.priors.face.shapes import pose
+from srr_plugins.priors.face.sight import Sight
+from srr_plugins.priors.face.subspaces import Evidence, Reconstruction, coarse_texture
 
 Estimate = tuple[Array, Array]
 """Landmarks, and texture coefficients."""

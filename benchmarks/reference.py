@@ -19,8 +19,8 @@ import numpy as np
 from PIL import Image
 
 import srr_core
-from srr_plugins.clone.prior import Clone
 from srr_plugins.landmarks import read_landmarks
+from srr_plugins.priors.clone.prior import Clone
 from srr_plugins.sources import index
 from srr_plugins.sources.features import Features
 from srr_plugins.sources.image import ImageSource

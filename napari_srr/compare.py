@@ -24,7 +24,7 @@ from napari_srr.scene import TRANSIENT
 from napari_srr.tables import Scoreboard
 from srr_core import Grid, Parameter, Recipe, Trial, compare_methods, read_grey, registry
 
-MOST_PIXELS = 768**2
+MAX_PIXELS = 768**2
 """Of each method's output. Past this, the middle of the view is compared."""
 
 _TOP = (
@@ -76,7 +76,7 @@ class Compare(Panel):
     def run(self) -> None:
         """Compare on the field of view or, while a comparison is shown, on its region again."""
         (layer,), recipe, grid = self.chooser.get(), self.form.get(), self.scene.output_grid()
-        region = field_of_view(self.viewer, layer, MOST_PIXELS / grid.area)
+        region = field_of_view(self.viewer, layer, MAX_PIXELS / grid.area)
         if self._region and self._region[0] is layer and self._region[1].index == region.index:
             region = self._region[1]
         priors = [form.get() for form in self.form.prior.editors]

@@ -11,7 +11,7 @@ from napari_srr.planner import Input
 from napari_srr.runner import Report
 from srr_core import Array, Result, SrrError, cast, is_lazy
 
-MOST_PLAIN = 3072**2
+MAX_PLAIN = 3072**2
 """Pixels in a plane. To send more to the graphics card at once would stall the window."""
 _COARSEST = 1024
 _STRIP = 512
@@ -56,7 +56,7 @@ def pyramid(image: Array, color: bool, report: Report) -> Any:
     """Return `image` as it is or, if its planes are large, with coarser copies."""
     rows = image.ndim - 2 - color
     levels = [image]
-    if np.prod(image.shape[rows : rows + 2]) <= MOST_PLAIN:
+    if np.prod(image.shape[rows : rows + 2]) <= MAX_PLAIN:
         return image
     while max(sides := levels[-1].shape[rows : rows + 2]) > _COARSEST and min(sides) > 1:
         levels.append(_halved(levels[-1], rows, report))

@@ -16,7 +16,7 @@ NOTICE = (
     "This result is solved only where you look at it from close by. "
     "Zoomed out, the layer shows the input."
 )
-MOST_EAGER = 2**30
+MAX_EAGER = 2**30
 """Bytes of result, past which an input that is not in memory gets a lazy one."""
 _CHUNK = 512
 
@@ -29,9 +29,7 @@ def is_huge(source: Input, job: Job, one_plane: bool) -> bool:
     values = math.prod((*job.grid.fine_shape, *planes.samples, 1 if one_plane else planes.count))
     needed = 4 * values * (1 + job.recipe.uncertainty)
     most = psutil.virtual_memory().available / 3
-    return bool(
-        source.coarser or needed > (min(most, MOST_EAGER) if is_lazy(source.data) else most)
-    )
+    return bool(source.coarser or needed > (min(most, MAX_EAGER) if is_lazy(source.data) else most))
 
 
 def lazy_result(source: Input, job: Job, residual: bool) -> tuple[Result, dict[str, Levels]]:

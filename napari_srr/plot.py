@@ -12,7 +12,7 @@ from srr_core import Array
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#d55e00", "#0072b2")
 GREY = "#8d949e"
-_MOST_POINTS = 1500
+MAX_POINTS = 1500
 
 
 class Plot(QWidget):
@@ -54,7 +54,7 @@ class Plot(QWidget):
         painter.drawText(below, align.AlignRight | align.AlignBottom, f"{high[0]:.3g}")
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for colour, rows in finite:
-            shares = (rows[:: len(rows) // _MOST_POINTS + 1] - low) / np.where(
+            shares = (rows[:: len(rows) // MAX_POINTS + 1] - low) / np.where(
                 high > low, high - low, 1
             )
             places = (frame.left(), frame.bottom() - 3) + shares * (

@@ -22,7 +22,7 @@ from napari_srr.runner import Report, Runner
 from napari_srr.scene import TRANSIENT
 from srr_core import Array, Recipe, Result, SrrError, Step
 
-MOST_PIXELS = 1024**2
+MAX_PIXELS = 1024**2
 """Of the output. Past this, only the middle of the view is previewed."""
 _SETTLING = 30  # milliseconds without a change, after which work starts
 _QUIET = 0.25  # seconds
@@ -38,8 +38,8 @@ class _Request:
     def answers(self, other: _Request) -> bool:
         return (
             (len(self.sources), len(self.regions)) == (len(other.sources), len(other.regions))
-            and all(map(Input.same, self.sources, other.sources))
-            and all(map(Region.covers, self.regions, other.regions))
+            and all(map(Input.same, self.sources, other.sources, strict=False))
+            and all(map(Region.covers, self.regions, other.regions, strict=False))
         )
 
 
@@ -143,7 +143,7 @@ class Preview(QObject):
             return
         try:
             recipe = self._request.recipe if self._request else self._form.get()
-            most = MOST_PIXELS / np.prod(np.broadcast_to(recipe.scale, 2))
+            most = MAX_PIXELS / np.prod(np.broadcast_to(recipe.scale, 2))
             regions = [
                 field_of_view(viewer, layer, most) for layer in layers if self.switch.isChecked()
             ]

@@ -5,13 +5,13 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from qtpy.QtCore import QObject, Signal
 
 from napari_srr import controls
 
-Report: TypeAlias = Callable[[Any], None]
+type Report = Callable[[Any], None]
 """Passes news to the main thread. It raises once the work has been cancelled."""
 
 _T = TypeVar("_T")

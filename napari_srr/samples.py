@@ -1,8 +1,8 @@
 """Sample data, from pictures that scikit-image bundles or from nothing."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
-Sample: TypeAlias = list[tuple[Any, dict[str, Any], str]]
+type Sample = list[tuple[Any, dict[str, Any], str]]
 
 
 def cameraman() -> Sample:

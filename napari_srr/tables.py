@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 from napari_srr import controls
 from srr_core import Result, Trial
 
-_MOST_ROWS = 500
+MAX_ROWS = 500
 
 
 class _Grid(QWidget):
@@ -35,11 +35,11 @@ class Extras(_Grid):
         self._clear()
         for row, (name, extra) in enumerate(result.extras.items()):
             if extra.kind == "table" and extra.data:
-                table = Table({str(k): list(v)[:_MOST_ROWS] for k, v in extra.data.items()})
+                table = Table({str(k): list(v)[:MAX_ROWS] for k, v in extra.data.items()})
                 table.read_only, table.min_height = True, 160
                 count = len(next(iter(extra.data.values())))
                 fold = controls.Fold(name.capitalize(), table.native)
-                fold.describe(f"the first {_MOST_ROWS} of {count} rows" * (count > _MOST_ROWS))
+                fold.describe(f"the first {MAX_ROWS} of {count} rows" * (count > MAX_ROWS))
                 self._cells.addWidget(fold, row, 0)
 
 

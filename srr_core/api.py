@@ -18,11 +18,11 @@ from srr_core.pipeline.planes import Pixels, Planes, is_lazy
 from srr_core.pipeline.pool import default_workers
 from srr_core.pipeline.result import Result
 from srr_core.plugins import Spec
-from srr_core.recipes.choices import check, pair
-from srr_core.recipes.recipe import Recipe
-from srr_core.recipes.records import encode
+from srr_core.recipe.choices import check, pair
+from srr_core.recipe.recipe import Recipe
+from srr_core.recipe.records import encode
 
-_MOST_SHARED_PIXELS = 2**19
+MAX_SHARED_PIXELS = 2**19
 
 
 class Options(TypedDict, total=False):
@@ -148,7 +148,7 @@ def estimate(images: Iterable[Any], scale: Any = None, **options: Unpack[Options
 
 
 def _thinned(patches: list[Pixels]) -> list[Pixels]:
-    count = max(len(patches) * _MOST_SHARED_PIXELS // sum(p.bands[0].size for p in patches), 4)
+    count = max(len(patches) * MAX_SHARED_PIXELS // sum(p.bands[0].size for p in patches), 4)
     chosen = np.unique(np.linspace(0, len(patches) - 1, count).round().astype(int))
     return [patches[k] for k in chosen]
 

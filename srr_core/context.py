@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from srr_core.arrays import Array, Image
-from srr_core.grid import Grid
+from srr_core.model.arrays import Array, Image
+from srr_core.model.grid import Grid
 
 if TYPE_CHECKING:
     from srr_core.interfaces import Degradation
-    from srr_core.problem import DataTerm
+    from srr_core.model.problem import DataTerm
 
 
 @dataclass(frozen=True)

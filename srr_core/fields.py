@@ -194,5 +194,9 @@ def _spelt(value: Any) -> str:
 
 
 def _members(hint: Any) -> list[Any]:
-    union = typing.get_origin(hint) in (typing.Union, types.UnionType)
-    return list(typing.get_args(hint)) if union else [hint]
+    """Return the alternatives of a type, with `type` aliases replaced by what they stand for."""
+    if isinstance(hint, typing.TypeAliasType):
+        return _members(hint.__value__)
+    if isinstance(hint, types.UnionType):
+        return [member for part in typing.get_args(hint) for member in _members(part)]
+    return [hint]

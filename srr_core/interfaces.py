@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, ClassVar
 
 from srr_core.component import Component
 from srr_core.context import Context, Loan, Observation, Prepared, Sample, Schedule
-from srr_core.grid import Align, Grid
+from srr_core.model.grid import Align, Grid
 
 if TYPE_CHECKING:
-    from srr_core.arrays import Image
-    from srr_core.operators import Operator
-    from srr_core.problem import Problem
-    from srr_core.terms import Term
+    from srr_core.model.arrays import Image
+    from srr_core.model.operators import Operator
+    from srr_core.model.problem import Problem
+    from srr_core.model.terms import Term
 
 
 class Degradation(Component, ABC):

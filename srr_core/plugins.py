@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, overload
 
 import pluggy
 
@@ -13,13 +13,13 @@ from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.fields import COMPONENT_KINDS, parameters
 from srr_core.interfaces import DataSource, Degradation, Prior, Solver
-from srr_core.stack import Stack
+from srr_core.sum_prior import SumPrior
 
 DISTRIBUTION = "napari-srr"
 DEFAULT_PRIOR = "gcrf"
 DEFAULT_SOLVER = "chebyshev"
 
-Spec: TypeAlias = Any
+type Spec = Any
 """A component's name, a mapping of "name" and parameters, or an instance. Priors may be a list."""
 
 
@@ -103,7 +103,7 @@ class Registry:
     def create(self, kind: str, spec: Spec) -> Component:
         """Return the component that `spec` describes, with its parameters checked."""
         if kind == "prior" and isinstance(spec, list | tuple) and spec:
-            return self.create(kind, spec[0] if len(spec) == 1 else Stack(tuple(spec)))
+            return self.create(kind, spec[0] if len(spec) == 1 else SumPrior(tuple(spec)))
         cls, given = self.unpack(kind, spec)
         known = {parameter.name: parameter for parameter in parameters(cls)}
         try:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from srr_core.context import Context, Schedule
 from srr_core.interfaces import Prior, Solver
-from srr_core.problem import Problem
+from srr_core.model.problem import Problem
 
 
 def reconstruct(

@@ -21,19 +21,19 @@ import cloudpickle
 import numpy as np
 
 from srr_core.api import plan
-from srr_core.arrays import Image, as_image
 from srr_core.component import Component
-from srr_core.grid import Grid
+from srr_core.evaluation.simulation import degrade
 from srr_core.interfaces import Solver
 from srr_core.io.recipes import read_recipe
 from srr_core.large.chunks import solved
-from srr_core.operators import Operator
+from srr_core.model.arrays import Image, as_image
+from srr_core.model.grid import Grid
+from srr_core.model.operators import Operator
+from srr_core.model.problem import Problem
 from srr_core.pipeline.job import Job
 from srr_core.pipeline.reading import read
-from srr_core.pipeline.start import begin
-from srr_core.problem import Problem
-from srr_core.recipes.export import save_recipe
-from srr_core.simulate import degrade
+from srr_core.pipeline.start import initial_context
+from srr_core.recipe.export import save_recipe
 
 _SCALES = ((2.0, 2.0), (1.0, 1.0), (2.5, 3.0))
 _CAMERA = {"name": "camera", "blur": 0.4}
@@ -205,7 +205,7 @@ def _problem(job: Job) -> tuple[Problem, Image]:
     """Return the first round's problem, and the estimate that it starts from."""
     plane = job.plane(())
     data = read(job.planes, (), plane.channel, job.grid, (0, 0)).terms[0]
-    context = begin(data, plane.channel.degradation, plane.prepared[0])
+    context = initial_context(data, plane.channel.degradation, plane.prepared[0])
     terms = plane.method.prior.terms(context)
     return Problem(data, terms, plane.schedules[0].steps), context.estimate
 

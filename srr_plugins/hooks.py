@@ -1,13 +1,13 @@
 """The entry point that registers the built-in components."""
 
 from srr_core import Component, hookimpl
-from srr_plugins.clone.prior import Clone
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.degradations.kernel import Kernel
 from srr_plugins.degradations.microscope import Microscope
-from srr_plugins.face.prior import Aam, Face
-from srr_plugins.gcrf.prior import Gcrf
+from srr_plugins.priors.clone.prior import Clone
+from srr_plugins.priors.face.prior import Aam, Face
+from srr_plugins.priors.gcrf.prior import Gcrf
 from srr_plugins.priors.robust import Lorentzian, Robust, Tikhonov, Welsch
 from srr_plugins.solvers.cg import ConjugateGradient
 from srr_plugins.solvers.chebyshev import Chebyshev

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
-from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +17,7 @@ _LARGEST_FILE = 64 << 20
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
 
-_Line: TypeAlias = tuple[int, str]
+type _Line = tuple[int, str]
 """A line's number and its text."""
 
 

@@ -10,7 +10,7 @@ _Item = TypeVar("_Item")
 _Outcome = TypeVar("_Outcome")
 
 
-def in_parallel(
+def in_parallel[Item, Outcome](
     function: Callable[[_Item], _Outcome], items: Sequence[_Item], observation: Observation
 ) -> Iterator[_Outcome]:
     """Do as `map`, on the threads that this plane may use, until the run is cancelled."""

@@ -19,8 +19,8 @@ from srr_core import Array, Image, as_image
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.degradations.sharpness import BLOCKS, PIXEL_VARIANCE, describe
-from srr_plugins.gcrf.scenes import log_uniform
 from srr_plugins.modelfile import save_model
+from srr_plugins.priors.gcrf.scenes import log_uniform
 
 QUANTILES = (0.1, 0.33)
 """The share of clean and of noisy images whose blur is overestimated. Too much costs more than too

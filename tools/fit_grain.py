@@ -16,7 +16,7 @@ from views import Album, album, compressed, noise_map, random_part
 from srr_core import Array, Image, as_image
 from srr_core.estimation.grain import EVIDENCE, Grain
 from srr_plugins.degradations.camera import Camera
-from srr_plugins.gcrf.scenes import log_uniform
+from srr_plugins.priors.gcrf.scenes import log_uniform
 
 MISTAKE = 5  # how much worse it is to wipe out a texture than to miss noise
 FAINT = 2.5  # grey levels; a fainter texture may well be the photograph's own grain

@@ -10,7 +10,7 @@ from PIL import Image
 from skimage import data
 
 import srr_core
-from srr_core.comparing.demo import write_demo
+from srr_core.evaluation.demo import write_demo
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 CAMERA = {"name": "camera", "blur": 0.4}

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image as Pillow
 
 from srr_core import Array, Grid, Image, as_image, find_images, read_image
-from srr_plugins.gcrf.scenes import log_uniform
+from srr_plugins.priors.gcrf.scenes import log_uniform
 
 Album = list[list[Image]]
 """For each file of a folder, a few sharp versions of it."""

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from srr_core.arrays import as_image
 from srr_core.batch.items import Settings
 from srr_core.batch.names import beside
 from srr_core.context import Extra
 from srr_core.io.image_file import ImageFile
+from srr_core.model.arrays import as_image
 from srr_core.pipeline.result import Result
 
 

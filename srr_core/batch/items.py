@@ -24,7 +24,7 @@ from srr_core.io.finding import (
 from srr_core.io.image_file import ImageFile
 from srr_core.io.provenance import content_hash, files_of
 from srr_core.io.reading import naming, open_images, stamp_of
-from srr_core.recipes.recipe import Recipe
+from srr_core.recipe.recipe import Recipe
 
 Sharing = Literal["auto", "shared", "separate"]
 _STAMP_FORMAT = "1"

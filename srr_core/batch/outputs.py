@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import zarr
 
-from srr_core.grid import Grid
 from srr_core.io import ngff
 from srr_core.io.finding import named_zarr
 from srr_core.io.image_file import ImageFile
@@ -15,8 +14,9 @@ from srr_core.io.pyramid import Pyramid
 from srr_core.io.tiff_tiles import write_tiled
 from srr_core.io.writing import check_free, replacing, write_image
 from srr_core.large.stage import Stage
+from srr_core.model.grid import Grid
 
-_MOST_UNTILED = 2**28  # bytes; a smaller TIFF keeps its source's dialect
+MAX_UNTILED = 2**28  # bytes; a smaller TIFF keeps its source's dialect
 
 
 class Output:
@@ -53,7 +53,7 @@ class Output:
             self._describe()
             check_free(self.path, overwrite)
             self._stage.publish(self._part, self.path)
-        elif header.pixels.nbytes <= _MOST_UNTILED or self.path.suffix.lower() == ".png":
+        elif header.pixels.nbytes <= MAX_UNTILED or self.path.suffix.lower() == ".png":
             pixels = np.moveaxis(levels[0][...], -3, -1) if header.color else levels[0][...]
             whole = replace(header, pixels=np.ascontiguousarray(pixels))
             write_image(self.path, whole, overwrite=overwrite)

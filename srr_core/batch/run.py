@@ -22,8 +22,8 @@ from srr_core.io.writing import Guard, check_format, check_free
 from srr_core.large.cluster import connection
 from srr_core.pipeline.pool import default_workers
 from srr_core.pipeline.result import Step
-from srr_core.recipes.choices import check, pair
-from srr_core.recipes.recipe import Recipe
+from srr_core.recipe.choices import check, pair
+from srr_core.recipe.recipe import Recipe
 
 _SMALL = 2**20  # values; an image with more has enough tiles to keep all cores busy by itself
 
@@ -127,7 +127,7 @@ def run_files(
         recipe,
         {key: given[key] for key in facts if key in given},
         check(dtype, "dtype", "choice", choices=DTYPES, optional=True),
-        check(estimates, "estimates", "choice", choices=get_args(Sharing)),
+        check(estimates, "estimates", "choice", choices=get_args(Sharing.__value__)),
         labels,
         residual,
         extras,

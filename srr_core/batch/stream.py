@@ -16,7 +16,6 @@ from srr_core.batch.names import beside
 from srr_core.batch.outputs import Output
 from srr_core.batch.work import Effort, holds_labels, label_notices, may_replace, planned, write
 from srr_core.context import Extra
-from srr_core.grid import Grid
 from srr_core.io.casting import losses
 from srr_core.io.finding import named_zarr
 from srr_core.io.image_file import ImageFile
@@ -29,12 +28,13 @@ from srr_core.large.cluster import compute
 from srr_core.large.graph import Graph
 from srr_core.large.stage import Sink, Stage, storing, write_chunk
 from srr_core.large.wiring import Tasks
+from srr_core.model.grid import Grid
 from srr_core.pipeline.job import Progress
 from srr_core.pipeline.planes import Index, Planes
 from srr_core.pipeline.result import Step, judged
-from srr_core.recipes.recipe import Recipe
+from srr_core.recipe.recipe import Recipe
 
-_SIDES, _LEAST_CHUNKS = (2048, 1024, 512), 16
+_SIDES, MIN_CHUNKS = (2048, 1024, 512), 16
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def _copying(image: ImageFile, settings: Settings, recipe: Recipe) -> _Making:
 def _side(planes: Planes, grid: Grid) -> int:
     """Return the largest side that leaves enough chunks to share out."""
     pixels = planes.count * math.prod(grid.fine_shape)
-    return next((side for side in _SIDES if pixels >= _LEAST_CHUNKS * side**2), _SIDES[-1])
+    return next((side for side in _SIDES if pixels >= MIN_CHUNKS * side**2), _SIDES[-1])
 
 
 def _form(

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
-Report: TypeAlias = Callable[[Any], None]
+type Report = Callable[[Any], None]
 
 
 def run_together(

@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 
 from srr_core.api import estimate, plan
-from srr_core.arrays import Array
 from srr_core.batch.companions import companions
 from srr_core.batch.items import Item, Settings
 from srr_core.errors import SrrError
 from srr_core.estimation.estimates import Estimate
-from srr_core.grid import Grid
 from srr_core.io import limits
 from srr_core.io.casting import converted
 from srr_core.io.finding import named_zarr
@@ -25,10 +23,12 @@ from srr_core.io.labels import enlarge_labels
 from srr_core.io.reading import load, stamp_of
 from srr_core.io.stored import load_lazily, seems_labelled
 from srr_core.io.writing import Guard, unfinished, write_image, write_text
+from srr_core.model.arrays import Array
+from srr_core.model.grid import Grid
 from srr_core.pipeline.job import Job, Progress
-from srr_core.recipes.recipe import Recipe
+from srr_core.recipe.recipe import Recipe
 
-_MOST_SAMPLED_FILES = 16
+MAX_SAMPLED_FILES = 16
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def shared_estimates(items: Sequence[Item], settings: Settings) -> tuple[Estimat
                 if not holds_labels(item, image, settings):
                     yield image
 
-    parts = np.array_split(np.arange(len(items)), min(len(items), _MOST_SAMPLED_FILES))
+    parts = np.array_split(np.arange(len(items)), min(len(items), MAX_SAMPLED_FILES))
     images = (i for part in parts for i in itertools.islice(usable(items[k] for k in part), 1))
     first = next(images, None)
     if first is None:

@@ -8,8 +8,8 @@ from typer import Argument
 
 from srr_core.errors import SrrError
 
-_MOST_LOADED = 2**28  # bytes
-_MOST_SHOWN = 2**25  # pixels of a plane that napari is given without a pyramid
+MAX_LOADED = 2**28  # bytes
+MAX_SHOWN = 2**25  # pixels of a plane that napari is given without a pyramid
 
 
 def gui(file: Annotated[Path | None, Argument(help="An image to open.")] = None) -> None:
@@ -36,7 +36,7 @@ def layer_arguments(file: Path) -> dict[str, Any]:
     with naming(file):
         image = open_images(file)[0]
         rows, axis, size = image.axes.index("Y"), image.channel_axis, image.pixel_size
-        large = image.pixels.part and image.size * image.pixels.dtype.itemsize > _MOST_LOADED
+        large = image.pixels.part and image.size * image.pixels.dtype.itemsize > MAX_LOADED
         levels = _lazy_levels(image.pixels, rows) if large else [load(image).pixels]
     if image.color and levels[0].shape[-1] == 2:
         levels = [level[..., [0, 0, 0, 1]] for level in levels]
@@ -64,7 +64,7 @@ def _lazy_levels(unread: Any, rows: int) -> list[Any]:
     from srr_core.io.stored import Stored
     from srr_core.large.overview import chunked, thumbnails
 
-    if math.prod(unread.shape[rows : rows + 2]) <= _MOST_SHOWN:
+    if math.prod(unread.shape[rows : rows + 2]) <= MAX_SHOWN:
         return [chunked(Stored.of(unread), rows)]
     with decoding():
         # The widget takes every level to have all planes, and some pyramids thin z too.

@@ -10,7 +10,7 @@ from typer import Option
 from srr_core.errors import SrrError
 
 if TYPE_CHECKING:
-    from srr_core.recipes.recipe import Recipe
+    from srr_core.recipe.recipe import Recipe
 
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that are in the way.")]

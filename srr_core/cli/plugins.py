@@ -33,7 +33,7 @@ def plugins(
             raise SrrError("say `srr plugins [NAME]` or `srr plugins check NAME [--set KEY=VALUE]`")
 
 
-def _named(name: str | None) -> list[type["srr_core.Component"]]:
+def _named(name: str | None) -> list[type[srr_core.Component]]:
     """Return the classes of this name or kind, or all."""
     from srr_core.fields import COMPONENT_KINDS
 
@@ -87,7 +87,7 @@ def _describe(name: str | None) -> None:
         say("\n`srr plugins NAME` describes the parameters; `--set prior.KEY=VALUE` sets one.")
 
 
-def _default(field: "srr_core.Parameter") -> str:
+def _default(field: srr_core.Parameter) -> str:
     return field.spelt_default and f"={field.spelt_default}"
 
 

@@ -127,7 +127,7 @@ def run(
         )
     with progress_bar() as show:
 
-        def progress(step: "srr_core.BatchStep") -> None:
+        def progress(step: srr_core.BatchStep) -> None:
             show(step.done / step.total, step.note or (step.source.name if step.source else ""))
             if step.outcome:
                 tell(step.outcome)
@@ -158,7 +158,7 @@ def run(
         raise typer.Exit(1)
 
 
-def _saved_recipe(path: Path | None, inputs: list[str], estimates: str) -> "srr_core.Recipe":
+def _saved_recipe(path: Path | None, inputs: list[str], estimates: str) -> srr_core.Recipe:
     """Read the recipe. Its estimates would mislead on another image, so they stay on request."""
     from srr_core.io.provenance import made_from
 

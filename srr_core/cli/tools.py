@@ -16,7 +16,7 @@ def demo(
     output: options.Output = Path("srr-demo.png"), overwrite: options.Overwrite = False
 ) -> None:
     """Run on a sample, and write a before-and-after picture."""
-    from srr_core.comparing.demo import write_demo
+    from srr_core.evaluation.demo import write_demo
 
     with progress_bar() as show:
         scores = write_demo(output, overwrite, lambda s: show(s.done / s.total, s.note))
@@ -44,7 +44,7 @@ def degrade(
     from srr_core.io.casting import DTYPES, converted
     from srr_core.io.provenance import files_of
     from srr_core.io.writing import Guard, check_free
-    from srr_core.recipes.choices import check
+    from srr_core.recipe.choices import check
 
     recipe = srr_core.Recipe(options.one_or_two(scale, "--scale"))
     recipe = recipe.changed(degradation=degradation, noise=options.number_or_text(noise))
@@ -82,7 +82,7 @@ def compare(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Print PSNR, SSIM and RMSE against a known truth."""
-    from srr_core.comparing.compare import common_part
+    from srr_core.evaluation.compare import common_part
     from srr_core.io.reading import naming
     from srr_core.io.writing import Guard
 

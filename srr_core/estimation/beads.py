@@ -6,12 +6,12 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from srr_core.arrays import Array, Image, as_image
 from srr_core.errors import SrrError
-from srr_core.estimation.defects import lone_pixels
+from srr_core.estimation.defects import hot_pixels
+from srr_core.model.arrays import Array, Image, as_image
 
 _WIDEST = 32  # pixels at half maximum; anything wider is no bead
-_MOST_BEADS = 2000  # more would not improve the average
+MAX_BEADS = 2000  # more would not improve the average
 _REACH = 2.2  # widths at half maximum to the second dark ring of Airy's pattern
 
 
@@ -84,7 +84,7 @@ def _cleaned(raw: Array) -> Image:
     valid = np.isfinite(raw)
     level = np.median(raw[valid]) if valid.any() else 0.0
     plane = as_image(np.where(valid, raw - level, 0))
-    return plane - lone_pixels(plane, float(np.abs(np.diff(plane)).mean()), 0)
+    return plane - hot_pixels(plane, float(np.abs(np.diff(plane)).mean()), 0)
 
 
 def _sharpness(raw: Array) -> float:
@@ -100,7 +100,7 @@ def _spots(plane: Image) -> tuple[Array, Array]:
     noise = 1.48 * np.median(np.abs(smooth))
     labels, _ = ndimage.label(smooth > max(7 * noise, 0.05 * smooth.max()))
     peaks, widths = [], []
-    for label, box in enumerate(ndimage.find_objects(labels)[:_MOST_BEADS], 1):
+    for label, box in enumerate(ndimage.find_objects(labels)[:MAX_BEADS], 1):
         inside = np.where(labels[box] == label, smooth[box], 0)
         peak = np.add(np.unravel_index(inside.argmax(), inside.shape), (box[0].start, box[1].start))
         lines = (

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from srr_core.arrays import Array, Image, as_image
+from srr_core.model.arrays import Array, Image, as_image
 
 
 def cut_blocks(image: Array, side: int, step: int) -> Array:

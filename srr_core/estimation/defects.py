@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from srr_core.arrays import Array, Image, as_image
-from srr_core.compiling import compiled
+from srr_core.model.arrays import Array, Image, as_image
+from srr_core.model.compiling import compiled
 
-_LEAST_HEIGHT = 6  # noise standard deviations above the brightest neighbour
-_LEAST_PHOTONS = 20
-_LEAST_SHARE = 0.1  # even on a bare sensor, a pixel with dimmer neighbours than this stands alone
+MIN_HEIGHT = 6  # noise standard deviations above the brightest neighbour
+MIN_PHOTONS = 20
+MIN_SHARE = 0.1  # even on a bare sensor, a pixel with dimmer neighbours than this stands alone
 
 
-def lone_pixels(plane: Array, sd: float | Array, sharpest: float, gain: float = 0) -> Image:
+def hot_pixels(plane: Array, sd: float | Array, sharpest: float, gain: float = 0) -> Image:
     """Return how far each lone bright pixel stands above its neighbours, and 0 elsewhere.
 
     A pixel is lone if it towers over the noise and over all the detail within 2 pixels, and its
@@ -32,7 +32,7 @@ def lone_pixels(plane: Array, sd: float | Array, sharpest: float, gain: float = 
     np.copyto(padded[2:-2, 2:-2], plane, where=np.isfinite(plane))
     noise = as_image(np.broadcast_to(sd, plane.shape))
     excess = np.zeros(plane.shape, np.float32)
-    _find(padded, noise, max(float(sharpest), _LEAST_SHARE), float(gain), excess)
+    _find(padded, noise, max(float(sharpest), MIN_SHARE), float(gain), excess)
     return excess
 
 
@@ -45,7 +45,7 @@ def _find(padded: Array, noise: Array, share: float, gain: float, excess: Array)
         left, here, right = padded[row + 2, 1:], padded[row + 2, 2:], padded[row + 2, 3:]
         for col in range(width):
             # A comparison with NaN is false, so a missing neighbour never objects.
-            bar = here[col] - np.float32(_LEAST_HEIGHT) * sd[col]
+            bar = here[col] - np.float32(MIN_HEIGHT) * sd[col]
             near = (
                 (above[col] >= bar) | (below[col] >= bar) | (left[col] >= bar) | (right[col] >= bar)
             )
@@ -76,8 +76,6 @@ def _excess(window: Array, sd: float, share: float, gain: float) -> float:
     peak, background = window[2, 2], outer / outers
     down, across = np.fmax(window[1, 2], window[3, 2]), np.fmax(window[2, 1], window[2, 3])
     halo = (down + across) / 2 - background
-    towers = peak - top > max(
-        _LEAST_HEIGHT * sd, _LEAST_PHOTONS * gain, 2 * (top - bottom - 4 * sd)
-    )
+    towers = peak - top > max(MIN_HEIGHT * sd, MIN_PHOTONS * gain, 2 * (top - bottom - 4 * sd))
     too_sharp = halo + 2 * sd < 0.6 * share * (peak - background)
     return float(peak - inner / inners) if towers and too_sharp else 0.0

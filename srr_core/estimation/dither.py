@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from srr_core.arrays import Image, as_image
+from srr_core.model.arrays import Image, as_image
 
 _PERIOD = 256
 

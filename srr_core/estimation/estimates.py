@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from srr_core.arrays import Array, Image, as_image
 from srr_core.context import Sample
 from srr_core.errors import SrrError
 from srr_core.estimation.dither import dither
 from srr_core.estimation.gaps import finite
 from srr_core.estimation.noise import NoiseModel, fit_noise
 from srr_core.interfaces import Degradation
+from srr_core.model.arrays import Array, Image, as_image
 from srr_core.pipeline.planes import Pixels, Planes
 from srr_core.plugins import registry
-from srr_core.recipes.choices import check, checked_noise, pair
+from srr_core.recipe.choices import check, checked_noise, pair
 
 _CLEAN = 1.2e-3  # of the range, as if rounded to 8 bits: the noise assumed where there is none
 _DARKEST = 0.01  # of the brightest pixels' noise: the least that dark ones are taken to have

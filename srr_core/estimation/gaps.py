@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from srr_core.arrays import Array, Image
-from srr_core.terms import Filter
+from srr_core.model.arrays import Array, Image
+from srr_core.model.terms import Filter
 
 
 def finite(patches: Sequence[Array]) -> Array:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srr_core.arrays import Array, Image, as_image
 from srr_core.estimation.cosines import block_cosines, cut_blocks
+from srr_core.model.arrays import Array, Image, as_image
 
 EVIDENCE = {
     "peaked": -7.0,

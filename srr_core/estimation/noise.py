@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from srr_core.arrays import Array, Image, as_image
 from srr_core.estimation.blocks import Blocks
 from srr_core.estimation.gaps import finite, local_mean
 from srr_core.estimation.grain import Grain
+from srr_core.model.arrays import Array, Image, as_image
 
 # A pixel that set its own weight would count for less when its noise is positive, and the result
 # would darken. One that had no say would lower only its neighbours' weights, and it would brighten.
 _WINDOW = np.array([1, 3, 4, 3, 1]) / 4
 _OWN_SAY = 0.35
 
-_MOST_LEAK = 0.5  # at 1, texture could not be told from noise
+MAX_LEAK = 0.5  # at 1, texture could not be told from noise
 _FAINT_LEAK = 1.2  # the faint texture that passes for noise is finer than the texture measured
 _OUTLIER = 2.5  # times its expected energy, at which a block counts half
 _ROUNDS = 6
@@ -128,7 +128,7 @@ def _fit(blocks: Blocks, basis: Array) -> tuple[Array, Array]:
     """
     low, _, high = blocks.bands
     variance, least = np.full_like(high, np.median(high)), np.quantile(high, 0.01)
-    leak = _MOST_LEAK / 2
+    leak = MAX_LEAK / 2
     for _ in range(_ROUNDS):
         ratio = low / variance
         textured = 1 + 0.25 * max(leak, 0.05) * np.maximum(ratio - 1, 0)
@@ -149,7 +149,7 @@ def _leak(instrument: Array, middle: Array, high: Array, guess: float, overlap: 
     """Regress the high band on the middle one, shrinking to 0 where the evidence is weak."""
     error = np.sqrt(overlap * np.sum((instrument * (high - guess * middle)) ** 2))
     rise, run = _FAINT_LEAK * (instrument @ high), max(instrument @ middle, 0)
-    return float(np.clip((rise - error / 2) / (run + 3 * error + _TINY), 0, _MOST_LEAK))
+    return float(np.clip((rise - error / 2) / (run + 3 * error + _TINY), 0, MAX_LEAK))
 
 
 def _bell_shaped(patches: Sequence[Array], variance: float) -> float:

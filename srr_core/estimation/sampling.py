@@ -8,8 +8,8 @@ import numpy as np
 from srr_core.errors import SrrError
 from srr_core.pipeline.planes import Index, Pixels, Planes
 
-_SIDE, _PATCHES, _MOST_FRAMES = 128, 16, 64
-_MOST_CHANNELS, _MOST_DISPARITY = 6, 1.3
+_SIDE, _PATCHES, MAX_FRAMES = 128, 16, 64
+MAX_CHANNELS, MAX_DISPARITY = 6, 1.3
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -18,7 +18,7 @@ def sample(planes: Planes, indices: Sequence[Index], patches: int = _PATCHES) ->
     height, width = planes.shape
     budget = patches * _SIDE**2
     if height * width * min(len(indices), 2) <= budget:
-        count = min(len(indices), budget // (height * width), _MOST_FRAMES)
+        count = min(len(indices), budget // (height * width), MAX_FRAMES)
         frames = np.linspace(0, len(indices) - 1, count).round().astype(int)
         return planes.read_all((indices[k], range(height), range(width)) for k in frames)
     found: list[Pixels] = []
@@ -87,8 +87,8 @@ def channel_axis_of(planes: Planes, given: int | str | None, estimates: int) -> 
                 "image; use the recipe without its estimates"
             )
     elif given == "auto":
-        short = [axis for axis in axes if 1 < planes.leading[axis] <= _MOST_CHANNELS]
-        axes = [axis for axis in short if _disparity(planes, axis) > _MOST_DISPARITY]
+        short = [axis for axis in axes if 1 < planes.leading[axis] <= MAX_CHANNELS]
+        axes = [axis for axis in short if _disparity(planes, axis) > MAX_DISPARITY]
     if len(axes) > 1:
         return max(axes, key=lambda axis: _disparity(planes, axis))
     return axes[0] if axes else None

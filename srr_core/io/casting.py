@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from srr_core.arrays import Array
 from srr_core.io.clipping import saturate
 from srr_core.io.image_file import ImageFile
+from srr_core.model.arrays import Array
 
 DTYPES = ("float32", "uint8", "uint16")
 _BLOCK = 1 << 20

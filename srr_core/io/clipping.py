@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from srr_core.arrays import Array
-from srr_core.compiling import compiled
+from srr_core.model.arrays import Array
+from srr_core.model.compiling import compiled
 
 
 def saturate(

@@ -4,13 +4,12 @@ import glob
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeAlias
 
 from srr_core.errors import SrrError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 
-Places: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+type Places = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 def find_images(places: Places) -> list[Path]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from srr_core.arrays import Array
+from srr_core.model.arrays import Array
 
 MICROMETRES = {
     "pm": 1e-6,

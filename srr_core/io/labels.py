@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from srr_core.arrays import Array
-from srr_core.grid import Grid
 from srr_core.io.image_file import ImageFile
+from srr_core.model.arrays import Array
+from srr_core.model.grid import Grid
 
 _LOOKED_AT = 1 << 21
 _TELLING_NAME = re.compile(r"label|mask|segment|(^|[^a-z])(seg|lbl)([^a-z]|$)", re.IGNORECASE)

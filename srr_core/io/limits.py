@@ -6,10 +6,10 @@ import psutil
 
 from srr_core.errors import SrrError
 
-MOST_PIXELS = 2**31
+MAX_PIXELS = 2**31
 """In one plane of an input file."""
 
-MOST_STORED_PIXELS = 2**40
+MAX_STORED_PIXELS = 2**40
 """In one plane of a file that can be read in parts."""
 
 

@@ -11,9 +11,9 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin
 
-from srr_core.arrays import Array
 from srr_core.errors import SrrError
 from srr_core.io.image_file import MICROMETRES, ImageFile, Unread
+from srr_core.model.arrays import Array
 
 _COLOR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 _SAMPLES = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # By PNG colour type, once a palette is expanded.

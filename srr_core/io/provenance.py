@@ -6,8 +6,8 @@ from pathlib import Path
 
 from srr_core.io.finding import find_images
 from srr_core.io.reading import stamp_of
-from srr_core.recipes.recipe import Recipe
-from srr_core.recipes.records import file_hash
+from srr_core.recipe.recipe import Recipe
+from srr_core.recipe.records import file_hash
 
 
 def content_hash(path: Path) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec
 
-from srr_core.arrays import Array
+from srr_core.model.arrays import Array
 
 _STORED_SIDE = 512  # the least that a piece is halved to, and the top of the pyramid
 
@@ -53,7 +53,12 @@ class Pyramid:
         while not levels or max(levels[-1].shape[-2:]) > _STORED_SIDE:
             path = folder / str(len(levels))
             size = [math.ceil(n / 2 ** len(levels)) for n in (rows, cols)]
-            chunks = map(_stored_side, (side >> min(len(levels), nested) for side in sides), size)
+            chunks = map(
+                _stored_side,
+                (side >> min(len(levels), nested) for side in sides),
+                size,
+                strict=False,
+            )
             options |= {"shape": (*leading, *size), "chunks": (*[1] * len(leading), *chunks)}
             try:
                 levels.append(zarr.open_array(path, mode="r+"))

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from srr_core.arrays import Array
 from srr_core.errors import SrrError
 from srr_core.io.finding import is_zarr
 from srr_core.io.image_file import ImageFile, Unread
-from srr_core.io.limits import MOST_PIXELS, MOST_STORED_PIXELS, check_memory
+from srr_core.io.limits import MAX_PIXELS, MAX_STORED_PIXELS, check_memory
+from srr_core.model.arrays import Array
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -69,7 +69,7 @@ def open_images(path: Path) -> list[ImageFile]:
         images = opener(path)
     for image in images:
         rows, cols = image.plane_shape
-        most = MOST_STORED_PIXELS if image.pixels.part else MOST_PIXELS
+        most = MAX_STORED_PIXELS if image.pixels.part else MAX_PIXELS
         if not 0 < rows * cols <= most:
             raise SrrError(
                 f"its header promises {cols} × {rows} pixels, and a plane may have from 1 to "

@@ -7,7 +7,7 @@ from srr_core.errors import SrrError
 from srr_core.io.finding import SUFFIXES, is_zarr
 from srr_core.io.reading import naming, open_images
 from srr_core.io.writing import write_text
-from srr_core.recipes.recipe import Recipe
+from srr_core.recipe.recipe import Recipe
 
 _LARGEST = 1 << 25
 

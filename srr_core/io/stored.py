@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from srr_core.arrays import Array
 from srr_core.errors import SrrError
 from srr_core.estimation.sampling import frames, sample
 from srr_core.io.image_file import ImageFile
 from srr_core.io.labels import looks_like_labels
 from srr_core.io.reading import decoding, load, luma, naming, open_images, with_saturation
+from srr_core.model.arrays import Array
 from srr_core.pipeline.planes import Planes
 
-_MOST_LOADED = 2**24  # bytes
+MAX_LOADED = 2**24  # bytes
 _LOOKED_AT = 2**21
 
 
@@ -66,7 +66,7 @@ class StoredMap:
 def load_lazily(image: ImageFile) -> ImageFile:
     """Do as `load`, but leave a large image in its file if the format allows."""
     unread = image.pixels
-    if unread.part is None or image.size * unread.dtype.itemsize <= _MOST_LOADED:
+    if unread.part is None or image.size * unread.dtype.itemsize <= MAX_LOADED:
         return load(image)
     image = replace(image, pixels=Stored.of(unread))
     return with_saturation(image, lambda: np.nanmax(_glimpse(image), initial=0))

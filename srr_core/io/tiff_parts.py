@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from srr_core.arrays import Array
 from srr_core.io.image_file import Unread
 from srr_core.io.limits import check_memory
+from srr_core.model.arrays import Array
 
 _OPENING = threading.Lock()
 

@@ -12,12 +12,12 @@ import tifffile
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
-from srr_core.arrays import Array
 from srr_core.errors import SrrError
 from srr_core.io import ome
 from srr_core.io.image_file import MICROMETRES, ImageFile, Unread
 from srr_core.io.pictures import as_rgb
 from srr_core.io.tiff_parts import Parts
+from srr_core.model.arrays import Array
 
 RECIPE_TAG, STAMP_TAG = 65381, 65382
 """In the range that TIFF leaves free for private use."""

@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 
-from srr_core.arrays import Array
 from srr_core.io.image_file import ImageFile
 from srr_core.io.tiff_writer import tiff_options
+from srr_core.model.arrays import Array
 
 _TILE = 512
 _RUN = 8 * _TILE  # columns that are read at once

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from srr_core.arrays import Array
 from srr_core.errors import SrrError
 from srr_core.io.finding import is_zarr, named_zarr
 from srr_core.io.image_file import ImageFile
+from srr_core.model.arrays import Array
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 

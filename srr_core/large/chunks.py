@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from srr_core.arrays import Array
 from srr_core.blas import single_threaded
 from srr_core.errors import SrrError
-from srr_core.grid import Grid
+from srr_core.model.arrays import Array
+from srr_core.model.grid import Grid
 from srr_core.pipeline.pieces import Piece
 from srr_core.pipeline.planes import Index, Planes
 from srr_core.pipeline.result import Tally, tally
 from srr_core.pipeline.tiles import Plane
 
-_MOST_CHUNKS = 2**24
+MAX_CHUNKS = 2**24
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Layout:
             for side, scale in zip(least, grid.scale, strict=True)
         )
         layout = cls(grid, planes.leading, planes.samples, (down, across))
-        if math.prod(layout.counts) > _MOST_CHUNKS:
+        if math.prod(layout.counts) > MAX_CHUNKS:
             raise SrrError(
                 f"the result would have {math.prod(layout.counts):,} chunks, and may have "
-                f"{_MOST_CHUNKS:,}; split the image, or choose larger tiles"
+                f"{MAX_CHUNKS:,}; split the image, or choose larger tiles"
             )
         return layout
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
@@ -13,11 +13,11 @@ from dask.task_spec import DataNode
 
 from srr_core.context import Extra, Prepared, Schedule
 from srr_core.errors import SrrError
-from srr_core.grid import Grid
 from srr_core.io.provenance import files_of
 from srr_core.large.chunks import Chunk, Layout, Window, moved, solve_chunk, solved
 from srr_core.large.parcel import Parcel
 from srr_core.large.wiring import Source, Tasks, Wiring
+from srr_core.model.grid import Grid
 from srr_core.pipeline.planes import Index, is_dask
 from srr_core.pipeline.result import NO_ERROR_BARS, gathered, shown
 from srr_core.pipeline.tiles import Plane
@@ -25,10 +25,10 @@ from srr_core.pipeline.tiles import Plane
 if TYPE_CHECKING:
     from srr_core.pipeline.job import Job
 
-MOST_READ = 2**26
+MAX_READ = 2**26
 """The input pixels that a prior's whole-image step may read at once from a lazy image."""
 
-_Own: TypeAlias = tuple[list[Prepared], list[Schedule], float]
+type _Own = tuple[list[Prepared], list[Schedule], float]
 
 
 @dataclass(frozen=True)
@@ -147,17 +147,17 @@ class _Watched:
 
     def __getitem__(self, where: tuple[Any, ...]) -> Any:
         rows, cols = where[-2:]
-        if (pixels := (rows.stop - rows.start) * (cols.stop - cols.start)) > MOST_READ:
+        if (pixels := (rows.stop - rows.start) * (cols.stop - cols.start)) > MAX_READ:
             raise SrrError(
                 f"this prior needs {pixels / 1e6:.0f} megapixels of the image at once, and can be "
-                f"given {MOST_READ / 1e6:.0f}; crop the image, or choose another prior"
+                f"given {MAX_READ / 1e6:.0f}; crop the image, or choose another prior"
             )
         self.spans.append((rows, cols))
         return self.image[where]
 
     def bounds(self, grid: Grid) -> Grid:
         """Return all of a plane that is small enough, and else the part that has been read."""
-        if math.prod(grid.shape) <= MOST_READ:
+        if math.prod(grid.shape) <= MAX_READ:
             return grid
         rows, cols = (
             range(min(cut.start for cut in cuts), max(cut.stop for cut in cuts))

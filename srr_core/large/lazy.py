@@ -9,10 +9,10 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from srr_core.arrays import Array
 from srr_core.large.chunks import Chunk
 from srr_core.large.graph import Graph
 from srr_core.large.wiring import Tasks
+from srr_core.model.arrays import Array
 from srr_core.pipeline.planes import Index
 from srr_core.pipeline.result import Result, judged
 

@@ -9,13 +9,13 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from srr_core.arrays import Array
-from srr_core.grid import Grid
+from srr_core.model.arrays import Array
+from srr_core.model.grid import Grid
 from srr_core.pipeline.planes import Planes, is_dask
 
 _SIDE = 1024  # of a level's chunks
 _SMALLEST = 512
-_MOST_DECODED = 2**14  # stored pixels along each axis, for one chunk of a level
+MAX_DECODED = 2**14  # stored pixels along each axis, for one chunk of a level
 
 
 def overviews(planes: Planes, grid: Grid, coarser: Sequence[Any]) -> list[Any]:
@@ -85,9 +85,9 @@ class _Level:
         size, step = self._source.shape[axis], self._source.shape[axis] / self.shape[axis]
         chunk = np.max((getattr(self._source, "chunks", None) or [1] * self.ndim)[axis])
         cell = 1
-        if min(step * _SIDE, size) > _MOST_DECODED:
+        if min(step * _SIDE, size) > MAX_DECODED:
             # Far out, every stored chunk would be decoded. Larger cells get by with a few.
-            cell = math.ceil(min(_SIDE, self.shape[axis]) / max(_MOST_DECODED // chunk, 1))
+            cell = math.ceil(min(_SIDE, self.shape[axis]) / max(MAX_DECODED // chunk, 1))
         nearest: Array = ((places // cell + 0.5) * cell * step).astype(int).clip(max=size - 1)
         return nearest
 

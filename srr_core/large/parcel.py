@@ -11,7 +11,7 @@ import threading
 import uuid
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
@@ -24,7 +24,7 @@ _OPENING = threading.Lock()
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
-class Parcel(Generic[_T]):
+class Parcel[T]:
     """Holds `content`. Sent to another process, it stays sealed until a task opens it.
 
     So the scheduler needs no plugin, and a worker that lacks one can say which. `files` travel

@@ -12,10 +12,10 @@ import numpy as np
 from dask.highlevelgraph import Layer, MaterializedLayer
 from dask.task_spec import List, Task, TaskRef
 
-from srr_core.arrays import Array
-from srr_core.grid import Grid
 from srr_core.large.chunks import Layout, Window
 from srr_core.large.parcel import Parcel
+from srr_core.model.arrays import Array
+from srr_core.model.grid import Grid
 from srr_core.pipeline.planes import Index
 
 

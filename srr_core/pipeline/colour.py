@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from srr_core.arrays import Array
+from srr_core.model.arrays import Array
 
 FROM_RGB = np.array(
     [[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]]

@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import psutil
 
-from srr_core.compiling import compiling_note
 from srr_core.context import Extra
 from srr_core.errors import SrrError
-from srr_core.grid import Grid
+from srr_core.model.compiling import compiling_note
+from srr_core.model.grid import Grid
 from srr_core.pipeline.planes import Index, Planes
 from srr_core.pipeline.pool import Task, work
 from srr_core.pipeline.reading import Channel
@@ -27,10 +27,10 @@ from srr_core.pipeline.result import (
     tally,
 )
 from srr_core.pipeline.tiles import Method, Plane
-from srr_core.recipes.recipe import Recipe
-from srr_core.stack import NonNegative
+from srr_core.recipe.recipe import Recipe
+from srr_core.sum_prior import NonNegative
 
-Progress: TypeAlias = Callable[[Step], object]
+type Progress = Callable[[Step], object]
 
 _STEPS = 1000
 _VIEWED_SIDE = 512

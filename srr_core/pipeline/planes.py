@@ -5,15 +5,15 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from srr_core.arrays import Array
 from srr_core.errors import SrrError
+from srr_core.model.arrays import Array
 from srr_core.pipeline import colour
 
-Index: TypeAlias = tuple[int, ...]
+type Index = tuple[int, ...]
 """A plane's place on the leading axes."""
 
 

@@ -4,14 +4,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from typing import TypeAlias
 
 import numpy as np
 import psutil
 
 from srr_core.blas import single_threaded
 
-Task: TypeAlias = Generator[None, None, "Iterable[Task] | None"]
+type Task = Generator[None, None, "Iterable[Task] | None"]
 """Work that yields wherever it may be dropped, and returns the tasks that follow from it."""
 
 _PATIENCE = 0.05  # seconds between reports
@@ -39,7 +38,7 @@ def checkpoint() -> Callable[[], None]:
     return check
 
 
-def work(tasks: Iterator[Task], workers: int) -> Generator[None, None, None]:
+def work(tasks: Iterator[Task], workers: int) -> Generator[None]:
     """Run all tasks, yielding now and then on the caller's thread. Closing stops them.
 
     Tasks that follow from others go first, and few wait at a time, so memory stays bounded.

@@ -7,20 +7,20 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from srr_core.arrays import Array, Image, as_image
 from srr_core.context import Observation
-from srr_core.estimation.defects import lone_pixels
+from srr_core.estimation.defects import hot_pixels
 from srr_core.estimation.estimates import Estimate
 from srr_core.estimation.saturation import lost_light
-from srr_core.grid import Grid
 from srr_core.interfaces import Degradation
-from srr_core.operators import Operator
+from srr_core.model.arrays import Array, Image, as_image
+from srr_core.model.grid import Grid
+from srr_core.model.operators import Operator
+from srr_core.model.problem import DataTerm
 from srr_core.pipeline.planes import Index, Pixels, Planes
 from srr_core.pipeline.pool import checkpoint
 from srr_core.pipeline.start import data_term
-from srr_core.problem import DataTerm
 
-_MOST_SIGNAL = 1e7  # noise units; past this, float32's own rounding is the noise
+MAX_SIGNAL = 1e7  # noise units; past this, float32's own rounding is the noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ def read(
         )
         values = values - estimate.level
         unit = max(
-            estimate.unit, float(np.fmax.reduce(np.abs(values), None, initial=0)) / _MOST_SIGNAL
+            estimate.unit, float(np.fmax.reduce(np.abs(values), None, initial=0)) / MAX_SIGNAL
         )
         noise = padded(spread) if isinstance(spread, np.ndarray) else spread
         added = estimate.dither(spread, inside.rows, inside.cols)
@@ -144,7 +144,7 @@ def _lone(pixels: Pixels, planes: Planes, channel: Channel, share: float) -> Arr
     spread = luma.spread(planes.components(pixels.bands)[0], given) / share
     scaled = ((pixels.bands - luma.level) / luma.unit).clip(-1e30, 1e30)
     gain = luma.noise.gain / luma.unit / share**2
-    excess = [lone_pixels(band, spread, channel.sharpest, gain) for band in scaled]
+    excess = [hot_pixels(band, spread, channel.sharpest, gain) for band in scaled]
     return np.stack(excess) * np.float64(luma.unit)
 
 

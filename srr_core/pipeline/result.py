@@ -3,22 +3,22 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from srr_core.arrays import Array
 from srr_core.context import Extra
-from srr_core.grid import Grid
+from srr_core.model.arrays import Array
+from srr_core.model.grid import Grid
 from srr_core.pipeline.planes import Index
 from srr_core.pipeline.tiles import Plane
-from srr_core.recipes.recipe import Recipe
+from srr_core.recipe.recipe import Recipe
 
-Tally: TypeAlias = tuple[float, float, int]
+type Tally = tuple[float, float, int]
 """Of a part of the residual: its sum of squares, that sum over what is allowed, and its size."""
 
 NO_ERROR_BARS = "This prior has no calibrated error bars, so the result has none."
-_MOST_MISFIT = 1.3
+MAX_MISFIT = 1.3
 _FAINT_MISFIT = 0.05  # of the contrast: what does not matter, however little noise there is
 
 
@@ -60,7 +60,7 @@ def tally(plane: Plane, residual: Array) -> Tally:
     """Sum up a part of one plane's residual."""
     luma, known = plane.channel.estimates[0], np.isfinite(residual)
     square = float(np.square(residual).sum(where=known, dtype=float))
-    allowed = max(_MOST_MISFIT, _FAINT_MISFIT * luma.contrast / luma.unit)
+    allowed = max(MAX_MISFIT, _FAINT_MISFIT * luma.contrast / luma.unit)
     return square, square / allowed**2, int(known.sum())
 
 

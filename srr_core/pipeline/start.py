@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from srr_core.arrays import Array, Image, as_image
 from srr_core.context import Context, Prepared
 from srr_core.estimation.gaps import filled
-from srr_core.grid import Grid
 from srr_core.interfaces import Degradation
-from srr_core.operators import Operator, enlarge
-from srr_core.problem import DataTerm
+from srr_core.model.arrays import Array, Image, as_image
+from srr_core.model.grid import Grid
+from srr_core.model.operators import Operator, enlarge
+from srr_core.model.problem import DataTerm
 
 
 def data_term(
@@ -22,7 +22,7 @@ def data_term(
     return DataTerm(grid, operator, filled(values), weight, noise)
 
 
-def begin(data: DataTerm, degradation: Degradation, prepared: Prepared) -> Context:
+def initial_context(data: DataTerm, degradation: Degradation, prepared: Prepared) -> Context:
     """Return a tile's context, with bicubic interpolation as its first estimate."""
     noise = data.noise
     if isinstance(noise, np.ndarray):

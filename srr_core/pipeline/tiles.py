@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from srr_core.arrays import Image, as_image
 from srr_core.blas import single_threaded
 from srr_core.context import Context, Prepared, Schedule
-from srr_core.grid import Grid
 from srr_core.interfaces import Prior, Solver
+from srr_core.model.arrays import Image, as_image
+from srr_core.model.grid import Grid
+from srr_core.model.problem import DataTerm
 from srr_core.pipeline.pieces import Piece, assembled
 from srr_core.pipeline.planes import Index, Planes
 from srr_core.pipeline.reading import Channel, observation, read
-from srr_core.pipeline.start import begin
-from srr_core.problem import DataTerm
+from srr_core.pipeline.start import initial_context
 from srr_core.rounds import reconstruct
 
 # In output pixels. An automatic tile fits the cache if its margin is narrow. If that is wide, the
@@ -98,7 +98,7 @@ class Plane:
         """Solve the grey, the luma or one chroma of a tile. `unit` is 1 of `data`."""
         channel, method, schedule = self.channel, self.method, self.schedules[component]
         prepared = _cropped(self.prepared[component], channel.grid, data.grid)
-        context = begin(data, channel.degradation, prepared)
+        context = initial_context(data, channel.degradation, prepared)
         # A tile without data has nothing to solve, nor has the chroma of a grey one.
         solvable = data.weight.any() and (component == 0 or np.ptp(data.observed) > 1e-3)
         if solvable:

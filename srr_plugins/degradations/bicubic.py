@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from srr_core import Degradation, Grid, Operator, Sampler, keys
+from srr_core import Degradation, Grid, Operator, Sampler, cubic_kernel
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Bicubic(Degradation):
     def operator(self, grid: Grid) -> Operator:
         """Return the sampler."""
         down, across = grid.scale
-        profiles = (lambda d: keys(d / down), lambda d: keys(d / across))
+        profiles = (lambda d: cubic_kernel(d / down), lambda d: cubic_kernel(d / across))
         return Sampler(grid, profiles, self.reach(grid.scale))
 
     def reach(self, scale: tuple[float, float]) -> tuple[float, float]:

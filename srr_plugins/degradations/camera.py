@@ -14,7 +14,7 @@ from srr_core import (
     Operator,
     Sample,
     Sampler,
-    lone_pixels,
+    hot_pixels,
     parameter,
 )
 from srr_plugins.degradations.passband import most_blur
@@ -53,7 +53,7 @@ class Camera(Degradation):
         doubt = _DOUBT if self.doubt is None else self.doubt
         # A hot pixel never passed through the optics, so it must not vouch for their sharpness.
         patches = [
-            patch - lone_pixels(patch, sd, 0)
+            patch - hot_pixels(patch, sd, 0)
             for patch, sd in zip(sample.patches, sample.noise, strict=True)
         ]
         blur = min(estimate_blur(patches, sample.noise), most_blur(patches, sample.noise))

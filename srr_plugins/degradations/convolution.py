@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from srr_core import Array, Filter, Grid, Image, Operator, Sampler, as_image, keys
+from srr_core import Array, Filter, Grid, Image, Operator, Sampler, as_image, cubic_kernel
 
-MOST_SIDE = 1025
+MAX_SIDE = 1025
 """The most output pixels that a PSF may span."""
 
 LOBES = 3
 """Of `lanczos`, on each side."""
 
-_MOST_DIRECT_TAPS = 160  # past this, the FFT is faster
+MAX_DIRECT_TAPS = 160  # past this, the FFT is faster
 
 
 def psf_operator(psf: Array, grid: Grid) -> Operator:
@@ -26,7 +26,9 @@ def psf_operator(psf: Array, grid: Grid) -> Operator:
         profiles = partial(_between, psf.sum(1)), partial(_between, psf.sum(0))
         return Sampler(grid, profiles, psf_reach(psf))
     down, across = _off_middle(psf)
-    sampler = Sampler(grid, (lambda d: keys(d + down), lambda d: keys(d + across)), (2.5, 2.5))
+    sampler = Sampler(
+        grid, (lambda d: cubic_kernel(d + down), lambda d: cubic_kernel(d + across)), (2.5, 2.5)
+    )
     return Chain(convolution(psf, grid.fine_shape), sampler)
 
 
@@ -36,7 +38,7 @@ def measured_operator(psf: Array, fine: Array, grid: Grid) -> Operator:
     Sampling through the kernel that redrew it, and then convolving the samples, comes to the same.
     The convolution then has `grid.area` times fewer pixels.
     """
-    if grid.area < 2 or psf.size <= _MOST_DIRECT_TAPS or _separable(psf):
+    if grid.area < 2 or psf.size <= MAX_DIRECT_TAPS or _separable(psf):
         return psf_operator(fine, grid)
     (down, across), (tall, wide) = _off_middle(psf), grid.scale
     profiles = (lambda d: lanczos(d / tall + down), lambda d: lanczos(d / wide + across))
@@ -79,7 +81,7 @@ def _between(line: Array, distance: Array) -> Array:
     place = distance + (len(line) - 1) / 2
     near = np.floor(place).astype(int)[..., None] + np.arange(-1, 3)
     values = np.pad(line, 1)[near.clip(-1, len(line)) + 1]
-    return np.asarray((values * keys(place[..., None] - near)).sum(-1))
+    return np.asarray((values * cubic_kernel(place[..., None] - near)).sum(-1))
 
 
 class Chain(Operator):
@@ -107,7 +109,7 @@ class Chain(Operator):
 
 def convolution(psf: Array, shape: tuple[int, int]) -> Operator:
     """Return the quickest convolution of images of `shape`. An even PSF lies half a pixel off."""
-    return _Direct(psf) if np.count_nonzero(psf) <= _MOST_DIRECT_TAPS else _Spectral(psf, shape)
+    return _Direct(psf) if np.count_nonzero(psf) <= MAX_DIRECT_TAPS else _Spectral(psf, shape)
 
 
 class _Direct(Operator):

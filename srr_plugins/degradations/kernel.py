@@ -13,7 +13,7 @@ import srr_core
 from srr_core import Align, Array, Degradation, Grid, Operator, Picture, Sample, SrrError, parameter
 from srr_plugins.degradations.convolution import (
     LOBES,
-    MOST_SIDE,
+    MAX_SIDE,
     lanczos,
     measured_operator,
     psf_operator,
@@ -21,7 +21,7 @@ from srr_plugins.degradations.convolution import (
     trimmed,
 )
 
-_MOST_NEGATIVE = 0.5  # of the positive light; noise about a background of 0 stays well below it
+MAX_NEGATIVE = 0.5  # of the positive light; noise about a background of 0 stays well below it
 _SPARE = 2  # rings that are kept past the last whose light shows above the noise
 
 
@@ -120,12 +120,12 @@ class Kernel(Degradation):
         if scale not in self._redrawn:
             psf, zoom = self._source[0], self._zoom(scale)
             side = max(zoom * psf.shape)
-            if side > MOST_SIDE:
+            if side > MAX_SIDE:
                 raise SrrError(
-                    f"The PSF spans {side:.0f} output pixels, and the limit is {MOST_SIDE}. "
+                    f"The PSF spans {side:.0f} output pixels, and the limit is {MAX_SIDE}. "
                     "Crop it about its middle, or check its pixel size."
                 )
-            down, across = map(_resampler, psf.shape, zoom)
+            down, across = map(_resampler, psf.shape, zoom, strict=False)
             self._redrawn[scale] = down @ psf @ across.T
         return self._redrawn[scale]
 
@@ -143,7 +143,7 @@ def _checked(values: Array) -> Array:
         raise SrrError(
             "The PSF holds NaN or infinity. Replace those pixels, by 0 if they are dark."
         )
-    if -psf[psf < 0].sum() >= _MOST_NEGATIVE * psf[psf > 0].sum():
+    if -psf[psf < 0].sum() >= MAX_NEGATIVE * psf[psf > 0].sum():
         raise SrrError(
             "The PSF holds no light, or too many negative values. "
             "Crop it closer, or subtract less background."

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from srr_core import Array, Degradation, Grid, Operator, Sample, SrrError, parameter
-from srr_plugins.degradations.convolution import MOST_SIDE, psf_operator, psf_reach, trimmed
+from srr_plugins.degradations.convolution import MAX_SIDE, psf_operator, psf_reach, trimmed
 
 # Lengths are in wavelengths over the numerical aperture, in which the OTF ends at frequency 2.
 _AIRY_RADIUS = 0.6098
@@ -97,9 +97,9 @@ class Microscope(Degradation):
         """Return the PSF of the optics and the square pixel, on the output grid."""
         length, (down, across) = self._lengths()
         steps = down / scale[0] / length, across / scale[1] / length
-        if 2 * _RADII[-1] / min(steps) > MOST_SIDE:
+        if 2 * _RADII[-1] / min(steps) > MAX_SIDE:
             raise SrrError(
-                f"With pixels of {across:.3g} µm this PSF would span over {MOST_SIDE} output "
+                f"With pixels of {across:.3g} µm this PSF would span over {MAX_SIDE} output "
                 "pixels. Check that the pixel size is in µm, or use a smaller scale."
             )
         return _psf(self._pinhole, steps, scale)

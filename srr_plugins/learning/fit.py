@@ -4,7 +4,7 @@ import copy
 import hashlib
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -50,7 +50,7 @@ def split(lesson: Lesson) -> tuple[list[Array], list[Array]]:
     return [image for k, image in enumerate(images) if k % 12 != 5], images[5::12]
 
 
-class Fit(Generic[_N]):
+class Fit[N: nn.Module]:
     """Minimises a loss until the lesson's time is up, at a rate that falls linearly to zero.
 
     Parameters whose names end in "matrix" take Muon's orthogonalised steps, the others Adam's.

@@ -94,7 +94,12 @@ class _Pull(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, data: Sequence[DataTerm], estimate: Tensor) -> Tensor:
         ctx.data = data
-        return stacked([d.pull(x) for d, x in zip(data, _numpy(estimate)[:, 0], strict=True)])
+        return stacked(
+            [
+                d.back_projected_residual(x)
+                for d, x in zip(data, _numpy(estimate)[:, 0], strict=True)
+            ]
+        )
 
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:

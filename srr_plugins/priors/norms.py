@@ -23,7 +23,7 @@ WEIGHTS: dict[str, Callable[[Array], Array]] = {
     "tukey": lambda t: np.maximum(1 - t * t, 0) ** 2,
 }
 
-LEAST_WEIGHT = 0.01
+MIN_WEIGHT = 0.01
 """No edge is set wholly free, which keeps the solves well conditioned and their reach short."""
 
 _ENTRIES = 4096
@@ -48,9 +48,9 @@ def weigh(response: Image, norm: str, c: float, strength: float) -> Image:
 
 @cache
 def _table(norm: str) -> tuple[Image, float]:
-    end = fallen_to(norm, LEAST_WEIGHT)
+    end = fallen_to(norm, MIN_WEIGHT)
     weights = WEIGHTS[norm]((np.arange(_ENTRIES + 1) + 0.5) * end / _ENTRIES)
-    return as_image(np.maximum(weights, LEAST_WEIGHT)), end
+    return as_image(np.maximum(weights, MIN_WEIGHT)), end
 
 
 @compiled

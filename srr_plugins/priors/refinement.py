@@ -24,7 +24,7 @@ from srr_core import (
 )
 
 _HOLD = 0.02  # of the data's weight: the pull towards the base's result where the trust is a half
-_LEAST_TRUST = 1e-6
+MIN_TRUST = 1e-6
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Refinement(Prior):
         settled = state.setdefault("settled", context.estimate)
         trust = as_image(context.prepared.maps["trust"])
         # A solve stops short of its minimum, so the base's terms alone would move its result on.
-        odds = (1 - trust) / np.maximum(trust, _LEAST_TRUST)
+        odds = (1 - trust) / np.maximum(trust, MIN_TRUST)
         hold = Term(
             IDENTITY, as_image(odds * _HOLD / context.grid.area / context.noise**2), settled
         )

@@ -15,7 +15,7 @@ from srr_plugins.sources.windows import smooth
 FEWEST_PIXELS = 64
 """Of the input, that a reference must cover."""
 
-_MOST_EXCESS = 1.5  # reference pixels along an output pixel; more would only cost time
+MAX_EXCESS = 1.5  # reference pixels along an output pixel; more would only cost time
 _SPARE = 0.2  # of a block's side: how far parallax may carry it in the reference
 _STIFFNESS = 20
 _GIVES = 0.1, 0.05, 0.03, 0.02  # falling, so that a wrong start does not lock in
@@ -90,8 +90,8 @@ def _needed(
     # Reference pixels to an output pixel, along each axis: in a view from aside they differ.
     slopes = (np.gradient(axis, *scale) for axis in places)
     excess = np.array([np.median(np.hypot(*slope)[present]) for slope in slopes])
-    if excess.max() > _MOST_EXCESS:
-        part, factors = resized(part, _MOST_EXCESS / np.maximum(excess, _MOST_EXCESS))
+    if excess.max() > MAX_EXCESS:
+        part, factors = resized(part, MAX_EXCESS / np.maximum(excess, MAX_EXCESS))
         places, excess = (places + 0.5) * factors[:, None, None] - 0.5, excess * factors
     return low_passed(part, np.maximum(excess, 1)), as_image(places)
 

@@ -13,7 +13,7 @@ from srr_plugins.sources.warp import resized, sampled
 
 _BLOCK, _OVERLAP = 512, 32  # SIFT holds some 200 bytes for each pixel that it works on
 _SMALLEST_SIDE = 16
-_MOST_MATCHES, _SEEDS = 1500, 6
+MAX_MATCHES, _SEEDS = 1500, 6
 _FEWEST_INLIERS = 6
 
 
@@ -146,7 +146,7 @@ def match(seen: Features, known: Features) -> tuple[Features, Features]:
     # One place with several directions, or wanted by several features, counts once.
     for places in (known.places[nearest], seen.places):
         order = order[np.sort(np.unique(places[order], return_index=True)[1])]
-    order = order[:_MOST_MATCHES]
+    order = order[:MAX_MATCHES]
     return seen[order], known[nearest[order]]
 
 

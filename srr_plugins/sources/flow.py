@@ -6,7 +6,6 @@ exact than the input's pixels. It is in input pixels.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from srr_plugins.sources import membrane
 from srr_plugins.sources.warp import inside, interpolate, resized, sampled
 from srr_plugins.sources.windows import Window, smooth
 
-View: TypeAlias = tuple[Image, Image, Image, Array]
+type View = tuple[Image, Image, Image, Array]
 """The degraded reference at some flow, its slopes down and across, and where it has content."""
 
 _COARSEST_SIDE = 16

@@ -17,11 +17,11 @@ from srr_plugins.sources.features import Features, detect, match, votes
 from srr_plugins.sources.lending import read_reference
 
 FORMAT = 1
-MOST_IMAGES = 50_000
+MAX_IMAGES = 50_000
 
 _PIXELS = 200_000  # with which each image is looked at
-_MOST_FEATURES = 800  # of one image
-_MOST_QUERIES = 500
+MAX_FEATURES = 800  # of one image
+MAX_QUERIES = 500
 _INDEXING = threading.Lock()  # The planes of a stack would otherwise all do the same work.
 
 
@@ -35,13 +35,13 @@ def search(
     if not folder.is_dir():
         raise SrrError(f"{folder} is not a folder. Give a folder of images to search.")
     paths = find_images(folder)
-    if len(paths) > MOST_IMAGES:
+    if len(paths) > MAX_IMAGES:
         raise SrrError(
-            f"{folder.name} holds {len(paths)} images, and up to {MOST_IMAGES} can be searched. "
+            f"{folder.name} holds {len(paths)} images, and up to {MAX_IMAGES} can be searched. "
             "Give a smaller folder."
         )
     cache = cache_folder() / _digest(folder.resolve())
-    seen = _coarsest(seen, _MOST_QUERIES)
+    seen = _coarsest(seen, MAX_QUERIES)
     ranking, faults, current = [], [], set()
     with _INDEXING:
         for path in paths:
@@ -73,7 +73,7 @@ def _features(path: Path, stored: Path) -> Features:
     with contextlib.suppress(*damage), stored.open("rb") as file, np.load(file) as arrays:
         if arrays["format"] == FORMAT:
             return Features(arrays["places"], arrays["frames"], arrays["descriptors"])
-    found = _coarsest(detect(read_reference(path), _PIXELS), _MOST_FEATURES)
+    found = _coarsest(detect(read_reference(path), _PIXELS), MAX_FEATURES)
     # A cache that cannot be written only costs time.
     with contextlib.suppress(OSError):
         stored.parent.mkdir(parents=True, exist_ok=True)

@@ -9,14 +9,14 @@ from srr_core import Array, Points, SrrError
 from srr_plugins.landmarks import given_points
 from srr_plugins.sources.warp import Warp, inside, interpolate
 
-_MOST_LANDMARKS = 2000
+MAX_LANDMARKS = 2000
 
 
 def landmarks(points: Points, shape: tuple[int, ...], image: str | None, field: str) -> Array:
     """Return the checked points of one image, which has this shape and perhaps a file name."""
     points = given_points(points, shape, field, image)
-    if not 3 <= len(points) <= _MOST_LANDMARKS:
-        raise SrrError(f"{field} holds {len(points)} landmarks. Give from 3 to {_MOST_LANDMARKS}.")
+    if not 3 <= len(points) <= MAX_LANDMARKS:
+        raise SrrError(f"{field} holds {len(points)} landmarks. Give from 3 to {MAX_LANDMARKS}.")
     if np.linalg.svd(points - points.mean(0), compute_uv=False)[1] < 0.5:
         raise SrrError(f"{field} all lie on one line. Add a landmark beside it.")
     if inside(points.T, shape).mean() < 0.75:

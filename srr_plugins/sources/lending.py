@@ -26,7 +26,7 @@ from srr_plugins.sources.survey import survey
 from srr_plugins.sources.warp import Warp, bounds, inside, spread, zoom
 from srr_plugins.threads import in_parallel
 
-MOST_PIXELS = 250_000_000
+MAX_PIXELS = 250_000_000
 """Of the output. The aligned reference and its trust are held whole."""
 
 _FINE_BYTES, _COARSE_BYTES = 24, 24  # that cloning holds for each output and input pixel
@@ -146,9 +146,9 @@ class Scene:
 
 
 def _check_size(grid: Grid) -> None:
-    if (pixels := math.prod(grid.fine_shape)) > MOST_PIXELS:
+    if (pixels := math.prod(grid.fine_shape)) > MAX_PIXELS:
         raise SrrError(
-            f"A reference serves results of up to {MOST_PIXELS // 10**6} megapixels, and this "
+            f"A reference serves results of up to {MAX_PIXELS // 10**6} megapixels, and this "
             f"one has {pixels // 10**6}. Crop the image to the part that the reference shows."
         )
     needed = pixels * (_FINE_BYTES + _COARSE_BYTES / grid.area)

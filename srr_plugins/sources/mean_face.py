@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from srr_core import DataSource, Loan, Observation
-from srr_plugins.face.search import Search
+from srr_plugins.priors.face.search import Search
 
 
 @dataclass(frozen=True)
@@ -14,9 +14,9 @@ class MeanFace(Search, DataSource):
 
     def lend(self, observation: Observation) -> Loan:
         """Return the mean texture in each face's shape, under that face's light."""
-        from srr_plugins.face.canvas import Canvas
-        from srr_plugins.face.synthesis import coverage
-        from srr_plugins.face.texture import relit_mean
+        from srr_plugins.priors.face.canvas import Canvas
+        from srr_plugins.priors.face.synthesis import coverage
+        from srr_plugins.priors.face.texture import relit_mean
 
         canvas = Canvas(observation.grid)
         extras, notices = self.search(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srr_core import Array, DataTerm, Grid, Image, Sampler, keys
+from srr_core import Array, DataTerm, Grid, Image, Sampler, cubic_kernel
 from srr_plugins.sources.alignment import align
 from srr_plugins.sources.warp import Warp, resized
 from srr_plugins.sources.windows import smooth
@@ -60,7 +60,9 @@ def survey(
         span.start + (np.arange(count) + 0.5) / f - 0.5
         for span, count, f in zip((part.rows, part.cols), grid.shape, factors, strict=True)
     )
-    data = DataTerm(grid, Sampler(grid, (keys, keys), (2, 2)), image, weight.clip(0))
+    data = DataTerm(
+        grid, Sampler(grid, (cubic_kernel, cubic_kernel), (2, 2)), image, weight.clip(0)
+    )
     found = align(reference, warp(rows[:, None], cols), data, checkpoint)
     if found is None:
         return None

@@ -8,14 +8,13 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 import PIL.Image
 
 from srr_core import Array, Filter, Grid, Image, as_image, compiled
 
-Warp: TypeAlias = Callable[[Array, Array], Array]
+type Warp = Callable[[Array, Array], Array]
 
 _TORN = 0.7  # input pixels between the flows of neighbours
 _PHASES = 256

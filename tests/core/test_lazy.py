@@ -13,8 +13,8 @@ from skimage import data
 
 import srr_core
 from srr_core import IDENTITY, Extra, Prepared, Prior, Recipe, Schedule, SrrError, Term
-from srr_core.grid import Grid
 from srr_core.large.chunks import Layout
+from srr_core.model.grid import Grid
 from srr_core.pipeline import tiles
 from srr_core.pipeline.planes import Planes
 

@@ -26,7 +26,7 @@ QUICK = {"prior": "tikhonov", "degradation": "bicubic", "noise": 40.0, "tile": 2
 
 @pytest.fixture(autouse=True)
 def small_is_large(monkeypatch, tmp_path):
-    monkeypatch.setattr("srr_core.io.stored._MOST_LOADED", 0)
+    monkeypatch.setattr("srr_core.io.stored.MAX_LOADED", 0)
     monkeypatch.setattr("srr_core.io.pyramid._STORED_SIDE", 16)
     monkeypatch.chdir(tmp_path)
 
@@ -222,7 +222,7 @@ def test_a_tiff_too_large_for_memory_streams_into_a_tiled_one(kind):
     written("in.tif", "whole.tif", 2, residual=True)
     whole, residual = read_image("whole.tif"), read_image("whole.residual.tif")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("srr_core.batch.outputs._MOST_UNTILED", 0)
+        patch.setattr("srr_core.batch.outputs.MAX_UNTILED", 0)
         patch.setattr("srr_core.io.tiff_tiles._TILE", 32)
         patch.setattr("srr_core.io.tiff_tiles._RUN", 64)
         patch.setattr("srr_core.io.limits.free_memory", lambda: 60_000)
@@ -415,15 +415,15 @@ def test_the_mask_of_a_streamed_image_is_read_in_parts(name, monkeypatch):
 @pytest.mark.parametrize("name", ["in.zarr", "out.zarr", "out.tif"])
 def test_the_viewer_gets_a_large_file_as_a_lazy_pyramid(name, monkeypatch):
     ome_zarr("in.zarr", scene(2))
-    monkeypatch.setattr("srr_core.batch.outputs._MOST_UNTILED", 0)
+    monkeypatch.setattr("srr_core.batch.outputs.MAX_UNTILED", 0)
     if name != "in.zarr":
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("srr_core.io.limits.free_memory", lambda: 60_000)
             written("in.zarr", name, 1)
     whole = layer_arguments(Path(name))
-    monkeypatch.setattr("srr_core.cli.gui._MOST_LOADED", 0)
+    monkeypatch.setattr("srr_core.cli.gui.MAX_LOADED", 0)
     assert srr_core.is_lazy(layer_arguments(Path(name))["data"])
-    monkeypatch.setattr("srr_core.cli.gui._MOST_SHOWN", 0)
+    monkeypatch.setattr("srr_core.cli.gui.MAX_SHOWN", 0)
     monkeypatch.setattr("srr_core.large.overview._SMALLEST", 8)
     lazy = layer_arguments(Path(name))
     levels, pixels = lazy.pop("data"), whole.pop("data")

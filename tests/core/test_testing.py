@@ -15,7 +15,7 @@ from srr_core import (
     Prior,
     Sampler,
     Term,
-    keys,
+    cubic_kernel,
     registry,
     testing,
     write_image,
@@ -133,7 +133,12 @@ class Negative(NotLinear):
 
 class Dim(Bicubic):
     def operator(self, grid):
-        return Sampler(grid, (keys, lambda distance: keys(distance) / 2), (2, 2), normalise=False)
+        return Sampler(
+            grid,
+            (cubic_kernel, lambda distance: cubic_kernel(distance) / 2),
+            (2, 2),
+            normalise=False,
+        )
 
 
 class Impostor(GreyLevels):

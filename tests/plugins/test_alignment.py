@@ -7,8 +7,8 @@ from skimage import data, transform
 
 from srr_core import DataTerm, Grid, as_image
 from srr_plugins.blocks import blocks
-from srr_plugins.clone.pairs import make_pair
 from srr_plugins.degradations.camera import Camera
+from srr_plugins.priors.clone.pairs import make_pair
 from srr_plugins.sources import features, membrane
 from srr_plugins.sources.alignment import align
 from srr_plugins.sources.warp import interpolate, low_passed, render, sampled, spread

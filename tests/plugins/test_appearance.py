@@ -9,16 +9,16 @@ from scipy import ndimage
 import srr_core
 from srr_core import Grid, Observation
 from srr_plugins.degradations.camera import Camera
-from srr_plugins.face import shapes
-from srr_plugins.face.canvas import Canvas
-from srr_plugins.face.fields import Fields
-from srr_plugins.face.fitting import refine
-from srr_plugins.face.mesh import lattice, sample
-from srr_plugins.face.model import open_model
-from srr_plugins.face.sight import Sight
-from srr_plugins.face.subspaces import Evidence, Reconstruction
-from srr_plugins.face.texture import Posterior, Regression
-from srr_plugins.face.view import Plane
+from srr_plugins.priors.face import shapes
+from srr_plugins.priors.face.canvas import Canvas
+from srr_plugins.priors.face.fields import Fields
+from srr_plugins.priors.face.fitting import refine
+from srr_plugins.priors.face.mesh import lattice, sample
+from srr_plugins.priors.face.model import open_model
+from srr_plugins.priors.face.sight import Sight
+from srr_plugins.priors.face.subspaces import Evidence, Reconstruction
+from srr_plugins.priors.face.texture import Posterior, Regression
+from srr_plugins.priors.face.view import Plane
 
 MODEL = open_model("london")
 FINE = MODEL.appearance

@@ -7,7 +7,7 @@ from skimage import data
 import srr_core
 from srr_core import Grid, Observation, data_term
 from srr_plugins.degradations.camera import Camera
-from srr_plugins.face.prior import Face
+from srr_plugins.priors.face.prior import Face
 from srr_plugins.sources.image import ImageSource
 from srr_plugins.threads import in_parallel
 

@@ -8,7 +8,7 @@ from skimage import data
 
 import srr_core
 from srr_core import DataSource, Loan, SrrError
-from srr_plugins.clone.prior import NO_MATCH, Clone
+from srr_plugins.priors.clone.prior import NO_MATCH, Clone
 from srr_plugins.priors.robust import Tikhonov
 from srr_plugins.sources import lending
 from srr_plugins.sources.image import ImageSource
@@ -245,7 +245,7 @@ def test_tiny_images_work(shape):
 
 
 def test_too_large_a_result_is_refused(monkeypatch):
-    monkeypatch.setattr(lending, "MOST_PIXELS", 1000)
+    monkeypatch.setattr(lending, "MAX_PIXELS", 1000)
     with pytest.raises(SrrError, match="Crop"):
         run(OBSERVED, REFERENCE)
 

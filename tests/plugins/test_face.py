@@ -7,11 +7,11 @@ from skimage import color, data, transform
 import srr_core
 from srr_core import SrrError
 from srr_core.testing import assert_sound
-from srr_plugins.face import finding
-from srr_plugins.face.detection import detect
-from srr_plugins.face.prior import Aam, Face
-from srr_plugins.face.search import CAVEAT
 from srr_plugins.modelfile import load_model, locate
+from srr_plugins.priors.face import finding
+from srr_plugins.priors.face.detection import detect
+from srr_plugins.priors.face.prior import Aam, Face
+from srr_plugins.priors.face.search import CAVEAT
 from srr_plugins.sources.mean_face import MeanFace
 
 ASTRONAUT = color.rgb2gray(data.astronaut())[20:220, 124:324] * 255

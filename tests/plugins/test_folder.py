@@ -5,7 +5,7 @@ from skimage import data
 
 import srr_core
 from srr_core import SrrError
-from srr_plugins.clone.prior import NO_MATCH
+from srr_plugins.priors.clone.prior import NO_MATCH
 from srr_plugins.sources import index
 from srr_plugins.sources.features import detect
 
@@ -80,7 +80,7 @@ def test_a_damaged_or_unwritable_cache_only_costs_time(folder, monkeypatch):
 
 
 def test_too_many_images_are_refused(folder, monkeypatch, looked_at):
-    monkeypatch.setattr(index, "MOST_IMAGES", 2)
+    monkeypatch.setattr(index, "MAX_IMAGES", 2)
     with pytest.raises(SrrError, match="smaller folder"):
         run(folder)
     assert not looked_at

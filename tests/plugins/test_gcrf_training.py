@@ -8,15 +8,15 @@ from skimage import data
 
 import srr_core
 from srr_core import IDENTITY, DataTerm, Grid, Lesson, Problem, SrrError
-from srr_plugins.gcrf.exercises import exercise
-from srr_plugins.gcrf.scenes import Album
 from srr_plugins.modelfile import load_model
 from srr_plugins.priors.derivatives import FIRST
+from srr_plugins.priors.gcrf.exercises import exercise
+from srr_plugins.priors.gcrf.scenes import Album
 from srr_plugins.solvers.chebyshev import Chebyshev
 
 torch = pytest.importorskip("torch")
-from srr_plugins.gcrf import losses, training  # noqa: E402
 from srr_plugins.learning.solve import pull, solve  # noqa: E402
+from srr_plugins.priors.gcrf import losses, training  # noqa: E402
 
 CAMERA = {"name": "camera", "blur": 0.4}
 LINEAR = {"name": "gcrf", "model": "linear"}

@@ -4,7 +4,7 @@ from dense import bicubic, photo, psnr
 from scipy import stats
 
 import srr_core
-from srr_plugins.priors.norms import LEAST_WEIGHT, WEIGHTS, weigh
+from srr_plugins.priors.norms import MIN_WEIGHT, WEIGHTS, weigh
 
 # Each norm's rho for c = 1, in closed form. Hampel's and Andrews's are the integrals of the
 # thesis's psi, which its printed rho are not.
@@ -33,7 +33,7 @@ def test_a_weight_is_the_slope_of_rho_over_the_response(norm):
     expected = (RHO[norm](t + 1e-6) - RHO[norm](t - 1e-6)) / 2e-6 / t
     np.testing.assert_allclose(WEIGHTS[norm](t), expected, atol=1e-6)
     looked_up = weigh(np.float32(-3 * t)[None], norm, c=3, strength=2)[0]
-    np.testing.assert_allclose(looked_up, 2 * np.maximum(expected, LEAST_WEIGHT), rtol=0.015)
+    np.testing.assert_allclose(looked_up, 2 * np.maximum(expected, MIN_WEIGHT), rtol=0.015)
 
 
 @pytest.mark.parametrize(("scale", "noise"), [(2, 1), (2, 25), (4, 1), (4, 25)])

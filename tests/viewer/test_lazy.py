@@ -78,7 +78,7 @@ def test_only_what_is_on_screen_is_solved(viewer, dock, run, until, solves, gate
 
 
 def test_a_large_dask_layer_in_colour_is_lazy_too(viewer, dock, run, image, monkeypatch):
-    monkeypatch.setattr(lazy, "MOST_EAGER", 1000)
+    monkeypatch.setattr(lazy, "MAX_EAGER", 1000)
     data = np.stack([image, image[::-1], image // 2], -1).clip(0, 255).astype(np.uint8)
     viewer.add_image(da.from_array(data), rgb=True)
     (made,) = run(dock())

@@ -74,7 +74,7 @@ def test_it_finds_the_view_among_layers_of_other_units(viewer, dock, check, stac
 
 
 def test_a_wide_view_is_cut_to_its_middle(viewer, dock, check, stack, monkeypatch):
-    monkeypatch.setattr(preview, "MOST_PIXELS", 64**2)
+    monkeypatch.setattr(preview, "MAX_PIXELS", 64**2)
     source, widget = viewer.add_image(stack), dock()
     viewer.reset_view()
     widget.preview.switch.setChecked(True)

@@ -127,7 +127,7 @@ def test_uncertainty_is_a_layer_on_the_result(viewer, dock, run, image):
 def test_a_large_result_is_a_pyramid_that_saves_in_full(
     viewer, dock, run, image, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(display, "MOST_PLAIN", 1000)
+    monkeypatch.setattr(display, "MAX_PLAIN", 1000)
     monkeypatch.setattr(display, "_COARSEST", 30)
     viewer.add_image(image)
     (made,) = run(dock())

@@ -1,0 +1,112 @@
+"""Making an observation from a sharp image."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from srr_core.context import Sample
+from srr_core.errors import SrrError
+from srr_core.estimation.noise import NoiseModel
+from srr_core.model.arrays import Array, as_image
+from srr_core.model.grid import Grid
+from srr_core.model.operators import mirrored
+from srr_core.pipeline.planes import Planes
+from srr_core.plugins import Spec, registry
+from srr_core.recipe.choices import checked_noise, checked_scale, pair
+
+
+def degrade(
+    image: Any,
+    scale: Any,
+    *,
+    degradation: Spec = "camera",
+    noise: Any = 0,
+    rng: np.random.Generator | int | None = None,
+    color: bool | None = None,
+    pixel_size: Any = None,
+) -> Array:
+    """Return what a camera would record of `image`: blurred, sampled `scale` times coarser, noisy.
+
+    Each axis gets `floor(n / scale)` pixels, and the scene is mirrored past its borders.
+
+    Parameters
+    ----------
+    image, scale
+        As in `super_resolve`.
+    degradation
+        As in `super_resolve`. A camera whose blur is left open has perfect optics.
+    noise
+        A standard deviation, a map of them on the coarse grid, or {"gain": ..., "read": ...,
+        "offset": ...} for Poisson and read noise. Alpha gets none.
+    rng
+        A generator or a seed.
+    color
+        Whether the last axis is RGB, RGBA or grey and alpha.
+    pixel_size
+        Of `image`, in micrometres, for a degradation that needs it.
+
+    Examples
+    --------
+    >>> degrade(np.array([[0.0, 2, 4, 6], [2, 4, 6, 8]]), 2).round(3).tolist()
+    [[2.0, 6.0]]
+    """
+    planes, factors, noise = Planes(image, color), checked_scale(scale), checked_noise(noise)
+    shape = tuple(math.floor(round(n / f, 6)) for n, f in zip(planes.shape, factors, strict=True))
+    if 0 in shape:
+        raise SrrError(
+            f"an image of {planes.shape[0]} x {planes.shape[1]} is smaller than the scale"
+        )
+    if pixel_size is not None:
+        pixel_size = tuple(
+            np.multiply(pair(pixel_size, "pixel_size", least=1e-9), factors).tolist()
+        )
+    camera = (
+        registry()
+        .create("degradation", degradation)
+        .prepare(Sample((), (), factors, 0, pixel_size))
+    )
+    whole = Grid.of(shape, factors, camera.align)
+    grid = whole.grown(
+        *(math.ceil(r / f) for r, f in zip(camera.reach(factors), factors, strict=True))
+    )
+    operator = camera.operator(grid)
+    around = np.ix_(
+        *(mirrored(np.array(span), n) for span, n in zip(grid.fine, planes.shape, strict=True))
+    )
+
+    def observed(band: Array) -> Array:
+        return operator.forward(as_image(band[around]))[grid.slices(whole)]
+
+    out = np.empty((*planes.leading, *shape, *(planes.samples or (1,))), np.float32)
+    for index in np.ndindex(planes.leading):
+        pixels = np.atleast_3d(np.asarray(planes.image[index], np.float32))
+        out[index] = _each_band(observed, pixels)
+    _add_noise(out[..., : len(planes.to_components)], noise, np.random.default_rng(rng))
+    return out if planes.samples else out[..., 0]
+
+
+def _each_band(observed: Callable[[Array], Array], pixels: Array) -> Array:
+    """Observe each band of the last axis. Where that ends in alpha, colours mix by opacity."""
+    bands = np.moveaxis(pixels, -1, 0)
+    if len(bands) in (1, 3):
+        return np.stack([observed(band) for band in bands], -1)
+    alpha = observed(bands[-1])
+    cover = np.where(alpha > 0, alpha, np.inf)
+    return np.stack([*(observed(band * bands[-1]) / cover for band in bands[:-1]), alpha], -1)
+
+
+def _add_noise(bands: Array, noise: Any, rng: np.random.Generator) -> None:
+    if isinstance(noise, str):
+        raise SrrError("to degrade an image, give the noise as a number, a map or a model")
+    if isinstance(noise, Mapping):
+        model = NoiseModel(**noise)
+        if model.gain:
+            photons = np.fmax(bands - model.offset, 0) / model.gain
+            bands += (rng.poisson(photons) - photons) * model.gain
+        noise = model.read
+    elif not isinstance(noise, float):
+        noise = Planes(bands[..., 0], False).fitted(noise, "noise map")[..., None]
+    if np.any(noise):
+        bands += noise * rng.standard_normal(bands.shape, np.float32)

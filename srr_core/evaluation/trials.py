@@ -1,0 +1,181 @@
+"""Several methods on one region, under the same estimates, beside the usual baselines."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+
+from srr_core.api import Options, plan
+from srr_core.errors import SrrError
+from srr_core.evaluation.compare import Scores, score
+from srr_core.model.arrays import Array, Image, as_image
+from srr_core.model.grid import Grid
+from srr_core.model.operators import enlarge
+from srr_core.model.problem import DataTerm
+from srr_core.pipeline.job import Job, Progress
+from srr_core.pipeline.planes import Index
+from srr_core.pipeline.result import Step
+from srr_core.pipeline.start import data_term
+from srr_core.plugins import Spec
+
+_STEPS = 1000
+_SPREAD = 4  # times the PSF's reach: how far the iterations carry the effect of a region's edge
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What one method made of the region."""
+
+    name: str
+    image: Array
+    """On the output grid, in the input's units. Alpha is left out."""
+    seconds: float | None
+    """The wall time, with the prior's whole-image step. The truth has none."""
+    scores: Scores | None = None
+    notices: Sequence[str] = ()
+
+
+def compare_methods(
+    image: Any,
+    priors: Sequence[Spec],
+    index: Index,
+    rows: range,
+    cols: range,
+    *,
+    truth: Any = None,
+    iterations: int = 10,
+    progress: Progress | None = None,
+    **options: Unpack[Options],
+) -> list[Trial]:
+    """Run bicubic interpolation, Richardson-Lucy and each prior on a region of one plane.
+
+    Parameters
+    ----------
+    image
+        As in `super_resolve`.
+    priors
+        One or more.
+    index
+        The plane's place along the leading axes.
+    rows, cols
+        The region, in input pixels.
+    truth
+        The sharp image on the whole output grid, to score against. It is the last trial. A rim
+        narrower than an input pixel, which `degrade` leaves out, may be extra.
+    iterations
+        Of Richardson-Lucy.
+    progress
+        Called with each `Step`. It cancels by raising.
+    **options
+        As in `super_resolve`. The scale comes from the `recipe`, whose own prior is not run.
+    """
+    if not priors:
+        raise SrrError("give at least one prior to compare")
+    options["prior"] = priors[0]
+    first = plan(image, **options)
+    options["recipe"] = first.recipe
+    region = replace(first.grid, rows=rows, cols=cols).clipped(first.grid)
+    sharp = None if truth is None else _truth(first, truth, index, region)
+    count = len(priors) + 2
+    trials: list[Trial] = []
+
+    def report(number: int, step: Step) -> None:
+        if progress:
+            progress(
+                Step(number * _STEPS + step.done * _STEPS // step.total, count * _STEPS, step.note)
+            )
+
+    for number, prior in enumerate(priors):
+        options["prior"] = prior
+        trial = _timed(plan(image, **options), index, region, partial(report, number))
+        taken = sum(other.name.partition(" #")[0] == trial.name for other in trials)
+        trials.append(replace(trial, name=f"{trial.name} #{taken + 1}") if taken else trial)
+    for number, (name, steps) in enumerate([("Richardson-Lucy", iterations), ("bicubic", None)]):
+        start = time.perf_counter()
+        made = _baseline(first, index, region, steps, partial(report, len(priors) + number))
+        trials.insert(0, Trial(name, made, time.perf_counter() - start))
+    if sharp is None:
+        return trials
+    scored = [replace(t, scores=score(sharp, t.image, color=first.planes.rgb)) for t in trials]
+    return [*scored, Trial("truth", sharp, None)]
+
+
+def richardson_lucy(
+    data: DataTerm, iterations: int, tick: Callable[[int], object] | None = None
+) -> Image:
+    """Return `x * H'(y / H x) / H' 1`, iterated from bicubic interpolation.
+
+    Pixels without weight are left out. The method needs positive data, so any that are not are
+    raised for the time being. `tick` is called with the number of each iteration.
+    """
+    counts, operator = as_image(data.weight > 0), data.operator
+    span = float(np.ptp(data.observed)) or 1.0
+    lift, tiny = max(-float(data.observed.min()), 0.0), 1e-6 * span
+    observed = data.observed + np.float32(lift)
+    estimate = np.maximum(enlarge(observed, data.grid), np.float32(tiny))
+    seen = operator.adjoint(counts)
+    known = seen > 1e-3 * seen.max()
+    for iteration in range(iterations):
+        ratio = counts * observed / np.maximum(operator.forward(estimate), np.float32(tiny))
+        estimate[known] *= np.maximum(operator.adjoint(as_image(ratio))[known] / seen[known], 0)
+        if tick:
+            tick(iteration)
+    return as_image(estimate - lift)
+
+
+def _timed(job: Job, index: Index, region: Grid, report: Progress) -> Trial:
+    """Run one prior on the region."""
+    start = time.perf_counter()
+    job.plane(index)
+    preparing = time.perf_counter() - start
+    # One pixel first, so that loading a model or compiling a kernel is not timed.
+    job.region(index, region.rows[:1], region.cols[:1], lambda _: report(Step(0, 1)))
+    start = time.perf_counter()
+    result = job.region(index, region.rows, region.cols, report)
+    seconds = preparing + time.perf_counter() - start
+    name = "+".join(p.name for p in getattr(job.recipe.prior, "priors", [job.recipe.prior]))
+    return Trial(name, _opaque(job, result.image), seconds, None, result.notices)
+
+
+def _baseline(
+    job: Job, index: Index, region: Grid, iterations: int | None, report: Progress
+) -> Array:
+    """Return Richardson-Lucy's result for each band or, without `iterations`, bicubic's."""
+    channel = job.plane(index).channel
+    around = region.grown(*(_SPREAD * rim + 4 for rim in channel.rim)).clipped(job.grid)
+    grid, margins = around.grown(*channel.rim), [(rim, rim) for rim in channel.rim]
+    counts, made = np.pad(np.ones(around.shape, bool), margins), []
+    for band in job.planes.read(index, around.rows, around.cols).bands:
+        data = data_term(
+            grid,
+            channel.degradation.operator(grid),
+            as_image(np.pad(band, margins, "symmetric")),
+            1,
+            counts,
+        )
+        if iterations is None:
+            made.append(enlarge(data.observed, grid))
+        else:
+            made.append(richardson_lucy(data, iterations, lambda _: report(Step(0, 1))))
+    bands = np.stack(made, -1)[grid.owned_slices(region)]
+    return bands if job.planes.rgb else bands[..., 0]
+
+
+def _opaque(job: Job, pixels: Array) -> Array:
+    return pixels[..., :3] if job.planes.rgb else pixels[..., 0] if job.planes.samples else pixels
+
+
+def _truth(job: Job, truth: Any, index: Index, region: Grid) -> Array:
+    planes, start = job.planes, len(job.planes.leading)
+    wanted, shape = (*planes.leading, *job.grid.fine_shape, *planes.samples), tuple(truth.shape)
+    slack = (*[1] * start, *job.grid.scale, *[1] * len(planes.samples))
+    if len(shape) != len(wanted) or not all(
+        0 <= n - least < extra for n, least, extra in zip(shape, wanted, slack, strict=True)
+    ):
+        raise SrrError(
+            f"the truth has shape {shape}, but a result has {wanted}; check the scale and the layer"
+        )
+    return _opaque(job, np.asarray(truth[*index, *job.grid.owned_slices(region)]))

@@ -1,0 +1,1 @@
+"""The mathematics: grids, operators, terms, noise, and the least-squares problem."""

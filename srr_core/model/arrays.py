@@ -1,0 +1,32 @@
+"""Names for the kinds of array that cross the interfaces."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]
+"""Any NumPy array."""
+
+type Image = NDArray[np.float32]
+"""A two-dimensional float32 array, rows first."""
+
+type Picture = Annotated[Array | Path, "picture"]
+"""The type of a component's field that takes an image: an array, a file, or a layer in napari."""
+
+type Points = Annotated[Array | Path, "points"]
+"""The type of a field that takes rows of (row, column): an array, a file, or a Points layer.
+
+They are in input pixels or, if the field's name starts with "reference_", in those of the
+component's first picture.
+"""
+
+type FinePoints = Annotated[Array | Path, "fine points"]
+"""Like `Points`, but on the output grid, as a run's "points" extras are."""
+
+
+def as_image(values: Any) -> Image:
+    """Return `values` as a writable, contiguous float32 array, copying only if need be."""
+    image = np.asarray(values, np.float32, order="C")
+    return image if image.flags.writeable else image.copy()

@@ -1,0 +1,194 @@
+"""The choices of a run and, apart from them, its estimates. Saved as TOML."""
+
+import dataclasses
+import tomllib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from srr_core.component import Component
+from srr_core.errors import SrrError
+from srr_core.estimation.estimates import Estimate
+from srr_core.fields import COMPONENT_KINDS, parameters
+from srr_core.interfaces import Prior
+from srr_core.plugins import DEFAULT_PRIOR, DISTRIBUTION, Spec, registry
+from srr_core.recipe import choices
+from srr_core.recipe.records import decode, encode, file_hash
+
+FORMAT = 1
+_ESTIMATED_FROM = ("scale", "degradation", "noise", "mask")
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "scale": choices.checked_scale,
+    "noise": choices.checked_noise,
+    "reference": choices.checked_reference,
+    "mask": partial(choices.check, name="mask", kind="picture", optional=True),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that decides a result, besides the image. The fields are `super_resolve`'s arguments.
+
+    With `estimates` it repeats a run; `without_estimates` repeats the choices on any image.
+    """
+
+    scale: Any = None
+    degradation: Spec = "camera"
+    noise: Any = "auto"
+    prior: Spec = DEFAULT_PRIOR
+    solver: Spec = "auto"
+    reference: Any = None
+    mask: Any = None
+    nonnegative: bool = False
+    remove_hot_pixels: bool = False
+    uncertainty: bool = False
+    estimates: tuple[Estimate, ...] = ()
+    """One for each channel."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """Of the packages and the shipped models that it ran with."""
+
+    def changed(self, **given: Any) -> Recipe:
+        """Return this recipe with other choices, less the estimates if those depend on them.
+
+        A choice that is None stays as it is.
+        """
+        given = {key: value for key, value in given.items() if value is not None}
+        made = replace(self, **given)
+        if self.estimates and any(
+            encode(made._checked(key)) != self._recorded(key)
+            for key in _ESTIMATED_FROM
+            if key in given
+        ):
+            return made.without_estimates()
+        return made
+
+    def without_estimates(self) -> Recipe:
+        """Return the choices alone."""
+        return replace(self, estimates=())
+
+    def with_setting(self, key: str, text: str) -> Recipe:
+        """Return this recipe with one value set, as `--set prior.strength=2` does.
+
+        `text` is read as a TOML value, or else as plain text. A number in `key` picks one of a
+        list of priors, from 0.
+        """
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        head, *rest = key.split(".")
+        if head not in _CHOICES:
+            raise SrrError(f"there is no setting {head!r}; choose from {', '.join(_CHOICES)}")
+        return self.changed(**{head: _assigned(head, getattr(self, head), rest, value)})
+
+    def checked(self) -> Recipe:
+        """Return this recipe with components in place of their names, and today's versions.
+
+        Raises `SrrError` if any choice is wrong, or needs a file that is missing or has changed.
+        """
+        made = replace(self, **{key: self._checked(key) for key in _CHOICES})
+        versions = {DISTRIBUTION: metadata.version(DISTRIBUTION)}
+        origins = registry().origins
+        for part in _parts((made.degradation, made.full_prior(), made.solver)):
+            if type(part) in origins:
+                versions.update([origins[type(part)]])
+            if isinstance(part, Component):
+                versions.update({path.name: file_hash(path)[:16] for path in part.shipped_files()})
+        return replace(made, versions=versions)
+
+    def files(self) -> list[Path]:
+        """Return the files and folders that a checked recipe names, at any depth."""
+        parts = _parts([getattr(self, key) for key in _CHOICES])
+        return [part for part in parts if isinstance(part, Path)]
+
+    def full_prior(self) -> Prior:
+        """Return the prior of a checked recipe, with the reference worked in."""
+        return choices.with_reference(self.prior, self.reference)
+
+    def _checked(self, key: str) -> Any:
+        value = getattr(self, key)
+        if key in COMPONENT_KINDS:
+            return registry().create(key, value)
+        return _CHECKS[key](value) if key in _CHECKS else choices.check(value, key, "bool")
+
+    def _recorded(self, key: str) -> Any:
+        """Return a choice as it would be saved, even if its file is not at hand."""
+        try:
+            return encode(self._checked(key))
+        except SrrError:
+            return encode(getattr(self, key))
+
+    def to_toml(self) -> str:
+        """Return the recipe as text, which holds no local path."""
+        data = {"format": FORMAT, **{key: self._recorded(key) for key in _CHOICES}}
+        if isinstance(data["scale"], list) and len(set(data["scale"])) == 1:
+            data["scale"] = data["scale"][0]
+        estimates = [asdict(estimate) for estimate in self.estimates]
+        return tomli_w.dumps(
+            encode(data | {"estimates": estimates or None, "versions": self.versions or None})
+        )
+
+    @classmethod
+    def from_toml(cls, text: str, folders: Sequence[str | Path] = (".",)) -> Recipe:
+        """Read a recipe. The files that it names are looked for in `folders`."""
+        try:
+            data = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise SrrError(f"the recipe is not valid TOML: {error}") from error
+        version = data.pop("format", None)
+        if type(version) is not int:
+            raise SrrError(f"a recipe needs a first line of format = {FORMAT}, without quotes")
+        if version > FORMAT:
+            raise SrrError(
+                f"the recipe has format {version}, newer than {FORMAT}; upgrade {DISTRIBUTION}"
+            )
+        places = [Path(folder) for folder in folders]
+        data = {key: decode(value, places, key) for key, value in data.items()}
+        try:
+            estimates = tuple(Estimate.of(**table) for table in data.pop("estimates", ()))
+            versions = dict(data.pop("versions", {}))
+        except (TypeError, ValueError) as error:
+            raise SrrError(f"the recipe's estimates or versions are damaged: {error}") from error
+        if unknown := [key for key in data if key not in _CHOICES]:
+            raise SrrError(f"a recipe has no {unknown[0]!r}; it has {', '.join(_CHOICES)}")
+        return cls(**data, estimates=estimates, versions=versions)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Recipe) and self.to_toml() == other.to_toml()
+
+
+_CHOICES = [f.name for f in dataclasses.fields(Recipe) if f.name not in ("estimates", "versions")]
+
+
+def _parts(values: Sequence[Any]) -> Iterator[Any]:
+    """Yield `values`, and all that their tuples and components hold."""
+    for value in values:
+        yield value
+        if isinstance(value, tuple):
+            yield from _parts(value)
+        elif isinstance(value, Component):
+            yield from _parts([getattr(value, p.name) for p in parameters(type(value))])
+
+
+def _assigned(kind: str, spec: Any, path: Sequence[str], value: Any) -> Any:
+    """Return `spec` with the field at `path` set to `value`."""
+    if not path:
+        return value
+    key, *rest = path
+    if kind not in COMPONENT_KINDS:
+        return {**(spec if isinstance(spec, Mapping) else {}), key: value}
+    spec = getattr(spec, "priors", spec or (DEFAULT_PRIOR if kind == "prior" else None))
+    if isinstance(spec, list | tuple):
+        if key not in map(str, range(len(spec))):
+            raise SrrError(f"there are {len(spec)} priors; say which, as in prior.0.{key}")
+        return [_assigned(kind, s, rest, value) if str(k) == key else s for k, s in enumerate(spec)]
+    if key == "name":
+        return value
+    cls, given = registry().unpack(kind, spec)
+    inner = next((p.type for p in parameters(cls) if p.name == key), "")
+    return {"name": cls.name, **given, key: _assigned(inner, given.get(key), rest, value)}

@@ -1,0 +1,80 @@
+"""A whole trained model, and its file."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from srr_core import Array, SrrError
+from srr_plugins.modelfile import load_model, locate, save_model
+from srr_plugins.priors.face.appearance import Appearance
+from srr_plugins.priors.face.cascade import CoarseFrame
+from srr_plugins.priors.face.subspaces import Subspaces
+
+_KIND = "aam"
+_LAYOUT = 1  # of the arrays, which also depend on this package's frame size and features
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """All that was learned of one kind of object. It holds nothing of any single example."""
+
+    appearance: Appearance
+    subspaces: Subspaces
+    updates: Array
+    """The matrices of Procedure 1."""
+    kept: Array
+    """For each landmark of the annotation scheme, whether the model uses it."""
+    in_image: Array
+    """The usual landmarks, as shares of the image's height and width."""
+    in_window: Array
+    """The usual landmarks, in a face detector's window of side 1 around 0. Empty if not faces."""
+
+    @cached_property
+    def frame(self) -> CoarseFrame:
+        """The coarse frame."""
+        return CoarseFrame(self.appearance)
+
+    def save(self, path: Path, card: dict[str, Any]) -> None:
+        """Write the model, with its basis rounded to 8 bits."""
+        arrays = {
+            field.name: np.asarray(getattr(part, field.name))
+            for part in (self.appearance, self.subspaces, self)
+            for field in fields(part)
+            if field.name not in ("appearance", "subspaces")
+        }
+        steps = np.maximum(np.abs(self.appearance.basis).max((0, 1)) / 127, 1e-12)
+        arrays |= {"steps": steps, "basis": np.rint(self.appearance.basis / steps).astype(np.int8)}
+        arrays["updates"] = self.updates.astype(np.float16)
+        save_model(path, _KIND, {"layout": _LAYOUT, **card}, arrays)
+
+
+def open_model(model: str | Path) -> Model:
+    """Return a model, which each process loads once for as long as its file stays the same."""
+    path = locate(model, _KIND)
+    return _read(path, path.stat().st_mtime_ns)
+
+
+@lru_cache(2)
+def _read(path: Path, modified: int) -> Model:
+    header, arrays = load_model(path, _KIND)
+    if header.get("layout") != _LAYOUT:
+        raise SrrError(f"{path.name} comes from another version of napari-srr: train it again.")
+    try:
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError("not finite")
+        arrays["basis"] = arrays["basis"] * arrays.pop("steps").astype(np.float32)
+        arrays["updates"] = arrays["updates"].astype(np.float32)
+        model = Model(_taken(Appearance, arrays), _taken(Subspaces, arrays), **arrays)
+        # The compiled loops do not check their indices.
+        if not model.appearance.layers.shape[:2] == model.appearance.roughness.shape >= (2, 2):
+            raise ValueError("frames differ")
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise SrrError(f"{path.name} is damaged: its arrays do not fit together.") from error
+    return model
+
+
+def _taken(part: Any, arrays: dict[str, Array]) -> Any:
+    return part(**{field.name: arrays.pop(field.name) for field in fields(part)})
