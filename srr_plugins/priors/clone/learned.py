@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from srr_core import Context, Image, Term, as_image
-from srr_plugins.graphs import open_graphs
+from srr_plugins.networks import open_networks
 from srr_plugins.priors.clone.evidence import FILTERS, evidence
 from srr_plugins.priors.gcrf.guide import unpadded
 
@@ -21,7 +21,7 @@ def learned_terms(
 ) -> list[Term]:
     """Return a term for each filter, and start the solve near their minimum."""
     clues = evidence(context, settled, reference)[None]
-    outputs = open_graphs(model, "clone").run("weigher", evidence=clues)
+    outputs = open_networks(model, "clone").run("weigher", evidence=clues)
     weights, shares = (unpadded(output, context.grid) for output in outputs)
     change = reference - settled
     shares = shares * context.prepared.maps["kinship"]

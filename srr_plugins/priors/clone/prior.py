@@ -50,9 +50,9 @@ class Clone(Refinement):
         if self.source is None:
             raise SrrError("The prior 'clone' has nothing to clone from: give a reference.")
         if self.form == "learned":
-            from srr_plugins.graphs import open_graphs
+            from srr_plugins.networks import open_networks
 
-            open_graphs(self.model, "clone")  # A wrong name should not cost an alignment.
+            open_networks(self.model, "clone")  # A wrong name should not cost an alignment.
         return self.accept(self.source.lend(observation), observation)
 
     def accept(self, loan: Loan, observation: Observation) -> Prepared:

@@ -21,9 +21,9 @@ from srr_core import (
     as_image,
     parameter,
 )  # fmt: skip
-from srr_plugins.graphs import Graphs, open_graphs
 from srr_plugins.learning import require_training
 from srr_plugins.modelfile import locate
+from srr_plugins.networks import Networks, open_networks
 from srr_plugins.priors.clone.prior import Clone
 from srr_plugins.priors.gcrf import guide
 from srr_plugins.priors.gcrf.designs import DESIGNS, Design
@@ -52,7 +52,7 @@ class Gcrf(Prior):
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return an opening round and the model's own."""
-        design = _design(self._graphs)
+        design = _design(self._networks)
         scale = observation.grid.scale
         reach = design.reach + 6.5 * max(scale) + 1.5 * max(observation.degradation.reach(scale))
         return Schedule(1 + design.rounds, design.steps, reach)
@@ -66,8 +66,8 @@ class Gcrf(Prior):
             state["memory"] = context.prepared.values["camera"].reshape(1, -1, 1, 1)
             return guide.opening_terms(context, contrast)
 
-        graphs, padding = self._graphs, guide.margins(context.grid)
-        start, weights, state["memory"] = graphs.run(
+        networks, padding = self._networks, guide.margins(context.grid)
+        start, weights, state["memory"] = networks.run(
             str(context.round - 1),
             estimate=np.pad(context.estimate, padding, "edge")[None, None],
             pull=np.pad(context.data.back_projected_residual(context.estimate), padding)[
@@ -77,15 +77,15 @@ class Gcrf(Prior):
             memory=state["memory"],
         )
         context.estimate = target = as_image(guide.unpadded(start, context.grid)[0])
-        design = _design(graphs)
+        design = _design(networks)
         pairs = zip(design.filters, guide.unpadded(weights, context.grid), strict=True)
         return [Term(f, weight, f(target) if design.targets else None) for f, weight in pairs]
 
     def uncertainty(self, context: Context) -> Image | None:
         """Return the learned error bars, if the model has any."""
-        if "doubt" not in self._graphs:
+        if "doubt" not in self._networks:
             return None
-        (doubt,) = self._graphs.run("doubt", **context.state)
+        (doubt,) = self._networks.run("doubt", **context.state)
         return as_image(guide.unpadded(doubt, context.grid)[0] * _CALIBRATION)
 
     def train(self, lesson: Lesson) -> Iterator[TrainingStep]:
@@ -105,11 +105,11 @@ class Gcrf(Prior):
         return [locate(self.model, "gcrf")] if isinstance(self.model, str) else []
 
     @property
-    def _graphs(self) -> Graphs:
-        return open_graphs(self.model, "gcrf", self.device)
+    def _networks(self) -> Networks:
+        return open_networks(self.model, "gcrf", self.device)
 
 
-def _design(graphs: Graphs) -> Design:
-    if (name := graphs.header.get("design")) not in DESIGNS:
+def _design(networks: Networks) -> Design:
+    if (name := networks.header.get("design")) not in DESIGNS:
         raise SrrError(f"The model's design, {name!r}, is unknown here. Upgrade napari-srr.")
     return DESIGNS[name]
