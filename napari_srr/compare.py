@@ -89,7 +89,7 @@ class Compare(Panel):
                 progress=report, **options, **source.facts(),
             )  # fmt: skip
 
-        part = Grid(region.rows, region.cols, grid.scale, grid.align)
+        part = grid.over(*region.spans)
         self.runner.start(work, partial(self._show, source, region, part))
 
     def leave(self) -> None:

@@ -20,8 +20,6 @@ from .estimation.beads import measure_psf as measure_psf
 from .estimation.cosines import block_cosines as block_cosines
 from .estimation.cosines import cut_blocks as cut_blocks
 from .estimation.defects import hot_pixels as hot_pixels
-from .estimation.estimates import Estimate as Estimate
-from .estimation.noise import NoiseModel as NoiseModel
 from .estimation.noise import estimate_noise as estimate_noise
 from .evaluation.compare import Scores as Scores
 from .evaluation.compare import score as score
@@ -53,8 +51,10 @@ from .model.arrays import Picture as Picture
 from .model.arrays import Points as Points
 from .model.arrays import as_image as as_image
 from .model.compiling import compiled as compiled
+from .model.estimate import Estimate as Estimate
 from .model.grid import Align as Align
 from .model.grid import Grid as Grid
+from .model.noise import NoiseModel as NoiseModel
 from .model.operators import Operator as Operator
 from .model.operators import Profile as Profile
 from .model.operators import Sampler as Sampler

@@ -10,13 +10,14 @@ import numpy as np
 from srr_core.blas import single_threaded
 from srr_core.context import Sample
 from srr_core.errors import SrrError
-from srr_core.estimation.estimates import Estimate, estimate_channel
-from srr_core.estimation.sampling import channel_axis_of, frames, sample
+from srr_core.estimation.estimates import estimate_channel
 from srr_core.fields import Missing
+from srr_core.model.estimate import Estimate
 from srr_core.pipeline.job import Job, Progress
 from srr_core.pipeline.planes import Pixels, Planes, is_lazy
 from srr_core.pipeline.pool import default_workers
 from srr_core.pipeline.result import Result
+from srr_core.pipeline.sampling import channel_axis_of, frames, sample
 from srr_core.plugins import Spec
 from srr_core.recipe.choices import check, pair
 from srr_core.recipe.recipe import Recipe
@@ -121,7 +122,7 @@ def plan(image: Any, scale: Any = None, **options: Unpack[Options]) -> Job:
         notices += told
     else:
         for channel, luma in enumerate(recipe.estimates[:: len(planes.to_components)]):
-            notices += luma.completed(recipe.degradation).notices(_facts(recipe, channel, options))
+            notices += recipe.calibrated_degradation(luma).notices(_facts(recipe, channel, options))
     return Job(planes, recipe, axis, notices, tile, workers or default_workers())
 
 
@@ -217,7 +218,7 @@ def _estimated(
     notices: list[str] = []
     for channel, pixels in enumerate(samples):
         facts = _facts(recipe, channel, options)
-        found, told = estimate_channel(planes, pixels, recipe.noise, recipe.degradation, facts)
+        found, told = estimate_channel(pixels, recipe.noise, recipe.degradation, facts)
         estimates += found
         notices += told
     return replace(recipe, estimates=tuple(estimates)), notices

@@ -22,9 +22,9 @@ class Sample:
 
     patches: Sequence[Image]
     noise: Sequence[Image]
-    scale: tuple[float, float]
+    scale: tuple[float, ...]
     channel: int = 0
-    pixel_size: tuple[float, float] | None = None
+    pixel_size: tuple[float, ...] | None = None
     """Of the input, in micrometres."""
     optics: Mapping[str, Any] = field(default_factory=dict)
     """What the file says of this channel: "numerical_aperture", "wavelength" (nm), "mode"."""
@@ -113,6 +113,8 @@ class Context:
     """Whatever the prior carries from round to round."""
     finished: bool = False
     """A prior sets this when its terms would leave the estimate as it is, in all rounds to come."""
+    floor: float | None = None
+    """Where zero intensity lies, in units of the noise, if the result may not be negative."""
 
     @property
     def grid(self) -> Grid:

@@ -21,7 +21,7 @@ def _round(context: Context, prior: Prior, solver: Solver, steps: int) -> Iterat
     # Its arrays are freed when it ends, so the next round reuses memory that is still in the cache.
     terms = prior.terms(context)
     if not context.finished:
-        problem = Problem(context.data, terms, steps)
+        problem = Problem(context.data, terms, steps, context.estimate, context.floor)
         for change in solver.solve(problem, problem.residual(context.estimate)):  # noqa: B007
             yield
         context.estimate = context.estimate + change

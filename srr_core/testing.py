@@ -207,7 +207,7 @@ def _problem(job: Job) -> tuple[Problem, Image]:
     data = read(job.planes, (), plane.channel, job.grid, (0, 0)).terms[0]
     context = initial_context(data, plane.channel.degradation, plane.prepared[0])
     terms = plane.method.prior.terms(context)
-    return Problem(data, terms, plane.schedules[0].steps), context.estimate
+    return Problem(data, terms, plane.schedules[0].steps, context.estimate), context.estimate
 
 
 def _operators(
@@ -219,7 +219,7 @@ def _operators(
     for scale in _SCALES:
         reach = prepared.reach(scale)
         down, across = (int(r / s) + 4 for r, s in zip(reach, scale, strict=True))
-        grid = Grid(range(3, 12), range(-2, 9), scale, prepared.align).grown(down, across)
+        grid = Grid((range(3, 12), range(-2, 9)), scale, prepared.align).grown(down, across)
         fine, coarse = (
             as_image(rng.standard_normal(shape)) for shape in (grid.fine_shape, grid.shape)
         )

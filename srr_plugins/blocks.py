@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Block:
 def blocks(grid: Grid, side: int = _SIDE, overlap: int = _OVERLAP) -> list[Block]:
     """Return equal blocks of about `side` pixels."""
     cores = (
-        replace(grid, rows=rows, cols=cols)
+        grid.over(rows, cols)
         for rows, cols in itertools.product(_cut(grid.rows, side), _cut(grid.cols, side))
     )
     return [Block(grid, core, core.grown(overlap, overlap).clipped(grid)) for core in cores]

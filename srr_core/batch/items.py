@@ -12,7 +12,6 @@ import numpy as np
 
 from srr_core.batch.names import result_paths, split_name
 from srr_core.errors import SrrError
-from srr_core.estimation.estimates import Estimate
 from srr_core.io.finding import (
     SUFFIXES,
     Places,
@@ -24,6 +23,7 @@ from srr_core.io.finding import (
 from srr_core.io.image_file import ImageFile
 from srr_core.io.provenance import content_hash, files_of
 from srr_core.io.reading import naming, open_images, stamp_of
+from srr_core.model.estimate import Estimate
 from srr_core.recipe.recipe import Recipe
 
 Sharing = Literal["auto", "shared", "separate"]

@@ -13,13 +13,13 @@ from srr_core.batch.items import Item, Settings, Sharing, finished, items_of
 from srr_core.batch.threads import Report, run_together
 from srr_core.batch.work import Effort, in_memory, shared_estimates, streams
 from srr_core.errors import SrrError
-from srr_core.estimation.estimates import Estimate
 from srr_core.io.casting import DTYPES
 from srr_core.io.finding import Places, named_zarr
 from srr_core.io.image_file import Unread
 from srr_core.io.provenance import files_of
 from srr_core.io.writing import Guard, check_format, check_free
 from srr_core.large.cluster import connection
+from srr_core.model.estimate import Estimate
 from srr_core.pipeline.pool import default_workers
 from srr_core.pipeline.result import Step
 from srr_core.recipe.choices import check, pair

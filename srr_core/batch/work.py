@@ -14,7 +14,6 @@ from srr_core.api import estimate, plan
 from srr_core.batch.companions import companions
 from srr_core.batch.items import Item, Settings
 from srr_core.errors import SrrError
-from srr_core.estimation.estimates import Estimate
 from srr_core.io import limits
 from srr_core.io.casting import converted
 from srr_core.io.finding import named_zarr
@@ -24,6 +23,7 @@ from srr_core.io.reading import load, stamp_of
 from srr_core.io.stored import load_lazily, seems_labelled
 from srr_core.io.writing import Guard, unfinished, write_image, write_text
 from srr_core.model.arrays import Array
+from srr_core.model.estimate import Estimate
 from srr_core.model.grid import Grid
 from srr_core.pipeline.job import Job, Progress
 from srr_core.recipe.recipe import Recipe

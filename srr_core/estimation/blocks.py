@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from srr_core.estimation.cosines import block_cosines, cut_blocks
-from srr_core.estimation.gaps import local_mean
 from srr_core.model.arrays import Array, Image, as_image
+from srr_core.model.gaps import local_mean
 
 _SIDE = 8
 _ENOUGH = 4096  # blocks; a smaller sample is cut into overlapping ones

@@ -1,22 +1,23 @@
-"""What is estimated once for each channel, and then holds for all its frames and tiles."""
+"""Estimating a channel's noise and blur from a sample of its pixels."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from srr_core.context import Sample
-from srr_core.errors import SrrError
 from srr_core.estimation.dither import dither
-from srr_core.estimation.gaps import finite
-from srr_core.estimation.noise import NoiseModel, fit_noise
+from srr_core.estimation.noise import fit_noise
 from srr_core.interfaces import Degradation
+from srr_core.model import colour
 from srr_core.model.arrays import Array, Image, as_image
-from srr_core.pipeline.planes import Pixels, Planes
+from srr_core.model.estimate import Estimate
+from srr_core.model.gaps import finite
+from srr_core.model.noise import NoiseModel
+from srr_core.model.pixels import Pixels
 from srr_core.plugins import registry
-from srr_core.recipe.choices import check, checked_noise, pair
 
 _CLEAN = 1.2e-3  # of the range, as if rounded to 8 bits: the noise assumed where there is none
 _DARKEST = 0.01  # of the brightest pixels' noise: the least that dark ones are taken to have
@@ -29,79 +30,20 @@ _CORRELATED = (
 )
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """One channel's estimates, in the image's own units."""
-
-    noise: NoiseModel
-    """Its `read` includes the floor. With a noise map it is only that floor."""
-    level: float
-    """A typical intensity."""
-    unit: float
-    """The noise at that intensity."""
-    contrast: float
-    """The root mean square difference between neighbouring pixels, less the noise."""
-    degradation: Mapping[str, Any] = field(default_factory=dict)
-    """The degradation's fields that were left open, such as the camera's blur."""
-    smoothing: tuple[float, float] = (0.0, 0.0)
-    """If neighbours share the noise: the variance of the Gaussian that smoothed it, in square
-    pixels, down and across. `noise` is then its level at lower frequencies."""
-
-    @classmethod
-    def of(
-        cls,
-        noise: Any,
-        level: Any,
-        unit: Any,
-        contrast: Any,
-        degradation: Any = (),
-        smoothing: Any = 0,
-    ) -> Estimate:
-        """Return the estimate that a recipe's table holds."""
-        return cls(
-            NoiseModel(**checked_noise(noise)),
-            check(level, "level", "float"),
-            check(unit, "unit", "float", least=1e-300),
-            check(contrast, "contrast", "float", least=0),
-            dict(degradation),
-            pair(smoothing, "smoothing", least=0),
-        )
-
-    def completed(self, degradation: Degradation) -> Degradation:
-        """Return `degradation` with the estimated fields filled in."""
-        _, given = registry().unpack("degradation", degradation)
-        if unknown := ", ".join(self.degradation.keys() - given.keys()):
-            raise SrrError(
-                f"the recipe's estimates set {unknown}, which the degradation {degradation.name} "
-                "lacks; use the recipe without its estimates"
-            )
-        fields: Any = degradation  # Every component is a dataclass, though the base class is none.
-        filled: Degradation = replace(fields, **self.degradation)
-        return registry().create("degradation", filled)
-
-    def spread(self, luma: Array, given: Array | None) -> float | Image:
-        """Return the noise in its own units, for pixels of this brightness or with this map."""
-        if given is not None:
-            known = np.where(np.isfinite(given), given, self.unit)
-            return as_image(np.maximum(known, self.noise.read) / self.unit)
-        if not self.noise.gain:
-            return self.noise.read / self.unit
-        gain, read, offset = self.noise.gain, self.noise.read, self.noise.offset
-        return NoiseModel(gain / self.unit, read / self.unit).map((luma - offset) / self.unit)
-
-    def dither(self, spread: float | Image, rows: range, cols: range) -> float | Image:
-        """Return what makes noise of this spread white again, in these rows and columns."""
-        return as_image(spread * dither(self.smoothing, rows, cols)) if any(self.smoothing) else 0.0
+def whitening(estimate: Estimate, spread: float | Image, rows: range, cols: range) -> float | Image:
+    """Return the dither that makes noise of this spread white again, in these rows and columns."""
+    smoothing = estimate.smoothing
+    return as_image(spread * dither(smoothing, rows, cols)) if any(smoothing) else 0.0
 
 
 def estimate_channel(
-    planes: Planes, pixels: Sequence[Pixels], noise: Any, degradation: Degradation, facts: Sample
+    pixels: Sequence[Pixels], noise: Any, degradation: Degradation, facts: Sample
 ) -> tuple[list[Estimate], Sequence[str]]:
     """Return the estimates for a channel's components, and notices about them.
 
     `facts` lacks only its patches. Chroma takes the blur of the luma.
     """
-    (luma, sample), *chroma = _components(planes, pixels, noise, facts)
+    (luma, sample), *chroma = _components(pixels, noise, facts)
     prepared = degradation.prepare(sample)
     before, after = (registry().unpack("degradation", d)[1] for d in (degradation, prepared))
     filled = {key: value for key, value in after.items() if value is not before[key]}
@@ -111,17 +53,17 @@ def estimate_channel(
 
 
 def _components(
-    planes: Planes, pixels: Sequence[Pixels], noise: Any, facts: Sample
+    pixels: Sequence[Pixels], noise: Any, facts: Sample
 ) -> Iterator[tuple[Estimate, Sample]]:
     """Yield each component's estimate, and its sample in units of the noise.
 
     Saturated pixels show no noise, but stay in the sample: on a white ground they hold every edge.
     """
-    patches = [planes.components(p.bands) for p in pixels]
-    unclipped = [planes.components(np.where(p.saturated, np.nan, p.bands)) for p in pixels]
+    patches = [colour.components(p.bands) for p in pixels]
+    unclipped = [colour.components(np.where(p.saturated, np.nan, p.bands)) for p in pixels]
     level, span, precision = _extent([patch[0] for patch in patches])
-    rounding = 1 / math.sqrt(12) if planes.dtype.kind in "ui" else 0
-    for component, row in enumerate(planes.to_components):
+    rounding = 1 / math.sqrt(12) if pixels[0].integer else 0
+    for component, row in enumerate(colour.to_components(len(pixels[0].bands))):
         own, share = [patch[component] for patch in unclipped], float(np.linalg.norm(row))
         maps = [None if p.noise is None else p.noise * share for p in pixels]
         known = [sd for sd in maps if sd is not None]
@@ -142,7 +84,7 @@ def _components(
         scaled = [
             as_image(
                 (patch[component] - estimate.level) / unit
-                + estimate.dither(sd, *map(range, sd.shape))
+                + whitening(estimate, sd, *map(range, sd.shape))
             )
             for patch, sd in zip(patches, spreads, strict=True)
         ]

@@ -1,60 +1,20 @@
-"""How noisy a pixel is: shot noise, read noise and offset, and their fit to an image."""
+"""Fitting a noise model to an image."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from srr_core.estimation.blocks import Blocks
-from srr_core.estimation.gaps import finite, local_mean
 from srr_core.estimation.grain import Grain
 from srr_core.model.arrays import Array, Image, as_image
-
-# A pixel that set its own weight would count for less when its noise is positive, and the result
-# would darken. One that had no say would lower only its neighbours' weights, and it would brighten.
-_WINDOW = np.array([1, 3, 4, 3, 1]) / 4
-_OWN_SAY = 0.35
+from srr_core.model.gaps import finite
+from srr_core.model.noise import NoiseModel
 
 MAX_LEAK = 0.5  # at 1, texture could not be told from noise
 _FAINT_LEAK = 1.2  # the faint texture that passes for noise is finer than the texture measured
 _OUTLIER = 2.5  # times its expected energy, at which a block counts half
 _ROUNDS = 6
 _TINY = 1e-30
-
-
-@dataclass(frozen=True)
-class NoiseModel:
-    """Noise of variance `read ** 2 + gain * max(intensity - offset, 0)`, in the image's units.
-
-    Examples
-    --------
-    >>> float(NoiseModel(gain=2, read=3, offset=100).sd(108))
-    5.0
-    """
-
-    gain: float = 0.0
-    """Intensity per photon. With 0 the noise is white."""
-    read: float = 0.0
-    """The standard deviation at `offset` and below."""
-    offset: float = 0.0
-
-    def sd(self, intensity: ArrayLike) -> Array:
-        """Return the standard deviation at each expected intensity."""
-        light = np.maximum(np.asarray(intensity, float) - self.offset, 0)
-        return np.asarray(np.sqrt(self.read**2 + self.gain * light))
-
-    def map(self, plane: Array) -> Image:
-        """Return each pixel's standard deviation, judged by the observed pixels within 2 of it.
-
-        It is finite everywhere, even where `plane` is NaN.
-        """
-        if self.gain == 0:
-            return np.full(plane.shape, self.read, np.float32)
-        photons = local_mean((plane - self.offset) / self.gain, _WINDOW, _OWN_SAY)
-        variance = np.fmax(photons, 0) + np.float32((self.read / self.gain) ** 2)
-        # A window that caught no photon does not prove that none was coming.
-        return as_image(np.sqrt(np.maximum(variance, 1 / _WINDOW.sum() ** 2)) * self.gain)
 
 
 def estimate_noise(patches: Sequence[Array]) -> NoiseModel:

@@ -8,9 +8,9 @@ import numpy as np
 
 from srr_core.context import Sample
 from srr_core.errors import SrrError
-from srr_core.estimation.noise import NoiseModel
 from srr_core.model.arrays import Array, as_image
 from srr_core.model.grid import Grid
+from srr_core.model.noise import NoiseModel
 from srr_core.model.operators import mirrored
 from srr_core.pipeline.planes import Planes
 from srr_core.plugins import Spec, registry

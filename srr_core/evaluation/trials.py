@@ -77,7 +77,7 @@ def compare_methods(
     options["prior"] = priors[0]
     first = plan(image, **options)
     options["recipe"] = first.recipe
-    region = replace(first.grid, rows=rows, cols=cols).clipped(first.grid)
+    region = first.grid.over(rows, cols).clipped(first.grid)
     sharp = None if truth is None else _truth(first, truth, index, region)
     count = len(priors) + 2
     trials: list[Trial] = []

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from srr_core.errors import SrrError
-from srr_core.estimation.sampling import frames, sample
 from srr_core.io.image_file import ImageFile
 from srr_core.io.labels import looks_like_labels
 from srr_core.io.reading import decoding, load, luma, naming, open_images, with_saturation
 from srr_core.model.arrays import Array
 from srr_core.pipeline.planes import Planes
+from srr_core.pipeline.sampling import frames, sample
 
 MAX_LOADED = 2**24  # bytes
 _LOOKED_AT = 2**21

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ class Layout:
                 self.fine(place), self.coarse(place), self.grid.scale, strict=True
             )
         )
-        return replace(self.grid, rows=rows, cols=cols)
+        return self.grid.over(rows, cols)
 
 
 def _cut(spans: Sequence[range], sides: Sequence[int], place: Index) -> list[range]:
@@ -108,7 +108,7 @@ class Window:
 
     def __getitem__(self, where: tuple[Any, ...]) -> Array:
         rows, cols = (range(cut.start, cut.stop) for cut in where[-2:])
-        part = replace(self.grid, rows=rows, cols=cols)
+        part = self.grid.over(rows, cols)
         if part.clipped(self.grid) != part:
             raise SrrError(
                 "this prior reads more of some planes than of the first, so it cannot run on a "

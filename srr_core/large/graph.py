@@ -135,7 +135,7 @@ def _has_uncertainty(plane: Plane) -> bool:
     """Solve the middle pixel, since a prior tells only then whether it has error bars."""
     grid = plane.channel.grid
     rows, cols = (span[len(span) // 2 :][:1] for span in (grid.rows, grid.cols))
-    return solved(plane, replace(grid, rows=rows, cols=cols)).uncertainty is not None
+    return solved(plane, grid.over(rows, cols)).uncertainty is not None
 
 
 @dataclass
@@ -163,4 +163,4 @@ class _Watched:
             range(min(cut.start for cut in cuts), max(cut.stop for cut in cuts))
             for cuts in zip(*self.spans, strict=True)
         )
-        return replace(grid, rows=rows, cols=cols)
+        return grid.over(rows, cols)

@@ -3,12 +3,10 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
-
-_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class _Compiling(event.Listener):
@@ -36,15 +34,15 @@ def compiling_note() -> str:
     return _WAITING if _COMPILING.depth else ""
 
 
-def compiled[F: Callable[..., Any]](function: _F) -> _F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile a hot loop: cached on disk, vectorised, and free of the interpreter's lock."""
     flags = {"contract", "reassoc", "arcp", "nsz"}
     loop: Any = numba.njit(function, nogil=True, fastmath=flags, error_model="numpy")
     with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
         loop.enable_caching()
-    return cast("_F", loop)
+    return cast("F", loop)
 
 
-def inlined[F: Callable[..., Any]](function: _F) -> _F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """Mark a part of a compiled loop, which is written out wherever it is called."""
-    return cast("_F", numba.njit(function, inline="always"))
+    return cast("F", numba.njit(function, inline="always"))

@@ -1,6 +1,7 @@
 """Where input pixels lie among output pixels."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -14,103 +15,118 @@ type Align = Literal["center", "corner"]
 
 @dataclass(frozen=True)
 class Grid:
-    """A rectangle of input pixels and the output pixels that cover it.
+    """A box of input pixels and the output pixels that cover it.
 
-    `rows` and `cols` count from the whole image's first pixel. They run past its edges
-    where a tile has a margin, so they may be negative.
+    It has a span and a scale for each spatial axis: (y, x), or (z, y, x) in a volume. Spans count
+    from the whole image's first pixel. They run past its edges where a tile has a margin, so they
+    may be negative.
     """
 
-    rows: range
-    cols: range
-    scale: tuple[float, float]
+    spans: tuple[range, ...]
+    scale: tuple[float, ...]
     align: Align = "center"
 
     @classmethod
     def of(
-        cls, shape: tuple[int, ...], scale: float | tuple[float, float], align: Align = "center"
+        cls, shape: Sequence[int], scale: float | Sequence[float], align: Align = "center"
     ) -> Grid:
-        """Return the grid of a whole input image."""
-        down, across = np.broadcast_to(scale, 2)
-        return cls(range(shape[0]), range(shape[1]), (float(down), float(across)), align)
+        """Return the grid of a whole input image. One number as the scale is for y and x."""
+        scales = np.asarray(scale, float) if np.ndim(scale) else np.full(2, scale, float)
+        return cls(tuple(map(range, shape[: len(scales)])), tuple(scales.tolist()), align)
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """The number of input rows and columns."""
-        return len(self.rows), len(self.cols)
+    def ndim(self) -> int:
+        """The number of spatial axes."""
+        return len(self.spans)
+
+    @property
+    def rows(self) -> range:
+        """The span along y."""
+        return self.spans[-2]
+
+    @property
+    def cols(self) -> range:
+        """The span along x."""
+        return self.spans[-1]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of input pixels along each axis."""
+        return tuple(map(len, self.spans))
 
     @cached_property
-    def fine(self) -> tuple[range, range]:
-        """The output rows and columns that the rectangle touches."""
-        return _cover(self.rows, self.scale[0]), _cover(self.cols, self.scale[1])
+    def fine(self) -> tuple[range, ...]:
+        """The spans of output pixels that the box touches."""
+        return tuple(map(_cover, self.spans, self.scale, strict=True))
 
     @cached_property
-    def fine_shape(self) -> tuple[int, int]:
-        """The number of output rows and columns."""
-        rows, cols = self.fine
-        return len(rows), len(cols)
+    def fine_shape(self) -> tuple[int, ...]:
+        """The number of output pixels along each axis."""
+        return tuple(map(len, self.fine))
 
     @cached_property
-    def owned(self) -> tuple[range, range]:
+    def owned(self) -> tuple[range, ...]:
         """The part of `fine` that no earlier neighbour touches, so that tiles never overlap."""
-        rows, cols = (
+        return tuple(
             range(_cover(range(span.start), scale).stop, fine.stop)
-            for span, scale, fine in zip((self.rows, self.cols), self.scale, self.fine, strict=True)
+            for span, scale, fine in zip(self.spans, self.scale, self.fine, strict=True)
         )
-        return rows, cols
 
     @property
     def area(self) -> float:
         """Output pixels per input pixel."""
-        return self.scale[0] * self.scale[1]
+        return math.prod(self.scale)
 
     @property
-    def offset(self) -> tuple[float, float]:
+    def offset(self) -> tuple[float, ...]:
         """The output position on which the whole image's first input pixel is centred."""
-        if self.align == "corner":
-            return 0.0, 0.0
-        return (self.scale[0] - 1) / 2, (self.scale[1] - 1) / 2
+        return tuple(0.0 if self.align == "corner" else (scale - 1) / 2 for scale in self.scale)
 
     def centres(self, axis: int) -> Array:
         """Return each input pixel's centre along `axis`, as an index into `fine`."""
-        span = (self.rows, self.cols)[axis]
+        span = self.spans[axis]
         places = np.arange(span.start, span.stop) * self.scale[axis] + self.offset[axis]
         return places - self.fine[axis].start
 
-    def grown(self, down: int, across: int) -> Grid:
-        """Return this grid with a margin of input pixels on each side."""
-        return replace(
-            self,
-            rows=range(self.rows.start - down, self.rows.stop + down),
-            cols=range(self.cols.start - across, self.cols.stop + across),
-        )
+    def over(self, *spans: range) -> Grid:
+        """Return the grid of other input pixels of the same image: a span for each axis."""
+        return replace(self, spans=spans)
 
-    def slices(self, part: Grid) -> tuple[slice, slice]:
+    def grown(self, *margins: int) -> Grid:
+        """Return this grid with a margin of input pixels on both sides of each axis."""
+        pairs = zip(self.spans, margins, strict=True)
+        return self.over(*(range(span.start - n, span.stop + n) for span, n in pairs))
+
+    def clipped(self, bounds: Grid) -> Grid:
+        """Return the part of this grid that lies within `bounds`."""
+        return self.over(*overlap(self.spans, bounds.spans))
+
+    def slices(self, part: Grid) -> tuple[slice, ...]:
         """Return the index that cuts `part` out of an input image on this grid."""
-        return _within(part.rows, self.rows), _within(part.cols, self.cols)
+        return within(part.spans, self.spans)
 
-    def fine_slices(self, part: Grid) -> tuple[slice, slice]:
+    def fine_slices(self, part: Grid) -> tuple[slice, ...]:
         """Return the index that cuts `part` out of an output image on this grid."""
-        return _within(part.fine[0], self.fine[0]), _within(part.fine[1], self.fine[1])
+        return within(part.fine, self.fine)
 
-    def owned_slices(self, part: Grid, trimmed: bool = False) -> tuple[slice, slice]:
+    def owned_slices(self, part: Grid, trimmed: bool = False) -> tuple[slice, ...]:
         """Return the index of the output pixels that `part` owns.
 
         It is for an image of this grid's `fine` pixels or, if `trimmed`, of its `owned` ones.
         """
-        rows, cols = map(_within, part.owned, self.owned if trimmed else self.fine, strict=False)
-        return rows, cols
-
-    def clipped(self, bounds: Grid) -> Grid:
-        """Return the part of this grid that lies within `bounds`."""
-        rows, cols = (
-            range(max(own.start, limit.start), min(own.stop, limit.stop))
-            for own, limit in ((self.rows, bounds.rows), (self.cols, bounds.cols))
-        )
-        return replace(self, rows=rows, cols=cols)
+        return within(part.owned, self.owned if trimmed else self.fine)
 
 
-def _within(part: range, whole: range) -> slice:
-    return slice(part.start - whole.start, part.stop - whole.start)
+def overlap(one: Iterable[range], other: Iterable[range]) -> tuple[range, ...]:
+    """Return the box that two boxes have in common."""
+    pairs = zip(one, other, strict=True)
+    return tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+
+
+def within(part: Iterable[range], whole: Iterable[range]) -> tuple[slice, ...]:
+    """Return the index that cuts one box out of an array that covers another."""
+    pairs = zip(part, whole, strict=True)
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)
 
 
 def _cover(span: range, scale: float) -> range:

@@ -1,10 +1,12 @@
 """The weighted least-squares problem that every prior poses and every solver answers.
 
 minimise   sum v * (y - H x)^2  +  sum_i sum w_i * (G_i x - r_i)^2
+with x >= floor, if there is one
 """
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import batched
 
 import numpy as np
 
@@ -60,16 +62,25 @@ class DataTerm:
 class Problem:
     """The normal equations `A x = b` of a data term and a prior's terms.
 
-    `steps` is how many steps of a preconditioned solver the prior asks for.
+    `steps` is how many steps of a preconditioned solver the prior asks for. `estimate` is the
+    image from which this solve starts, and `floor` the value that no pixel of the minimiser should
+    lie below, or None if there is none. Both are in units of the noise.
     """
 
-    def __init__(self, data: DataTerm, terms: Sequence[Term], steps: int) -> None:
-        self.data, self.steps = data, steps
+    def __init__(
+        self,
+        data: DataTerm,
+        terms: Sequence[Term],
+        steps: int,
+        estimate: Image | None = None,
+        floor: float | None = None,
+    ) -> None:
+        self.data, self.steps, self.floor = data, steps, floor
         shape = data.grid.fine_shape
+        self.estimate = np.zeros(shape, np.float32) if estimate is None else estimate
         self.terms = [term for term in terms if term.filter.fits(shape)]
         self._groups = [
-            _Group(self.terms[first : first + kernels.GROUP], shape)
-            for first in range(0, len(self.terms), kernels.GROUP)
+            _Group(some, shape) for some in batched(self.terms, kernels.GROUP, strict=False)
         ]
 
     def apply(self, image: Image) -> Image:
@@ -110,7 +121,7 @@ class Problem:
 class _Group:
     """Some terms, laid out for one call of the fused kernel. Their maps are not copied."""
 
-    def __init__(self, terms: Sequence[Term], shape: tuple[int, int]) -> None:
+    def __init__(self, terms: Sequence[Term], shape: tuple[int, ...]) -> None:
         self._shape = shape
         self._offsets, self.values, self._layout = _layout(tuple(t.filter for t in terms), shape[1])
         self.scaled = self.values.copy()

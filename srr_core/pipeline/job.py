@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +47,7 @@ class Job:
         self.grid = Grid.of(planes.shape, recipe.scale, recipe.degradation.align)
         size = len(planes.to_components)
         self._channels = [
-            Channel(self.grid, estimates[0].completed(recipe.degradation), estimates)
+            Channel(self.grid, recipe.calibrated_degradation(estimates[0]), estimates)
             for estimates in (
                 recipe.estimates[k : k + size] for k in range(0, len(recipe.estimates), size)
             )
@@ -115,9 +114,7 @@ class Job:
         self, index: Index | None = None, rows: range | None = None, cols: range | None = None
     ) -> Generator[Step, None, Result]:
         """Do as `run` or `region`, as a generator that yields progress. Closing it cancels."""
-        region = replace(
-            self.grid, rows=rows or self.grid.rows, cols=cols or self.grid.cols
-        ).clipped(self.grid)
+        region = self.grid.over(rows or self.grid.rows, cols or self.grid.cols).clipped(self.grid)
         if 0 in region.shape:
             raise SrrError("the region lies outside the image")
         canvas = _Canvas(self, region, self.planes.leading if index is None else ())

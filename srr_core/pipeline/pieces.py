@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from srr_core.model import colour
 from srr_core.model.arrays import Array, Image, as_image
 from srr_core.model.grid import Grid
 from srr_core.model.operators import enlarge
-from srr_core.pipeline import colour
 from srr_core.pipeline.planes import Planes
 from srr_core.pipeline.reading import Reading
 

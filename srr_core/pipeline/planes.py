@@ -3,31 +3,18 @@
 import copy
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from srr_core.errors import SrrError
+from srr_core.model import colour
 from srr_core.model.arrays import Array
-from srr_core.pipeline import colour
+from srr_core.model.pixels import Pixels
 
 type Index = tuple[int, ...]
 """A plane's place on the leading axes."""
-
-
-@dataclass(frozen=True)
-class Pixels:
-    """A rectangle of one plane, in float64 and the image's own units."""
-
-    bands: Array
-    """One grey band, or red, green and blue, on the first axis. NaN where nothing was measured."""
-    saturated: Array
-    """Where each band has clipped."""
-    alpha: Array | None
-    noise: Array | None
-    """The user's standard deviations, if there is a map of them."""
 
 
 def is_dask(array: Any) -> bool:
@@ -163,7 +150,7 @@ class Planes:
             valid &= np.isfinite(noise)
         if not valid.all():
             bands[:, ~valid] = np.nan
-        return Pixels(bands, bands >= self.saturation, alpha, noise)
+        return Pixels(bands, bands >= self.saturation, alpha, noise, self.dtype.kind in "ui")
 
     def components(self, bands: Array) -> Array:
         """Return luma and chroma, or the one grey band."""

@@ -9,10 +9,11 @@ import numpy as np
 
 from srr_core.context import Observation
 from srr_core.estimation.defects import hot_pixels
-from srr_core.estimation.estimates import Estimate
+from srr_core.estimation.estimates import whitening
 from srr_core.estimation.saturation import lost_light
 from srr_core.interfaces import Degradation
 from srr_core.model.arrays import Array, Image, as_image
+from srr_core.model.estimate import Estimate
 from srr_core.model.grid import Grid
 from srr_core.model.operators import Operator
 from srr_core.model.problem import DataTerm
@@ -112,7 +113,7 @@ def read(
             estimate.unit, float(np.fmax.reduce(np.abs(values), None, initial=0)) / MAX_SIGNAL
         )
         noise = padded(spread) if isinstance(spread, np.ndarray) else spread
-        added = estimate.dither(spread, inside.rows, inside.cols)
+        added = whitening(estimate, spread, inside.rows, inside.cols)
         values = as_image(values / unit + added)
         if inside != grid:
             values = _continued(values, padded(values), padding, estimate.contrast / estimate.unit)

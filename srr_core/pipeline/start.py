@@ -3,9 +3,9 @@
 import numpy as np
 
 from srr_core.context import Context, Prepared
-from srr_core.estimation.gaps import filled
 from srr_core.interfaces import Degradation
 from srr_core.model.arrays import Array, Image, as_image
+from srr_core.model.gaps import filled
 from srr_core.model.grid import Grid
 from srr_core.model.operators import Operator, enlarge
 from srr_core.model.problem import DataTerm

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class Plane:
             [span[len(span) * k // count : len(span) * (k + 1) // count] for k in range(count)]
             for span, count in zip((region.rows, region.cols), counts, strict=True)
         )
-        return [replace(region, rows=r, cols=c) for r, c in itertools.product(rows, cols)]
+        return [region.over(r, c) for r, c in itertools.product(rows, cols)]
 
     def solve(self, tile: Grid) -> Generator[float, None, Piece]:
         """Solve one tile, yielding the share that is done after each solver step."""
@@ -99,6 +99,8 @@ class Plane:
         channel, method, schedule = self.channel, self.method, self.schedules[component]
         prepared = _cropped(self.prepared[component], channel.grid, data.grid)
         context = initial_context(data, channel.degradation, prepared)
+        if method.nonnegative and not self.planes.rgb:
+            context.floor = float(-channel.estimates[0].level / unit)
         # A tile without data has nothing to solve, nor has the chroma of a grey one.
         solvable = data.weight.any() and (component == 0 or np.ptp(data.observed) > 1e-3)
         if solvable:

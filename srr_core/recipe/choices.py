@@ -8,9 +8,10 @@ from typing import Any, cast
 import numpy as np
 
 from srr_core.errors import SrrError
-from srr_core.estimation.noise import NoiseModel
 from srr_core.fields import Parameter, parameters
 from srr_core.interfaces import DataSource, Prior
+from srr_core.model.estimate import Estimate
+from srr_core.model.noise import NoiseModel
 from srr_core.plugins import Spec, registry
 
 MAX_SCALE = 8
@@ -54,6 +55,20 @@ def checked_noise(noise: Any) -> Any:
     if isinstance(noise, int | float | np.number):
         return check(noise, "noise", "float", least=0)
     return check(noise, "noise", "picture")
+
+
+def checked_estimate(
+    noise: Any, level: Any, unit: Any, contrast: Any, degradation: Any = (), smoothing: Any = 0
+) -> Estimate:
+    """Return the estimate that a recipe's table holds."""
+    return Estimate(
+        NoiseModel(**checked_noise(noise)),
+        check(level, "level", "float"),
+        check(unit, "unit", "float", least=1e-300),
+        check(contrast, "contrast", "float", least=0),
+        dict(degradation),
+        pair(smoothing, "smoothing", least=0),
+    )
 
 
 def checked_reference(reference: Any) -> Any:

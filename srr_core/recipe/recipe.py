@@ -13,9 +13,9 @@ import tomli_w
 
 from srr_core.component import Component
 from srr_core.errors import SrrError
-from srr_core.estimation.estimates import Estimate
 from srr_core.fields import COMPONENT_KINDS, parameters
-from srr_core.interfaces import Prior
+from srr_core.interfaces import Degradation, Prior
+from srr_core.model.estimate import Estimate
 from srr_core.plugins import DEFAULT_PRIOR, DISTRIBUTION, Spec, registry
 from srr_core.recipe import choices
 from srr_core.recipe.records import decode, encode, file_hash
@@ -110,6 +110,16 @@ class Recipe:
         """Return the prior of a checked recipe, with the reference worked in."""
         return choices.with_reference(self.prior, self.reference)
 
+    def calibrated_degradation(self, estimate: Estimate) -> Degradation:
+        """Return the degradation of a checked recipe, with one channel's estimated fields."""
+        cls, given = registry().unpack("degradation", self.degradation)
+        if unknown := ", ".join(estimate.degradation.keys() - given.keys()):
+            raise SrrError(
+                f"the recipe's estimates set {unknown}, which the degradation {cls.name} "
+                "lacks; use the recipe without its estimates"
+            )
+        return registry().create("degradation", replace(self.degradation, **estimate.degradation))
+
     def _checked(self, key: str) -> Any:
         value = getattr(self, key)
         if key in COMPONENT_KINDS:
@@ -150,7 +160,9 @@ class Recipe:
         places = [Path(folder) for folder in folders]
         data = {key: decode(value, places, key) for key, value in data.items()}
         try:
-            estimates = tuple(Estimate.of(**table) for table in data.pop("estimates", ()))
+            estimates = tuple(
+                choices.checked_estimate(**table) for table in data.pop("estimates", ())
+            )
             versions = dict(data.pop("versions", {}))
         except (TypeError, ValueError) as error:
             raise SrrError(f"the recipe's estimates or versions are damaged: {error}") from error

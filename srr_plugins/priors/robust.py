@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -161,7 +161,7 @@ def _deviation(observation: Observation) -> float:
     rows, cols = (
         span[max(len(span) - _MAD_SIDE, 0) // 2 :][:_MAD_SIDE] for span in (whole.rows, whole.cols)
     )
-    data = observation.read(replace(whole, rows=rows, cols=cols))
+    data = observation.read(whole.over(rows, cols))
     fine = enlarge(np.where(data.weight > 0, data.observed, np.nan), data.grid)
     slopes = np.concatenate([np.diff(fine, axis=axis).ravel() for axis in (0, 1)])
     slopes = slopes[np.isfinite(slopes)]

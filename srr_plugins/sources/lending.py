@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -141,7 +140,7 @@ class Scene:
             return None
         if zoom(places, seen) / step < min(1.2, 0.7 * math.sqrt(self.grid.area)):
             return None
-        part = bounds(seen, replace(self.grid, rows=rows, cols=cols))
+        part = bounds(seen, self.grid.over(rows, cols))
         return part.grown(step + _MARGIN, step + _MARGIN).clipped(self.grid)
 
 

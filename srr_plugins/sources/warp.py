@@ -7,7 +7,6 @@ for a block of them, in the shape (2, rows, columns).
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import PIL.Image
@@ -193,6 +192,4 @@ def at_inputs(image: Array, grid: Grid) -> Array:
 def bounds(where: Array, grid: Grid) -> Grid:
     """Return the smallest part of `grid` that holds all the input pixels marked by `where`."""
     rows, cols = (np.flatnonzero(where.any(axis)) for axis in (1, 0))
-    return replace(
-        grid, rows=grid.rows[rows[0] : rows[-1] + 1], cols=grid.cols[cols[0] : cols[-1] + 1]
-    )
+    return grid.over(grid.rows[rows[0] : rows[-1] + 1], grid.cols[cols[0] : cols[-1] + 1])

@@ -52,7 +52,7 @@ def test_only_what_would_alias_is_filtered_out():
 
 @given(st.integers(1, 150), st.integers(1, 150), st.integers(-9, 9))
 def test_the_shares_of_blocks_sum_to_one(height, width, first):
-    grid = Grid(range(first, first + height), range(width), (2, 2))
+    grid = Grid((range(first, first + height), range(width)), (2, 2))
     shares, cores = np.zeros((2, height, width))
     for block in blocks(grid, 30):
         shares[grid.slices(block.grid)] += block.share()

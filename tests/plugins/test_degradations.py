@@ -67,7 +67,7 @@ def roomy_grid(degradation, scale):
 @quick
 @given(degradations, scales, sides, sides, st.integers(-9, 9))
 def test_adjoint_and_normal_agree_with_forward(degradation, scale, height, width, start):
-    grid = Grid(range(start, start + height), range(width), scale, degradation.align)
+    grid = Grid((range(start, start + height), range(width)), scale, degradation.align)
     operator = degradation.operator(grid)
     x, y = random(grid.fine_shape), random(grid.shape, 1)
     seen, spread = operator.forward(x).astype(float), operator.adjoint(y).astype(float)

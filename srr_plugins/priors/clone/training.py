@@ -179,7 +179,7 @@ def _cut(context: Context, truth: Image, noise: float) -> list[Patch]:
     seen = evidence(context, settled, reference).astype(np.float16)
     maps = as_image([settled, reference, fade, data_weight(context), truth])
     count, patches = grid.shape[0] // _ACROSS, []
-    part = replace(grid, rows=range(count), cols=range(count))
+    part = grid.over(range(count), range(count))
     operator = context.degradation.operator(part)
     for i, j in itertools.product(range(_ACROSS), repeat=2):
         coarse, half, fine = (

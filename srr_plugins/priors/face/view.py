@@ -85,7 +85,7 @@ class Plane:
         last = last.clip(0, self.grid.shape + bins)
         counts = np.maximum((last - first) // bins + 1, 2)
         rows, cols = map(range, first, first + counts * bins, strict=False)
-        data = self.observation.read(replace(self.grid, rows=rows, cols=cols))
+        data = self.observation.read(self.grid.over(rows, cols))
         values, variance = _binned(data, (counts[0], bins[0], counts[1], bins[1]))
         origin, pitch = (first + (bins - 1) / 2) * scale + offset, bins * scale
         for zoom in range(min(max(round(_CELLS * pitch.max() / size), 2), 8), 0, -1):

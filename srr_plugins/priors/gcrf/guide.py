@@ -43,7 +43,7 @@ def describe_camera(degradation: Degradation, grid: Grid) -> Image:
     down, across = (
         math.ceil(r / s) for r, s in zip(degradation.reach(grid.scale), grid.scale, strict=True)
     )
-    around = Grid(range(1), range(1), grid.scale, grid.align).grown(2 * down, 2 * across)
+    around = grid.over(range(1), range(1)).grown(2 * down, 2 * across)
     point = np.zeros(around.shape, np.float32)
     point[2 * down, 2 * across] = 1
     psf = degradation.operator(around).adjoint(point)
