@@ -17,7 +17,7 @@ import numpy as np
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 from skimage import data
 
-import napari_srr.preview
+import napari_srr.widgets.preview
 import srr_core
 
 PREVIEWED = 256  # input pixels a side, which x2 makes 512
@@ -53,7 +53,7 @@ def press(button: Any) -> None:
 
 def preview(viewer: Any, widget: Any) -> None:
     """Time the default prior's preview, from a pan to the layer's new pixels."""
-    napari_srr.preview.MAX_PIXELS = (2 * PREVIEWED) ** 2
+    napari_srr.widgets.preview.MAX_PIXELS = (2 * PREVIEWED) ** 2
     viewer.scene.camera.zoom = min(viewer.canvas.size) / (PREVIEWED + 8)
     widget.preview.switch.setChecked(True)
     wait(lambda: widget.preview.settled)

@@ -6,19 +6,19 @@ contributions:
   commands:
     - id: napari-srr.resolve
       title: Super-resolve
-      python_name: napari_srr.resolve:SuperResolve
+      python_name: napari_srr.widgets.resolve:SuperResolve
     - id: napari-srr.compare
       title: Compare methods
-      python_name: napari_srr.compare:Compare
+      python_name: napari_srr.widgets.compare:Compare
     - id: napari-srr.degrade
       title: Degrade
-      python_name: napari_srr.degrade:Degrade
+      python_name: napari_srr.widgets.degrade:Degrade
     - id: napari-srr.batch
       title: Super-resolve a folder
-      python_name: napari_srr.batch:Batch
+      python_name: napari_srr.widgets.batch:Batch
     - id: napari-srr.train
       title: Train a prior
-      python_name: napari_srr.train:Train
+      python_name: napari_srr.widgets.train:Train
     - id: napari-srr.cameraman
       title: Open the cameraman sample
       python_name: napari_srr.samples:cameraman

@@ -9,17 +9,17 @@ from typing import Any, TypeVar
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_srr import controls
+from napari_srr.forms import controls
 
 type Report = Callable[[Any], None]
-"""Passes news to the main thread. It raises once the work has been cancelled."""
+"""Passes update to the main thread. It raises once the work has been cancelled."""
 
 _T = TypeVar("_T")
 _POLL = 8  # milliseconds
 
 
 class Runner(QObject):
-    """Runs one piece of work at a time. New work drops the old, whose news is never heard.
+    """Runs one piece of work at a time. New work drops the old, whose update is never heard.
 
     The thread touches no Qt object, not even to emit a signal, so a panel may vanish under it.
     """
@@ -74,8 +74,8 @@ class Runner(QObject):
             self.busy_changed.emit(False)
 
     def _listen(self) -> None:
-        while self._task and (done := self._done) and not self._task.news.empty():
-            kind, item = self._task.news.get()
+        while self._task and (done := self._done) and not self._task.update.empty():
+            kind, item = self._task.update.get()
             if kind == "report":
                 self.reported.emit(item)
                 continue
@@ -88,7 +88,7 @@ class Runner(QObject):
 
 class _Task:
     def __init__(self, deleted: threading.Event) -> None:
-        self.news: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        self.update: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         self.stopped, self._deleted = threading.Event(), deleted
         self.error: Exception | None = None
 
@@ -98,12 +98,12 @@ class _Task:
             earlier.join()
         try:
             self._check()
-            self.news.put(("result", work(self._report)))
+            self.update.put(("result", work(self._report)))
         except CancelledError:
             pass
         except Exception as error:
             self.error = error
-            self.news.put(("error", error))
+            self.update.put(("error", error))
 
     def _check(self) -> None:
         if (
@@ -115,4 +115,4 @@ class _Task:
 
     def _report(self, item: Any) -> None:
         self._check()
-        self.news.put(("report", item))
+        self.update.put(("report", item))

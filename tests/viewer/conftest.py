@@ -126,7 +126,7 @@ def run(viewer, until):
 @pytest.fixture
 def answer(monkeypatch):
     """Say what the next file dialogs return."""
-    from napari_srr import controls
+    from napari_srr.forms import controls
 
     return lambda path: monkeypatch.setattr(controls, "ask_path", lambda *a, **k: path)
 

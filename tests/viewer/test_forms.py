@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from qtpy.QtCore import Qt
 
 import srr_core
-from napari_srr.editors import Number
-from napari_srr.forms import ComponentForm
+from napari_srr.forms.components import ComponentForm
+from napari_srr.forms.editors import Number
 from srr_core import (
     IDENTITY,
     Extra,
@@ -88,7 +88,7 @@ def test_a_strangers_prior_gets_a_form(widget, tmp_path):
 
 @pytest.mark.parametrize("kind", ["degradation", "prior", "solver", "source"])
 def test_every_installed_component_shows_its_defaults(dock, kind):
-    form = ComponentForm(Parameter(kind, kind), dock().scene)
+    form = ComponentForm(Parameter(kind, kind), dock().events)
     for name, cls in srr_core.registry().classes(kind).items():
         form.box.setCurrentText(name)
         spec = form.get()

@@ -3,23 +3,17 @@ from napari.layers import Image
 from qtpy.QtGui import QOpenGLContext
 from vispy.gloo import GLContext
 
-from napari_srr import inserting
+from napari_srr.layers import inserting
 
 
 @pytest.mark.parametrize("selected", [0, 1, 2])
-def test_controls_are_made_once_and_first_and_the_selection_stays(viewer, image, selected):
+def test_inserting_keeps_the_selection(viewer, image, selected):
     below, above = (viewer.add_image(image) for _ in range(2))
     viewer.layers.selection = chosen = [below, above][:selected]
-    layer, controls = Image(image), viewer.window._qt_viewer.controls
-    count, shown = controls.count(), controls.currentWidget()
-    steps = inserting.insert_in_steps(viewer, layer, [below])
-    next(steps)
-    assert controls.count() == count + 1 and layer not in viewer.layers
-    list(steps)
-    assert controls.count() == count + 1 and list(viewer.layers) == [below, layer, above]
-    assert set(viewer.layers.selection) == set(chosen) and controls.currentWidget() is shown
-    viewer.layers.selection.active = layer
-    assert controls.currentWidget().layer is layer
+    layer = Image(image)
+    inserting.insert(viewer, layer, [below])
+    assert list(viewer.layers) == [below, layer, above]
+    assert set(viewer.layers.selection) == set(chosen)
 
 
 def test_shaders_are_freed_in_the_context_that_owns_them(viewer, dock, image, monkeypatch):

@@ -8,7 +8,7 @@ from napari.settings import get_settings
 from numpy.testing import assert_allclose
 
 import srr_core
-from napari_srr import lazy
+from napari_srr.layers import lazy
 from srr_core.pipeline.tiles import Plane
 
 
@@ -84,4 +84,4 @@ def test_a_large_dask_layer_in_colour_is_lazy_too(viewer, dock, run, image, monk
     (made,) = run(dock())
     assert isinstance(made.data[0], da.Array) and made.dtype == np.uint8
     expected = srr_core.super_resolve(data, 2, prior="tikhonov", color=True).image.clip(0, 255)
-    assert_allclose(np.asarray(made.data), expected, atol=0.51)
+    assert_allclose(made.data[0].compute(), expected, atol=0.51)

@@ -5,7 +5,7 @@ from dense import photo
 from numpy.testing import assert_allclose
 
 import srr_core
-from napari_srr import preview
+from napari_srr.widgets import preview
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import srr_core
-from napari_srr import display, planner
+from napari_srr.layers import display, planner
 from srr_core import IDENTITY, Prior, Term
 
 

@@ -1,3 +1,6 @@
+import importlib.util
+import os
+import pickle
 import subprocess
 import sys
 import time
@@ -14,7 +17,7 @@ from qtpy.QtWidgets import QApplication
 
 import srr_core
 from napari_srr import samples
-from napari_srr.resolve import SuperResolve
+from napari_srr.widgets.resolve import SuperResolve
 
 
 def test_the_manifest_is_valid_and_finding_it_imports_nothing_heavy():
@@ -115,18 +118,17 @@ def test_batch_names_a_bad_file_and_goes_on(dock, run, image, tmp_path):
 def test_train_teaches_any_trainable_prior_and_stops(
     viewer, dock, run, until, install, image, tmp_path
 ):
-    lessons = []
-
     @dataclass(frozen=True)
-    class Pupil(srr_core.Prior):
-        name = "pupil"
+    class Learner(srr_core.Prior):
+        name = "learner"
         steps: int = 3
 
         def terms(self, context):
             return []
 
         def train(self, lesson):
-            lessons.append(lesson)
+            (tmp_path / "examples").write_bytes(pickle.dumps(lesson.examples))
+            print("no message")
             try:
                 for step in range(1, self.steps + 1):
                     time.sleep(0.005)
@@ -134,11 +136,11 @@ def test_train_teaches_any_trainable_prior_and_stops(
             finally:
                 lesson.output.write_text(str(step))
 
-    install(Pupil)
+    install(Learner)
     srr_core.write_image(tmp_path / "in" / "a.tif", image)
     widget = dock("Train")
     assert widget.prior.box.findText("tikhonov") < 0
-    widget.prior.set("pupil")
+    widget.prior.set("learner")
     widget.examples.set(
         [
             viewer.add_image(image.T, scale=(2, 2)),
@@ -149,11 +151,12 @@ def test_train_teaches_any_trainable_prior_and_stops(
     widget.examples.editors[0].landmarks.set(viewer.add_points([[4, 6]]))
     widget.top.editors["output"].set(tmp_path / "model")
     run(widget)
-    assert [example.image.shape for example in lessons[0].examples] == [(48, 40), *[(40, 48)] * 3]
-    assert_array_equal(lessons[0].examples[0].points, [[2, 3]])
+    examples = pickle.loads((tmp_path / "examples").read_bytes())
+    assert [example.image.shape for example in examples] == [(48, 40), *[(40, 48)] * 3]
+    assert_array_equal(examples[0].points, [[2, 3]])
     assert_allclose(widget.plot.curves["loss"][1][:, 1], [1, 1 / 2, 1 / 3])
     assert widget.figures.text() == "gain (dB): 1.50"
-    widget.prior.set({"name": "pupil", "steps": 100_000})
+    widget.prior.set({"name": "learner", "steps": 100_000})
     widget.top.editors["output"].set(tmp_path / "stopped")
     widget.run_button.click()
     until(widget.figures.text)
@@ -162,10 +165,40 @@ def test_train_teaches_any_trainable_prior_and_stops(
     assert int((tmp_path / "stopped").read_text()) < 100_000
 
 
+@pytest.mark.parametrize(
+    ("fault", "message"), [("dies", "Training crashed"), ("refuses", "Too few images.")]
+)
+def test_a_fault_in_training_leaves_the_viewer_working(
+    viewer, dock, run, install, image, tmp_path, fault, message
+):
+    @dataclass(frozen=True)
+    class Faulty(srr_core.Prior):
+        name = "faulty"
+
+        def terms(self, context):
+            return []
+
+        def train(self, lesson):
+            yield srr_core.TrainingStep(0.5, 1.0)
+            if fault == "dies":
+                os.kill(os.getpid(), 9)
+            raise srr_core.SrrError("too few images")
+
+    install(Faulty)
+    widget = dock("Train")
+    widget.prior.set("faulty")
+    widget.examples.set(viewer.add_image(image))
+    widget.top.editors["output"].set(tmp_path / "model")
+    run(widget)
+    assert widget.status.text().startswith(message) and widget.status.tone == "error"
+    assert widget.plot.curves and widget.action.currentWidget() is widget.run_button
+
+
 def test_a_gcrf_that_was_stopped_can_be_used_and_trained_on(
     viewer, dock, run, until, image, tmp_path
 ):
-    pytest.importorskip("torch")
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("PyTorch is not installed")
     viewer.add_image(image)
     resolve, widget = dock(), dock("Train")
     widget.prior.set({"name": "gcrf", "model": "linear"})

@@ -15,8 +15,8 @@ def press(until, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def pressed(widget, text):
-        widget.sharing.buttons[text].click()
-        until(lambda: not widget.sharing.runner.busy)
+        widget.export.buttons[text].click()
+        until(lambda: not widget.export.runner.busy)
         assert widget.status.tone != "error", widget.status.text()
         return QApplication.clipboard().text()
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from qtpy.QtWidgets import QPlainTextEdit
 
-from napari_srr import controls
-from napari_srr.forms import Form
-from napari_srr.panel import Panel
-from napari_srr.recipe_form import SCALE, RecipeForm
-from napari_srr.sharing import load_button
+from napari_srr.forms import controls
+from napari_srr.forms.components import Form
+from napari_srr.forms.recipe import SCALE, RecipeForm
+from napari_srr.widgets.export import load_button
+from napari_srr.widgets.panel import Panel
 from srr_core import BatchStep, Outcome, Parameter, SrrError, run_files
 
 _OWN = "as the input"
@@ -49,8 +49,8 @@ class Batch(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Run", "Files that are done already are skipped.", "Stop")
-        self.form, self.files = RecipeForm(self.scene), Form(_FILES, self.scene)
-        self.top = Form(_TOP, self.scene, scale=self.form.scale)
+        self.form, self.files = RecipeForm(self.events), Form(_FILES, self.events)
+        self.top = Form(_TOP, self.events, scale=self.form.scale)
         self.load_button = load_button(self, self.form)
         self.log = QPlainTextEdit(readOnly=True)
         self.log.setFixedHeight(180)
@@ -85,12 +85,12 @@ class Batch(Panel):
     def cancel(self) -> None:
         """Stop, keeping the files that are finished."""
         self.runner.cancel()
-        self.status.say("Stopped. Run goes on from here.")
+        self.status.display("Stopped. Run goes on from here.")
 
-    def hear(self, news: BatchStep) -> None:
+    def show_progress(self, update: BatchStep) -> None:
         """Show the progress, and what became of each file."""
-        super().hear(news)
-        if outcome := news.outcome:
+        super().show_progress(update)
+        if outcome := update.outcome:
             self.log.show()
             self.log.appendPlainText(f"{outcome.status}: {outcome.error or outcome.source.name}")
             for notice in outcome.notices:
@@ -101,4 +101,4 @@ class Batch(Panel):
         told = ", ".join(
             f"{count} {status}" for status, count in sorted(counts.items(), reverse=True)
         )
-        self.status.say(f"{told}.", "error" if counts["failed"] else "")
+        self.status.display(f"{told}.", "error" if counts["failed"] else "")

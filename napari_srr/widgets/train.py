@@ -1,19 +1,19 @@
 """The Train widget."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 from napari.layers import Layer
 
-from napari_srr import controls
-from napari_srr.forms import ComponentForm, Form, Many
-from napari_srr.panel import Panel
-from napari_srr.picks import Pick
-from napari_srr.plot import COLOURS, Plot
+from napari_srr.forms import controls
+from napari_srr.forms.components import ComponentForm, Form, ListEditor
+from napari_srr.forms.layer_combo import LayerCombo
+from napari_srr.layers.events import ViewerEvents
 from napari_srr.runner import Report
-from napari_srr.scene import Scene
+from napari_srr.training import train_in_process
+from napari_srr.widgets.panel import Panel
+from napari_srr.widgets.plot import COLOURS, Plot
 from srr_core import (
     Example,
     Parameter,
@@ -23,7 +23,6 @@ from srr_core import (
     TrainingStep,
     read_grey,
     registry,
-    train,
 )
 
 _EXAMPLE = (
@@ -46,11 +45,11 @@ _TOP = (
 _MORE = (
     Parameter(
         "scale", "float", optional=True, least=1, most=8,
-        doc="Learn this one scale. Left open, all are learned.",
+        doc="Learn this one scale. With auto, all are learned.",
     ),
     Parameter(
         "noise", "float", optional=True, least=0,
-        doc="Learn this noise, in the images' units. Left open, all levels are learned.",
+        doc="Learn this noise, in the images' units. With auto, all levels are learned.",
     ),
     Parameter(
         "shrink", "int", 1, least=1,
@@ -59,7 +58,7 @@ _MORE = (
     Parameter("seed", "int", 0, least=0, doc="Seeds the random choices."),
     Parameter(
         "degradation", "degradation", optional=True,
-        doc="Learn this one degradation. Left open, all are learned.",
+        doc="Learn this one degradation. With auto, all are learned.",
     ),
     Parameter("fresh", "bool", False, doc="Start from nothing, not from the prior's own model."),
     Parameter("overwrite", "bool", False, doc="Replace a finished model of the same name."),
@@ -69,9 +68,9 @@ _MORE = (
 class _ExampleForm(Form):
     """One source of examples, with a row for landmarks while it is a layer."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.images, self.landmarks = (Pick(field, scene) for field in _EXAMPLE)
-        super().__init__(_EXAMPLE, scene, images=self.images, landmarks=self.landmarks)
+    def __init__(self, events: ViewerEvents) -> None:
+        self.images, self.landmarks = (LayerCombo(field, events) for field in _EXAMPLE)
+        super().__init__(_EXAMPLE, events, images=self.images, landmarks=self.landmarks)
         self.landmarks.frame = lambda: self.images.choice
         self.images.changed.connect(self._update)
 
@@ -104,13 +103,13 @@ class Train(Panel):
         )
         able = [n for n, cls in registry().classes("prior").items() if issubclass(cls, Trainable)]
         prior = Parameter("prior", "prior", choices=tuple(able) or ("",), doc="What learns.")
-        self.prior = ComponentForm(prior, self.scene)
-        self.examples = Many(lambda: _ExampleForm(self.scene), _EXAMPLES, least=1, wide=True)
+        self.prior = ComponentForm(prior, self.events)
+        self.examples = ListEditor(lambda: _ExampleForm(self.events), _EXAMPLES, least=1, wide=True)
         self.examples.set(None)
         self.top = Form(
-            [prior, _EXAMPLES, *_TOP], self.scene, prior=self.prior, learn_from=self.examples
+            [prior, _EXAMPLES, *_TOP], self.events, prior=self.prior, learn_from=self.examples
         )
-        self.more, self.figures = Form(_MORE, self.scene), controls.Note()
+        self.more, self.figures = Form(_MORE, self.events), controls.Note()
         self.plot = Plot("loss, by % done")
         self._losses: list[tuple[float, float]] = []
         self._saving = controls.timer(self, 50, self._on_saved)
@@ -133,18 +132,16 @@ class Train(Panel):
             raise SrrError("choose images to learn from, and a name for the model file")
         images = (item for s in sources for item in (s if isinstance(s, Iterator) else [s]))
         self._losses = []
-        self.figures.say("")
+        self.figures.display("")
         self.plot.draw({})
-        self.status.say("Preparing…")
+        self.status.display("Preparing…")
 
         def work(report: Report) -> None:
-            with closing(train(prior, images, output, **options)) as steps:
-                for step in steps:
-                    report(step)
+            train_in_process(report, prior, images=list(images), output=output, **options)
 
         self.runner.start(
             work,
-            lambda _: self.status.say(
+            lambda _: self.status.display(
                 f"Wrote {output}. Give it as the prior's model in Super-resolve."
             ),
         )
@@ -153,20 +150,20 @@ class Train(Panel):
         """Stop at the next step, which saves the model so far."""
         self.runner.cancel()
         self.run_button.setEnabled(False)
-        self.status.say("Stopping…")
+        self.status.display("Stopping…")
         self._saving.start()
 
-    def hear(self, news: TrainingStep) -> None:
+    def show_progress(self, update: TrainingStep) -> None:
         """Show the progress, the loss and the latest scores."""
-        super().hear(Step(int(100 * news.done), 100))
-        if news.loss is not None:
-            self._losses.append((100 * news.done, news.loss))
+        super().show_progress(Step(int(100 * update.done), 100))
+        if update.loss is not None:
+            self._losses.append((100 * update.done, update.loss))
             self.plot.draw(
                 {"loss": (COLOURS[0], np.array(self._losses[:: len(self._losses) // 2000 + 1]))}
             )
-        if news.figures:
-            self.figures.say(
-                "\n".join(f"{name}: {value:.2f}" for name, value in news.figures.items())
+        if update.figures:
+            self.figures.display(
+                "\n".join(f"{name}: {value:.2f}" for name, value in update.figures.items())
             )
 
     def _on_saved(self) -> None:
@@ -177,4 +174,4 @@ class Train(Panel):
                 self.fail(error)
             else:
                 saved = " The model so far is saved, and Train goes on from here."
-                self.status.say("Stopped." + saved * bool(self._losses))
+                self.status.display("Stopped." + saved * bool(self._losses))

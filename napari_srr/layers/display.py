@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import psutil
-from napari.layers._multiscale_data import MultiScaleData
 
-from napari_srr.planner import Input
+from napari_srr.layers.planner import LayerInput
 from napari_srr.runner import Report
-from srr_core import Array, Result, SrrError, cast, is_lazy
+from srr_core import Array, Result, cast, is_lazy
 
 MAX_PLAIN = 3072**2
 """Pixels in a plane. To send more to the graphics card at once would stall the window."""
@@ -17,19 +15,7 @@ _COARSEST = 1024
 _STRIP = 512
 
 
-class Levels(MultiScaleData):  # type: ignore[misc]
-    """A pyramid that counts as its finest level. napari's own would be saved as its coarsest."""
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        finest = self[0]
-        if is_lazy(finest) and 2 * finest.nbytes > psutil.virtual_memory().available:
-            raise SrrError(
-                "this result does not fit in memory; save its recipe, and write it with `srr run`"
-            )
-        return np.asarray(finest, dtype)
-
-
-def displayable(image: Any, source: Input) -> Any:
+def displayable(image: Any, source: LayerInput) -> Any:
     """Return colour in the input's own type, as napari takes float colour to run from 0 to 1."""
     dtype = np.dtype(source.data.dtype)
     if not (source.color and dtype.kind in "ui"):
@@ -60,7 +46,7 @@ def pyramid(image: Array, color: bool, report: Report) -> Any:
         return image
     while max(sides := levels[-1].shape[rows : rows + 2]) > _COARSEST and min(sides) > 1:
         levels.append(_halved(levels[-1], rows, report))
-    return Levels(levels)
+    return levels
 
 
 def _halved(image: Array, rows: int, report: Report) -> Array:

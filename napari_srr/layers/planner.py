@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from napari_srr.geometry import pixel_size, pixels
+from napari_srr.layers.geometry import pixel_size, pixels
 from srr_core import Job, Recipe, SrrError, open_images, plan
 
 _GLANCE = 4093  # values; a prime, so that they do not line up in a few columns
 
 
 @dataclass(frozen=True, eq=False)
-class Input:
+class LayerInput:
     """What a thread needs of a layer, which only the main thread may touch."""
 
     layer: Any
@@ -32,7 +32,7 @@ class Input:
     """Some of the values. They betray an edit in place, of which napari tells nobody."""
 
     @classmethod
-    def of(cls, layer: Any) -> Input:
+    def of(cls, layer: Any) -> LayerInput:
         """Return the layer as it is now."""
         data, path = pixels(layer), layer.metadata.get("path", layer.source.path)
         glance = b""
@@ -50,7 +50,7 @@ class Input:
             glance,
         )
 
-    def same(self, other: Input) -> bool:
+    def same(self, other: LayerInput) -> bool:
         """Return whether estimates made of `other` hold for this."""
         facts = [(each.glance, each.pixel_size, each.color) for each in (self, other)]
         return self.data is other.data and facts[0] == facts[1]
@@ -74,7 +74,7 @@ class Input:
 
 @dataclass(frozen=True)
 class _Planned:
-    source: Input
+    source: LayerInput
     choices: Recipe
     job: Job
 
@@ -86,7 +86,7 @@ class Planner:
         self._latest: dict[int, _Planned] = {}
         self._lock = threading.Lock()
 
-    def job(self, source: Input, choices: Recipe) -> Job:
+    def job(self, source: LayerInput, choices: Recipe) -> Job:
         """Return the job for a whole layer: the same one, for as long as `choices` is."""
         with self._lock:
             latest = self._latest.get(id(source.layer))
@@ -102,7 +102,7 @@ class Planner:
         self._latest.pop(id(layer), None)
 
 
-def _planned(source: Input, choices: Recipe, latest: _Planned | None) -> Job:
+def _planned(source: LayerInput, choices: Recipe, latest: _Planned | None) -> Job:
     recipe = choices
     # `changed` cannot take a mask away, and estimates that were loaded are not this image's.
     if (

@@ -25,7 +25,7 @@ _EDITS = (
 _STYLES = ("contrast_limits", "colormap", "gamma", "interpolation2d")
 
 
-class Scene(QObject):
+class ViewerEvents(QObject):
     """Passes the viewer's events on as Qt signals, which end when their receiver is deleted."""
 
     listed = Signal()

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from napari_srr import lazy
-from napari_srr.display import displayable, measures, pyramid
-from napari_srr.geometry import Region
-from napari_srr.planner import Input
+from napari_srr.layers import lazy
+from napari_srr.layers.display import displayable, measures, pyramid
+from napari_srr.layers.geometry import Region
+from napari_srr.layers.planner import LayerInput
 from napari_srr.runner import Report
 from srr_core import Array, Job, Result
 
 
 @dataclass(frozen=True)
-class Part:
+class LayerData:
     """One layer's worth of a result."""
 
     name: str
@@ -28,17 +28,19 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Solved:
+class LayerResult:
     """One input's result, with its parts in the order of their layers."""
 
-    source: Input
+    source: LayerInput
     region: Region | None
     """The plane that was solved, or None for all. Its parts keep their leading axes."""
     result: Result
-    parts: list[Part]
+    parts: list[LayerData]
 
 
-def solve(source: Input, job: Job, region: Region | None, residual: bool, report: Report) -> Solved:
+def solve(
+    source: LayerInput, job: Job, region: Region | None, residual: bool, report: Report
+) -> LayerResult:
     """Run a job, or make its result lazy if it is huge."""
     if lazy.is_huge(source, job, region is not None):
         result, pyramids = lazy.lazy_result(source, job, residual)
@@ -46,7 +48,7 @@ def solve(source: Input, job: Job, region: Region | None, residual: bool, report
         # Error bars are a few times the noise, which has to do as a guess.
         top = 3 * max(estimate.unit for estimate in job.recipe.estimates)
         parts = [
-            Part("" if kind == "image" else kind, kind, data, top, True)
+            LayerData("" if kind == "image" else kind, kind, data, top, True)
             for kind, data in pyramids.items()
         ]
         arrays = []
@@ -63,14 +65,16 @@ def solve(source: Input, job: Job, region: Region | None, residual: bool, report
         if kind != "points":
             top = _top(data) if kind in ("map", "uncertainty") else 1.0
             parts.append(
-                Part(name, kind, pyramid(data[lead], kind == "image" and source.color, report), top)
+                LayerData(
+                    name, kind, pyramid(data[lead], kind == "image" and source.color, report), top
+                )
             )
         elif len(data):
-            parts.append(Part(name, kind, np.hstack([np.zeros((len(data), len(lead))), data])))
-    return Solved(source, region, result, parts)
+            parts.append(LayerData(name, kind, np.hstack([np.zeros((len(data), len(lead))), data])))
+    return LayerResult(source, region, result, parts)
 
 
-def _arrays(source: Input, result: Result, residual: bool) -> Iterator[tuple[str, str, Any]]:
+def _arrays(source: LayerInput, result: Result, residual: bool) -> Iterator[tuple[str, str, Any]]:
     yield "", "image", displayable(result.image, source)
     for name, data in measures(result, residual, source.color):
         yield name, name, data

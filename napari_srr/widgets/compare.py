@@ -8,20 +8,20 @@ import numpy as np
 from napari.experimental import link_layers
 from qtpy.QtWidgets import QWidget
 
-from napari_srr import controls
-from napari_srr.display import displayable
-from napari_srr.forms import Form
-from napari_srr.geometry import Region, field_of_view, placement
-from napari_srr.inserting import insert, remove
-from napari_srr.layers import image_like
-from napari_srr.panel import Panel
-from napari_srr.picks import InputChooser
-from napari_srr.planner import Input
-from napari_srr.plot import COLOURS, GREY, LinePicker, Plot
-from napari_srr.recipe_form import SCALE, RecipeForm
+from napari_srr.forms import controls
+from napari_srr.forms.components import Form
+from napari_srr.forms.layer_combo import InputCombo
+from napari_srr.forms.recipe import SCALE, RecipeForm
+from napari_srr.layers.display import displayable
+from napari_srr.layers.events import TRANSIENT
+from napari_srr.layers.geometry import Region, field_of_view, placement
+from napari_srr.layers.inserting import insert, remove
+from napari_srr.layers.planner import LayerInput
+from napari_srr.layers.results import image_like
 from napari_srr.runner import Report
-from napari_srr.scene import TRANSIENT
-from napari_srr.tables import Scoreboard
+from napari_srr.widgets.panel import Panel
+from napari_srr.widgets.plot import COLOURS, GREY, LinePicker, Plot
+from napari_srr.widgets.tables import Scoreboard
 from srr_core import Grid, Parameter, Recipe, Trial, compare_methods, read_grey, registry
 
 MAX_PIXELS = 768**2
@@ -52,12 +52,12 @@ class Compare(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Compare", "Run each method on what is on screen.")
-        self.iterations = Form([_ITERATIONS], self.scene)
-        self.form = RecipeForm(self.scene, self.iterations, separate_priors=True)
+        self.iterations = Form([_ITERATIONS], self.events)
+        self.form = RecipeForm(self.events, self.iterations, separate_priors=True)
         rivals = [_RIVAL] if _RIVAL in registry().classes("prior") else []
         self.form.prior.set([*rivals, Recipe().prior])
-        self.chooser = InputChooser(self.scene, several=False)
-        self.top = Form(_TOP, self.scene, layer=self.chooser, scale=self.form.scale)
+        self.chooser = InputCombo(self.events, several=False)
+        self.top = Form(_TOP, self.events, layer=self.chooser, scale=self.form.scale)
         self.picker, self.plot = LinePicker(), Plot("output pixels along the line")
         self.picker.changed.connect(self._profile)
         self.table, self.report = Scoreboard(), QWidget()
@@ -75,12 +75,12 @@ class Compare(Panel):
 
     def run(self) -> None:
         """Compare on the field of view or, while a comparison is shown, on its region again."""
-        (layer,), recipe, grid = self.chooser.get(), self.form.get(), self.scene.output_grid()
+        (layer,), recipe, grid = self.chooser.get(), self.form.get(), self.events.output_grid()
         region = field_of_view(self.viewer, layer, MAX_PIXELS / grid.area)
         if self._region and self._region[0] is layer and self._region[1].index == region.index:
             region = self._region[1]
         priors = [form.get() for form in self.form.prior.editors]
-        source, self.in_use = Input.of(layer), [layer]
+        source, self.in_use = LayerInput.of(layer), [layer]
         options = {"recipe": recipe, "truth": self.top.get()["truth"], **self.iterations.get()}
 
         def work(report: Report) -> list[Trial]:
@@ -104,7 +104,7 @@ class Compare(Panel):
         super().shut_down()
         self.leave()
 
-    def _show(self, source: Input, region: Region, grid: Grid, trials: list[Trial]) -> None:
+    def _show(self, source: LayerInput, region: Region, grid: Grid, trials: list[Trial]) -> None:
         self.leave()
         viewer, self.trials, self._region = self.viewer, trials, (source.layer, region)
         self._clear_stage()
@@ -121,7 +121,7 @@ class Compare(Panel):
         link_layers(self.layers, ("contrast_limits", "gamma", "colormap", "interpolation2d"))
         viewer.canvas.grid.update(_GRID)
         viewer.fit_to_view(layers=self.layers, margin=0.02)
-        self.status.say("Only the middle of the view was compared." if region.cropped else "")
+        self.status.display("Only the middle of the view was compared." if region.cropped else "")
         self.notify(notice for trial in trials for notice in trial.notices)
         self.table.show_trials(trials, [self._colour(k) for k in range(len(trials))])
         self.picker.show_image(read_grey(trials[-1].image))

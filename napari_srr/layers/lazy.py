@@ -8,8 +8,8 @@ import numpy as np
 import psutil
 from napari.settings import get_settings
 
-from napari_srr.display import Levels, displayable, measures
-from napari_srr.planner import Input
+from napari_srr.layers.display import displayable, measures
+from napari_srr.layers.planner import LayerInput
 from srr_core import Job, Result, is_lazy
 
 NOTICE = (
@@ -23,7 +23,7 @@ _CHUNK = 512
 _in_background: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def is_huge(source: Input, job: Job, one_plane: bool) -> bool:
+def is_huge(source: LayerInput, job: Job, one_plane: bool) -> bool:
     """Return whether the result should be lazy."""
     planes = job.planes
     values = math.prod((*job.grid.fine_shape, *planes.samples, 1 if one_plane else planes.count))
@@ -32,16 +32,18 @@ def is_huge(source: Input, job: Job, one_plane: bool) -> bool:
     return bool(source.coarser or needed > (min(most, MAX_EAGER) if is_lazy(source.data) else most))
 
 
-def lazy_result(source: Input, job: Job, residual: bool) -> tuple[Result, dict[str, Levels]]:
+def lazy_result(
+    source: LayerInput, job: Job, residual: bool
+) -> tuple[Result, dict[str, list[Any]]]:
     """Return the result, and a pyramid for its image, its residual and its uncertainty."""
     result, levels = job.lazy(_CHUNK), job.multiscale(source.coarser)
     others = {
         name: _blank_from_afar(data) for name, data in measures(result, residual, source.color)
     }
-    return result, {"image": Levels([displayable(level, source) for level in levels]), **others}
+    return result, {"image": [displayable(level, source) for level in levels], **others}
 
 
-def _blank_from_afar(data: Any) -> Levels:
+def _blank_from_afar(data: Any) -> list[Any]:
     import dask.array as da
 
     levels = [data]
@@ -50,7 +52,7 @@ def _blank_from_afar(data: Any) -> Levels:
         levels.append(
             da.zeros(shape, dtype=np.float32, chunks=(*[1] * (data.ndim - 2), 2048, 2048))
         )
-    return Levels(levels)
+    return levels
 
 
 def slice_in_background(viewer: Any, layer: Any) -> None:

@@ -8,11 +8,10 @@ import numpy as np
 from napari.layers import Image, Points
 from napari.utils import Colormap
 
-from napari_srr.display import Levels
-from napari_srr.geometry import Region, placement
-from napari_srr.inserting import insert_in_steps
-from napari_srr.lazy import slice_in_background
-from napari_srr.parts import Part, Solved
+from napari_srr.layers.geometry import Region, placement
+from napari_srr.layers.inserting import insert
+from napari_srr.layers.lazy import slice_in_background
+from napari_srr.layers.parts import LayerData, LayerResult
 from srr_core import Array, Result
 
 RESIDUAL_LIMIT = 4  # standard deviations of the noise
@@ -45,13 +44,13 @@ def image_like(layer: Any, data: Any, **settings: Any) -> Any:
     """Return an image in `layer`'s style. `data` is an array, or the levels of a pyramid."""
     settings = {**style_of(layer), "rgb": layer.rgb, **settings}
     # napari's one dask cache is not safe for two threads, and lazy results are sliced on another.
-    made = Image(data, multiscale=isinstance(data, Levels), cache=False, **settings)
+    made = Image(data, multiscale=isinstance(data, list), cache=False, **settings)
     if tuple(settings["contrast_limits"]) == tuple(layer.contrast_limits):
         made.contrast_limits_range = layer.contrast_limits_range
     return made
 
 
-def add_part(viewer: Any, solved: Solved, part: Part) -> Iterator[None]:
+def add_part(viewer: Any, solved: LayerResult, part: LayerData) -> Iterator[None]:
     """Put one part of a result above its input and the input's earlier results.
 
     It yields between steps, each of which is short enough not to stall the window.
@@ -63,7 +62,8 @@ def add_part(viewer: Any, solved: Solved, part: Part) -> Iterator[None]:
     family = [layer, *(other for other in viewer.layers if made_from(other, layer))]
     _origins[made] = weakref.ref(layer), part.name
     yield
-    yield from insert_in_steps(viewer, made, family)
+    insert(viewer, made, family)
+    yield
     if part.lazy and made in viewer.layers:
         slice_in_background(viewer, made)
     made.visible = part.kind in ("image", "points")
@@ -75,7 +75,7 @@ def add_part(viewer: Any, solved: Solved, part: Part) -> Iterator[None]:
             viewer.layers.selection.active = made
 
 
-def _hidden_layer(solved: Solved, part: Part) -> Any:
+def _hidden_layer(solved: LayerResult, part: LayerData) -> Any:
     layer, result, region = solved.source.layer, solved.result, solved.region
     name = f"{scaled_name(layer, '×', result.scale)} {part.name}".strip()
     settings = fine_placement(layer, result, region) | {"name": name, "visible": False}

@@ -6,7 +6,7 @@ from magicgui.widgets import Table
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
-from napari_srr import controls
+from napari_srr.forms import controls
 from srr_core import Result, Trial
 
 MAX_ROWS = 500

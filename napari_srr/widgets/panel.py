@@ -7,10 +7,10 @@ from typing import Any
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea, QSizePolicy, QStackedWidget, QWidget
 
-from napari_srr import controls
-from napari_srr.inserting import guard_removals
+from napari_srr.forms import controls
+from napari_srr.layers.events import ViewerEvents
+from napari_srr.layers.inserting import guard_removals
 from napari_srr.runner import Runner
-from napari_srr.scene import Scene
 from srr_core import SrrError, Step
 
 _WIDTH = 340
@@ -25,8 +25,8 @@ class Panel(QScrollArea):
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumWidth(_WIDTH - 30)
-        self.scene, self.runner = Scene(viewer, self), Runner(self)
-        self.viewer = self.scene.viewer
+        self.events, self.runner = ViewerEvents(viewer, self), Runner(self)
+        self.viewer = self.events.viewer
         guard_removals(self.viewer)
         self.in_use: list[Any] = []
         """The layers whose removal ends the run."""
@@ -44,10 +44,10 @@ class Panel(QScrollArea):
         self.action.addWidget(controls.row(self.progress, self.cancel_button))
         self.status, self.notices = controls.Note(), controls.Note()
         self.runner.busy_changed.connect(self._on_busy)
-        self.runner.reported.connect(self.hear)
+        self.runner.reported.connect(self.show_progress)
         self.runner.failed.connect(self.fail)
-        self.scene.removed.connect(self._on_removed)
-        self.scene.input_changed.connect(self.forget_error)
+        self.events.removed.connect(self._on_removed)
+        self.events.input_changed.connect(self.forget_error)
 
     def arrange(self, *widgets: QWidget) -> None:
         """Fill the panel from the top down."""
@@ -64,7 +64,7 @@ class Panel(QScrollArea):
 
     def attempt(self, action: Callable[[], object]) -> None:
         """Do what users asked for, or tell them why not."""
-        self.status.say("")
+        self.status.display("")
         try:
             action()
         except Exception as error:
@@ -73,35 +73,35 @@ class Panel(QScrollArea):
     def cancel(self) -> None:
         """Drop the run."""
         self.runner.cancel()
-        self.status.say("Cancelled.")
+        self.status.display("Cancelled.")
 
     def fail(self, error: Exception, *, scroll: bool = True) -> None:
         """Show an error and, unless users are in the middle of typing, bring it into view."""
-        self.status.say(_sentence(error), "error")
+        self.status.display(_sentence(error), "error")
         if scroll:
             self.ensureWidgetVisible(self.status)
 
     def forget_error(self) -> None:
         """Take away any error, as its cause is gone."""
         if self.status.tone == "error":
-            self.status.say("")
+            self.status.display("")
 
     def notify(self, notices: Iterable[str]) -> None:
         """Show a result's notices."""
-        self.notices.say("\n\n".join(dict.fromkeys(notices)), "notice")
+        self.notices.display("\n\n".join(dict.fromkeys(notices)), "notice")
 
-    def hear(self, news: Any) -> None:
+    def show_progress(self, update: Any) -> None:
         """Show a step of the work."""
-        if isinstance(news, Step):
-            self._done = 100 * news.done // news.total
-            if news.note != self.status.text():
-                self.status.say(news.note)
+        if isinstance(update, Step):
+            self._done = 100 * update.done // update.total
+            if update.note != self.status.text():
+                self.status.display(update.note)
 
     def shut_down(self) -> None:
         """End all work, as the panel has been closed."""
         for runner in self.findChildren(Runner):
             runner.cancel()
-        self.scene.close()
+        self.events.close()
 
     def sizeHint(self) -> QSize:
         """Ask for a width that fits the forms."""
@@ -128,7 +128,7 @@ class Panel(QScrollArea):
             self.in_use = []
             if self.runner.busy:
                 self.runner.cancel()
-                self.status.say(f"Stopped, because {layer.name} was removed.")
+                self.status.display(f"Stopped, because {layer.name} was removed.")
 
 
 def _sentence(error: BaseException) -> str:

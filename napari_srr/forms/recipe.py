@@ -7,11 +7,11 @@ from typing import Any
 
 from qtpy.QtWidgets import QCheckBox, QWidget
 
-from napari_srr import controls
-from napari_srr.editors import Editor, Number
-from napari_srr.forms import STACKING, ComponentForm, Form, Many, Priors, Variants
-from napari_srr.picks import Pick, caption
-from napari_srr.scene import Scene
+from napari_srr.forms import controls
+from napari_srr.forms.components import STACKING, ComponentForm, Form, ListEditor, Priors, Variants
+from napari_srr.forms.editors import Editor, Number
+from napari_srr.forms.layer_combo import LayerCombo, caption
+from napari_srr.layers.events import ViewerEvents
 from srr_core import Estimate, Grid, NoiseModel, Parameter, Recipe, SrrError, registry
 
 SCALE = Parameter(
@@ -78,8 +78,8 @@ class Scale(Number):
 class NoiseForm(Variants):
     """The forms that `noise` can take. An override starts from the estimate."""
 
-    def __init__(self, scene: Scene, *, auto: bool = True) -> None:
-        super().__init__({k: v for k, v in _NOISES.items() if auto or k != _AUTO}, scene)
+    def __init__(self, events: ViewerEvents, *, auto: bool = True) -> None:
+        super().__init__({k: v for k, v in _NOISES.items() if auto or k != _AUTO}, events)
         self.estimate: Estimate | None = None
         self._seen: set[str] = set()
         self.box.activated.connect(self._start_from_estimate)
@@ -115,17 +115,21 @@ class NoiseForm(Variants):
 class RecipeForm(Editor):
     """Everything in a recipe. The panel places `scale` itself, and may add to the options."""
 
-    def __init__(self, scene: Scene, *options: QWidget, separate_priors: bool = False) -> None:
+    def __init__(
+        self, events: ViewerEvents, *options: QWidget, separate_priors: bool = False
+    ) -> None:
         super().__init__()
-        self._scene, self._loaded = scene, Recipe()
-        self.scale, self.noise = Scale(), NoiseForm(scene)
-        self.degradation = ComponentForm(Parameter("degradation", "degradation"), scene)
+        self._events, self._loaded = events, Recipe()
+        self.scale, self.noise = Scale(), NoiseForm(events)
+        self.degradation = ComponentForm(Parameter("degradation", "degradation"), events)
         how = "Compare one more prior." if separate_priors else STACKING
-        self.prior = Priors(Parameter("prior", "prior"), scene, how)
+        self.prior = Priors(Parameter("prior", "prior"), events, how)
         self._joint = ", " if separate_priors else " + "
-        self.reference = Many(lambda: Pick(_REFERENCE, scene), _REFERENCE, least=1, wide=True)
-        self.solver = ComponentForm(Parameter("solver", "solver"), scene)
-        self.options = Form(_OPTIONS, scene)
+        self.reference = ListEditor(
+            lambda: LayerCombo(_REFERENCE, events), _REFERENCE, least=1, wide=True
+        )
+        self.solver = ComponentForm(Parameter("solver", "solver"), events)
+        self.options = Form(_OPTIONS, events)
         self.frozen = QCheckBox("Use the loaded recipe's estimates")
         controls.explain(
             self.frozen,
@@ -147,7 +151,7 @@ class RecipeForm(Editor):
         for editor in (self.scale, self.degradation, self.noise, self.options.editors["mask"]):
             editor.changed.connect(self._withdraw)
         self.set(Recipe())
-        scene.output_grid = self._grid
+        events.output_grid = self._grid
 
     def get(self) -> Recipe:
         """Return the recipe, unchecked."""
@@ -174,13 +178,13 @@ class RecipeForm(Editor):
 
     def load(self, recipe: Recipe) -> None:
         """Show a recipe from a file, or change nothing if the form cannot hold it."""
-        trial = RecipeForm(self._scene)
+        trial = RecipeForm(self._events)
         try:
             trial.set(recipe)
         finally:
             trial.deleteLater()
             trial.scale.deleteLater()
-            self._scene.output_grid = self._grid
+            self._events.output_grid = self._grid
         self.set(recipe)
 
     def suggest(self, estimate: Estimate | None) -> None:

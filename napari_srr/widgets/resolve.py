@@ -8,19 +8,19 @@ from typing import Any
 
 from qtpy.QtWidgets import QCheckBox
 
-from napari_srr import controls
-from napari_srr.forms import Form
-from napari_srr.geometry import Region, shown_plane
-from napari_srr.layers import add_part, cover_of
-from napari_srr.panel import Panel
-from napari_srr.parts import Solved, solve
-from napari_srr.picks import InputChooser, Pick
-from napari_srr.planner import Input, Planner
-from napari_srr.preview import Preview
-from napari_srr.recipe_form import SCALE, RecipeForm
+from napari_srr.forms import controls
+from napari_srr.forms.components import Form
+from napari_srr.forms.layer_combo import InputCombo, LayerCombo
+from napari_srr.forms.recipe import SCALE, RecipeForm
+from napari_srr.layers.geometry import Region, shown_plane
+from napari_srr.layers.parts import LayerResult, solve
+from napari_srr.layers.planner import LayerInput, Planner
+from napari_srr.layers.results import add_part, cover_of
 from napari_srr.runner import Report
-from napari_srr.sharing import Sharing
-from napari_srr.tables import Extras
+from napari_srr.widgets.export import ExportButtons
+from napari_srr.widgets.panel import Panel
+from napari_srr.widgets.preview import Preview
+from napari_srr.widgets.tables import Extras
 from srr_core import Parameter, Recipe, Step
 
 _ALL, _THIS = "all", "this slice"
@@ -46,17 +46,17 @@ class SuperResolve(Panel):
         controls.explain(
             self.residual, "Also give what the result leaves unexplained, in units of the noise."
         )
-        self.form, self.planner = RecipeForm(self.scene, self.residual), Planner()
-        self.chooser = InputChooser(self.scene, several=True)
-        self.top = Form(_TOP, self.scene, layer=self.chooser, scale=self.form.scale)
+        self.form, self.planner = RecipeForm(self.events, self.residual), Planner()
+        self.chooser = InputCombo(self.events, several=True)
+        self.top = Form(_TOP, self.events, layer=self.chooser, scale=self.form.scale)
         self.preview = Preview(self, self.chooser, self.form, self.planner)
-        self.sharing = Sharing(self, self.form, self.chooser, self.planner)
+        self.export = ExportButtons(self, self.form, self.chooser, self.planner)
         self.tables = Extras()
         self._adding: Iterator[bool] = iter(())
         self._adder = controls.timer(self, 2, self._add_more)
         self.arrange(
             self.top, self.action, controls.row(self.preview.switch, self.preview.state),
-            self.preview.estimates, self.status, self.notices, self.form, self.tables, self.sharing,
+            self.preview.estimates, self.status, self.notices, self.form, self.tables, self.export,
         )  # fmt: skip
         self.chooser.changed.connect(self._on_input_changed)
         self._on_input_changed()
@@ -73,7 +73,7 @@ class SuperResolve(Panel):
         regions = [shown_plane(self.viewer, a) if one and a.ndim > 2 else None for a in layers]
         self.preview.switch.setChecked(False)
         self.notify(())
-        self.in_use, sources = list(layers), [Input.of(layer) for layer in layers]
+        self.in_use, sources = list(layers), [LayerInput.of(layer) for layer in layers]
         work = partial(_solve, self.planner, sources, regions, recipe, self.residual.isChecked())
         self.runner.start(work, partial(self._finish, time.perf_counter()))
 
@@ -88,21 +88,23 @@ class SuperResolve(Panel):
         self.top.show_row("slices", any(layer.ndim > 2 for layer in self.chooser.layers))
         self.notify(())
 
-    def _finish(self, start: float, solved: list[Solved]) -> None:
-        self.status.say(f"Done in {time.perf_counter() - start:.1f} s.{self._advice(solved[-1])}")
+    def _finish(self, start: float, solved: list[LayerResult]) -> None:
+        self.status.display(
+            f"Done in {time.perf_counter() - start:.1f} s.{self._advice(solved[-1])}"
+        )
         self.notify(notice for each in solved for notice in each.result.notices)
         self.tables.show_result(solved[0].result)
         self._adding = chain(self._adding, self._steps(solved))
         self._adder.start()
 
-    def _advice(self, solved: Solved) -> str:
+    def _advice(self, solved: LayerResult) -> str:
         if cover := cover_of(self.viewer, solved.source.layer):
             return f" Hide {cover.name} to see the result under it."
-        fields = {pick.parameter.name for pick in self.form.findChildren(Pick)}
+        fields = {pick.parameter.name for pick in self.form.findChildren(LayerCombo)}
         marks = [p.name for p in solved.parts if p.kind == "points" and p.name in fields]
         return f" To correct the {marks[0]}, drag them and run again." if marks else ""
 
-    def _steps(self, solved: list[Solved]) -> Iterator[bool]:
+    def _steps(self, solved: list[LayerResult]) -> Iterator[bool]:
         for each in solved:
             for part in each.parts:
                 for _ in add_part(self.viewer, each, part):
@@ -114,9 +116,9 @@ class SuperResolve(Panel):
 
 
 def _solve(
-    planner: Planner, sources: list[Input], regions: list[Region | None], recipe: Recipe,
+    planner: Planner, sources: list[LayerInput], regions: list[Region | None], recipe: Recipe,
     residual: bool, report: Report,
-) -> list[Solved]:  # fmt: skip
+) -> list[LayerResult]:  # fmt: skip
     def advance(number: int, step: Step | None) -> None:
         report(step and Step(number * step.total + step.done, len(sources) * step.total, step.note))
 

@@ -32,9 +32,9 @@ class Note(QLabel):
         self.setWordWrap(True)
         self.setMinimumWidth(1)  # A long file name must not widen the dock.
         self.tone = ""
-        self.say(text, tone)
+        self.display(text, tone)
 
-    def say(self, text: str, tone: str = "") -> None:
+    def display(self, text: str, tone: str = "") -> None:
         """Show `text`: plainly, or with the tone "hint", "notice" or "error"."""
         self.setText(text)
         if tone != self.tone:

@@ -9,13 +9,13 @@ import numpy as np
 from qtpy.QtWidgets import QApplication, QGridLayout, QPushButton, QWidget
 
 import srr_core
-from napari_srr import controls
-from napari_srr.geometry import pixel_size
-from napari_srr.panel import Panel
-from napari_srr.picks import InputChooser
-from napari_srr.planner import Input, Planner
-from napari_srr.recipe_form import RecipeForm
+from napari_srr.forms import controls
+from napari_srr.forms.layer_combo import InputCombo
+from napari_srr.forms.recipe import RecipeForm
+from napari_srr.layers.geometry import pixel_size
+from napari_srr.layers.planner import LayerInput, Planner
 from napari_srr.runner import Report, Runner
+from napari_srr.widgets.panel import Panel
 from srr_core import FolderNeeded, ImageFile, Recipe, Run, SrrError
 
 _RECIPES = "Recipes, and results that hold one (*.toml *.tif *.tiff *.png)"
@@ -27,17 +27,17 @@ def load_button(panel: Panel, form: RecipeForm) -> QPushButton:
     def load() -> None:
         if path := controls.ask_path(panel, "open", "Load a recipe", kinds=_RECIPES):
             form.load(srr_core.read_recipe(path))
-            panel.status.say(f"Loaded {path.name}.")
+            panel.status.display(f"Loaded {path.name}.")
 
     tip = "Take the settings from a recipe, or from a result's file."
     return controls.button("Load recipe…", tip, partial(panel.attempt, load))
 
 
-class Sharing(QWidget):
+class ExportButtons(QWidget):
     """The buttons at the foot of the Super-resolve widget."""
 
     def __init__(
-        self, panel: Panel, form: RecipeForm, chooser: InputChooser, planner: Planner
+        self, panel: Panel, form: RecipeForm, chooser: InputCombo, planner: Planner
     ) -> None:
         super().__init__()
         self._panel, self._form, self._chooser, self._planner = panel, form, chooser, planner
@@ -76,7 +76,7 @@ class Sharing(QWidget):
     def _runs(self) -> Callable[[], list[Run]]:
         """Return a function with which a thread can plan the chosen layers."""
         recipe, planner = self._form.get(), self._planner
-        sources = [Input.of(layer) for layer in self._chooser.get()]
+        sources = [LayerInput.of(layer) for layer in self._chooser.get()]
         return lambda: [Run(s.name, planner.job(s, recipe), s.facts(), s.path) for s in sources]
 
     def _save_recipe(self) -> None:
@@ -93,7 +93,7 @@ class Sharing(QWidget):
                 whole = runs()[0].job.recipe if runs else recipe
                 srr_core.save_recipe(target, whole, overwrite=target == path)
 
-            self.runner.start(write, lambda _: self._panel.status.say(f"Saved {target.name}."))
+            self.runner.start(write, lambda _: self._panel.status.display(f"Saved {target.name}."))
 
     def _copy(self, export: Callable[[Sequence[Run], Any], str], folder: Path | None) -> None:
         runs = self._runs()
@@ -101,7 +101,7 @@ class Sharing(QWidget):
         def done(text: str) -> None:
             QApplication.clipboard().setText(text)
             kept = f" The files that it needs are in {folder}." if folder else ""
-            self._panel.status.say(f"Copied to the clipboard.{kept}")
+            self._panel.status.display(f"Copied to the clipboard.{kept}")
 
         self.runner.start(lambda report: export(runs(), folder), done)
 
@@ -134,5 +134,5 @@ class Sharing(QWidget):
                 image = ImageFile(np.asarray(data), axes, size, recipe=recipe.to_toml())
                 srr_core.write_image(target, image, overwrite=target == path)
 
-            self._panel.status.say(f"Saving {target.name}…")
-            self.runner.start(write, lambda _: self._panel.status.say(f"Saved {target.name}."))
+            self._panel.status.display(f"Saving {target.name}…")
+            self.runner.start(write, lambda _: self._panel.status.display(f"Saved {target.name}."))

@@ -9,17 +9,17 @@ import numpy as np
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QCheckBox
 
-from napari_srr import controls
-from napari_srr.display import displayable
-from napari_srr.geometry import Region, field_of_view
-from napari_srr.inserting import insert, remove
-from napari_srr.layers import fine_placement, image_like, style_of
-from napari_srr.panel import Panel
-from napari_srr.picks import InputChooser
-from napari_srr.planner import Input, Planner, estimates_of
-from napari_srr.recipe_form import RecipeForm
+from napari_srr.forms import controls
+from napari_srr.forms.layer_combo import InputCombo
+from napari_srr.forms.recipe import RecipeForm
+from napari_srr.layers.display import displayable
+from napari_srr.layers.events import TRANSIENT
+from napari_srr.layers.geometry import Region, field_of_view
+from napari_srr.layers.inserting import insert, remove
+from napari_srr.layers.planner import LayerInput, Planner, estimates_of
+from napari_srr.layers.results import fine_placement, image_like, style_of
 from napari_srr.runner import Report, Runner
-from napari_srr.scene import TRANSIENT
+from napari_srr.widgets.panel import Panel
 from srr_core import Array, Recipe, Result, SrrError, Step
 
 MAX_PIXELS = 1024**2
@@ -31,14 +31,14 @@ _QUIET = 0.25  # seconds
 @dataclass(frozen=True)
 class _Request:
     recipe: Recipe
-    sources: list[Input]
+    sources: list[LayerInput]
     regions: list[Region]
     """One for each source, or none if only the estimates are wanted."""
 
     def answers(self, other: _Request) -> bool:
         return (
             (len(self.sources), len(self.regions)) == (len(other.sources), len(other.regions))
-            and all(map(Input.same, self.sources, other.sources, strict=False))
+            and all(map(LayerInput.same, self.sources, other.sources, strict=False))
             and all(map(Region.covers, self.regions, other.regions, strict=False))
         )
 
@@ -49,7 +49,7 @@ class Preview(QObject):
     _due = Signal()
 
     def __init__(
-        self, panel: Panel, chooser: InputChooser, form: RecipeForm, planner: Planner
+        self, panel: Panel, chooser: InputCombo, form: RecipeForm, planner: Planner
     ) -> None:
         super().__init__(panel)
         self._panel, self._chooser, self._form, self._planner = panel, chooser, form, planner
@@ -66,18 +66,18 @@ class Preview(QObject):
         self._request: _Request | None = None
         self._error, self._last_start = "", 0.0
         self.runner = Runner(self)
-        self.runner.reported.connect(self._hear)
+        self.runner.reported.connect(self._on_report)
         self.runner.failed.connect(self._fail)
         self._timer = controls.timer(self, _SETTLING, self._start, once=True)
         self._due.connect(self._hurry, Qt.ConnectionType.QueuedConnection)
-        scene = panel.scene
+        events = panel.events
         for signal in (form.changed, chooser.changed, self.switch.toggled):
             signal.connect(self._on_changed)
         chooser.changed.connect(self._drop)
-        scene.moved.connect(self._on_moved)
-        scene.edited.connect(self._on_edited)
-        scene.removed.connect(self._on_removed)
-        scene.restyled.connect(self._restyle)
+        events.moved.connect(self._on_moved)
+        events.edited.connect(self._on_edited)
+        events.removed.connect(self._on_removed)
+        events.restyled.connect(self._restyle)
         self._timer.start()
 
     @property
@@ -138,8 +138,8 @@ class Preview(QObject):
     def _start(self) -> None:
         layers, viewer = self._chooser.layers, self._panel.viewer
         if not layers:
-            self.estimates.say("")
-            self.state.say("")
+            self.estimates.display("")
+            self.state.display("")
             return
         try:
             recipe = self._request.recipe if self._request else self._form.get()
@@ -150,23 +150,23 @@ class Preview(QObject):
         except SrrError as error:
             self._fail(error)
             return
-        request = _Request(recipe, [Input.of(layer) for layer in layers], regions)
+        request = _Request(recipe, [LayerInput.of(layer) for layer in layers], regions)
         if self._request and self._request.answers(request):
             return
         self._request, self._last_start = request, time.monotonic()
-        self.state.say("updating…" if regions else "", "hint")
+        self.state.display("updating…" if regions else "", "hint")
         self.runner.start(partial(_solve, self._planner, request), partial(self._show, request))
 
-    def _hear(self, news: Any) -> None:
-        if isinstance(news, Step):
-            self.state.say(news.note or "updating…", "hint")
+    def _on_report(self, update: Any) -> None:
+        if isinstance(update, Step):
+            self.state.display(update.note or "updating…", "hint")
             return
-        lines = [estimates_of(job) for job in news]
-        if len(news) > 1:
+        lines = [estimates_of(job) for job in update]
+        if len(update) > 1:
             lines = [f"{a.name}: {b}" for a, b in zip(self._chooser.layers, lines, strict=True)]
         text = "\n".join(lines)
-        self.estimates.say("Estimated" + (":\n" if "\n" in text else " ") + text, "hint")
-        self._form.suggest(news[0].recipe.estimates[0])
+        self.estimates.display("Estimated" + (":\n" if "\n" in text else " ") + text, "hint")
+        self._form.suggest(update[0].recipe.estimates[0])
         if self._error == self._panel.status.text():
             self._panel.forget_error()
 
@@ -174,8 +174,8 @@ class Preview(QObject):
         self.runner.cancel()
         self._request = None
         self._hide()  # It would pass for the result of the present settings.
-        self.state.say("")
-        self.estimates.say("")
+        self.state.display("")
+        self.estimates.display("")
         self._panel.fail(error, scroll=False)
         self._error = self._panel.status.text()
 
@@ -195,7 +195,7 @@ class Preview(QObject):
             )  # fmt: skip
             insert(self._panel.viewer, self.layers[layer])
         cropped = any(region.cropped for region in request.regions)
-        self.state.say("the middle only: zoom in" if cropped else "", "hint")
+        self.state.display("the middle only: zoom in" if cropped else "", "hint")
         if pieces:
             self._panel.notify(notice for result, _ in pieces for notice in result.notices)
 

@@ -3,15 +3,15 @@
 from functools import partial
 from typing import Any
 
-from napari_srr import controls
-from napari_srr.display import displayable
-from napari_srr.forms import ComponentForm, Form
-from napari_srr.geometry import placement
-from napari_srr.layers import image_like, scaled_name
-from napari_srr.panel import Panel
-from napari_srr.picks import InputChooser
-from napari_srr.planner import Input
-from napari_srr.recipe_form import NoiseForm, Scale
+from napari_srr.forms import controls
+from napari_srr.forms.components import ComponentForm, Form
+from napari_srr.forms.layer_combo import InputCombo
+from napari_srr.forms.recipe import NoiseForm, Scale
+from napari_srr.layers.display import displayable
+from napari_srr.layers.geometry import placement
+from napari_srr.layers.planner import LayerInput
+from napari_srr.layers.results import image_like, scaled_name
+from napari_srr.widgets.panel import Panel
 from srr_core import Array, Grid, Parameter, degrade, registry
 
 _FIELDS = (
@@ -32,11 +32,11 @@ class Degrade(Panel):
         super().__init__(napari_viewer, "Degrade", "Add the simulated observation as a new layer.")
         self.form = Form(
             _FIELDS,
-            self.scene,
-            layer=InputChooser(self.scene, several=False),
+            self.events,
+            layer=InputCombo(self.events, several=False),
             scale=Scale(),
-            degradation=ComponentForm(_FIELDS[2], self.scene),
-            noise=NoiseForm(self.scene, auto=False),
+            degradation=ComponentForm(_FIELDS[2], self.events),
+            noise=NoiseForm(self.events, auto=False),
         )
         about = (
             "Blurs, samples and adds noise. A camera whose blur is left open has perfect optics."
@@ -47,7 +47,7 @@ class Degrade(Panel):
         """Degrade the chosen layer."""
         options = self.form.get()
         self.in_use, scale, seed = (options.pop(name) for name in ("layer", "scale", "seed"))
-        source = Input.of(self.in_use[0])
+        source = LayerInput.of(self.in_use[0])
         grid = Grid.of(
             (1, 1), scale, registry().create("degradation", options["degradation"]).align
         )

@@ -10,10 +10,10 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QAbstractSpinBox, QMenu, QSizePolicy, QWidget
 
-from napari_srr import controls
+from napari_srr.forms import controls
 from srr_core import Parameter, SrrError, registry
 
-OPEN = "auto"
+AUTO = "auto"
 """What users see for a field that is left open."""
 
 
@@ -47,7 +47,7 @@ class Plain(Editor):
             self.control, self.wide = widgets.CheckBox(text=label), True
         else:
             choices = [(str(c), c) for c in parameter.choices] or [("yes", True), ("no", False)]
-            blank = OPEN if parameter.optional else "choose…"
+            blank = AUTO if parameter.optional else "choose…"
             unset = [(blank, None)] * (parameter.optional or parameter.required)
             self.control = widgets.ComboBox(choices=unset + choices)
             self.control.native.wheelEvent = QWheelEvent.ignore
@@ -92,13 +92,13 @@ class Number(Editor):
     def suggest(self, estimate: Any) -> None:
         """Show what is used while the field is left open. Stepping starts from there."""
         self._estimate = [] if estimate is None else [float(f"{v:.3g}") for v in np.ravel(estimate)]
-        shown = f"{OPEN}: {_written(self._estimate)}" if self._estimate else OPEN
+        shown = f"{AUTO}: {_written(self._estimate)}" if self._estimate else AUTO
         self.line.setPlaceholderText(shown if self._parameter.optional else "")
 
     def get(self) -> Any:
         """Return the number, or a tuple of them."""
         parameter, text = self._parameter, self.line.text().strip()
-        if text in ("", OPEN) and (parameter.optional or parameter.required):
+        if text in ("", AUTO) and (parameter.optional or parameter.required):
             return None
         if re.search(r"\d,\d", text):
             raise SrrError(

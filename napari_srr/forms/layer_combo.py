@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels, Layer, Points
 
-from napari_srr import controls
-from napari_srr.editors import Editor
-from napari_srr.geometry import pixels, points_on
-from napari_srr.layers import is_result, made_from
-from napari_srr.scene import Scene
+from napari_srr.forms import controls
+from napari_srr.forms.editors import Editor
+from napari_srr.layers.events import ViewerEvents
+from napari_srr.layers.geometry import pixels, points_on
+from napari_srr.layers.results import is_result, made_from
 from srr_core import Parameter, SrrError
 
 _KINDS = {
@@ -29,28 +29,28 @@ class _Gone:
     name: str
 
 
-class Pick(Editor):
+class LayerCombo(Editor):
     """A picture, a mask or points: from a layer, from a file, or as a recipe held them.
 
     Points are given in the pixels of the layer that `frame` returns. The parameter's `choices`
     may name the dialogs to offer: "open" and "folder".
     """
 
-    def __init__(self, parameter: Parameter, scene: Scene) -> None:
+    def __init__(self, parameter: Parameter, events: ViewerEvents) -> None:
         super().__init__()
-        self.parameter, self._scene = parameter, scene
-        self.frame: Callable[[], Any] = lambda: scene.input
+        self.parameter, self._events = parameter, events
+        self.frame: Callable[[], Any] = lambda: events.input
         self.choice: Any = None
         self._entries: list[Any] = []
         self._dialogs = [mode for mode in parameter.choices or ["open"] if mode in _DIALOGS]
         self.box = controls.Dropdown()
         self.box.activated.connect(self._on_activated)
         controls.column(self, self.box)
-        scene.listed.connect(self._fill)
-        scene.removed.connect(self._on_removed)
-        scene.edited.connect(self._on_edited)
-        scene.sliced.connect(self._on_sliced)
-        scene.input_changed.connect(self._on_input_changed)
+        events.listed.connect(self._fill)
+        events.removed.connect(self._on_removed)
+        events.edited.connect(self._on_edited)
+        events.sliced.connect(self._on_sliced)
+        events.input_changed.connect(self._on_input_changed)
         self._fill()
 
     def get(self) -> Any:
@@ -61,12 +61,12 @@ class Pick(Editor):
         if isinstance(choice, Points):
             if (frame := self.frame()) is None:
                 raise SrrError(f"{name} is a layer, so the image that it marks must be one too")
-            points = points_on(self._scene.viewer, choice, frame)
+            points = points_on(self._events.viewer, choice, frame)
             if not len(points):
                 raise SrrError(f"{choice.name} has no points here; add some, or set {name} to none")
             if self.parameter.type == "points":
                 return points
-            grid = self._scene.output_grid()
+            grid = self._events.output_grid()
             return points * grid.scale + grid.offset
         if not isinstance(choice, Layer):
             return choice
@@ -81,7 +81,7 @@ class Pick(Editor):
         self.changed.emit()
 
     def _fill(self) -> None:
-        self._entries = [None, *self._scene.layers(*_KINDS[self.parameter.type])]
+        self._entries = [None, *self._events.layers(*_KINDS[self.parameter.type])]
         if not any(entry is self.choice for entry in self._entries):
             self._entries.append(self.choice)
         self.box.clear()
@@ -101,7 +101,7 @@ class Pick(Editor):
 
     def _on_edited(self, layer: Any) -> None:
         # To drag a result's points is to correct them, so the field of that name takes them.
-        if self.choice is not layer and made_from(layer, self._scene.input, self.parameter.name):
+        if self.choice is not layer and made_from(layer, self._events.input, self.parameter.name):
             if isinstance(layer, Points) and Points in _KINDS[self.parameter.type]:
                 self.set(layer)
         elif layer is self.choice or (isinstance(self.choice, Points) and layer is self.frame()):
@@ -113,12 +113,12 @@ class Pick(Editor):
 
     def _on_input_changed(self) -> None:
         if isinstance(self.choice, Points):
-            foreign = is_result(self.choice) and not made_from(self.choice, self._scene.input)
+            foreign = is_result(self.choice) and not made_from(self.choice, self._events.input)
             self.set(None if foreign else self.choice)
 
 
 def caption(choice: Any) -> str:
-    """Return a short name for what a `Pick` holds."""
+    """Return a short name for what a `LayerCombo` holds."""
     if choice is None:
         return "none"
     if isinstance(choice, Layer | Path):
@@ -128,12 +128,12 @@ def caption(choice: Any) -> str:
     return "missing: give it again" if hasattr(choice, "reason") else "from the recipe"
 
 
-class InputChooser(Editor):
+class InputCombo(Editor):
     """The image to work on or, if `several`, the images that were last selected together."""
 
-    def __init__(self, scene: Scene, *, several: bool) -> None:
+    def __init__(self, events: ViewerEvents, *, several: bool) -> None:
         super().__init__()
-        self._scene, self._several = scene, several
+        self._events, self._several = events, several
         self._group: list[Any] = []
         self._entries: list[list[Any]] = []
         self.layers: list[Any] = []
@@ -141,8 +141,8 @@ class InputChooser(Editor):
         self.box.setPlaceholderText("open an image")
         self.box.activated.connect(self._on_activated)
         controls.column(self, self.box)
-        scene.listed.connect(self._update)
-        scene.selected.connect(self._on_selected)
+        events.listed.connect(self._update)
+        events.selected.connect(self._on_selected)
         self._update()
         self._on_selected()
 
@@ -156,7 +156,7 @@ class InputChooser(Editor):
         """Choose these layers."""
         before, self.layers = self.layers, list(value)
         self._group = self.layers if len(value) > 1 else self._group
-        images = self._scene.layers()
+        images = self._events.layers()
         self._group = [layer for layer in self._group if layer in images]
         self._entries = [self._group] * (len(self._group) > 1) + [[layer] for layer in images]
         self.box.clear()
@@ -165,20 +165,20 @@ class InputChooser(Editor):
             self.box.addItem(f"{len(entry)} layers: {names}" if len(entry) > 1 else names)
         self.box.setCurrentIndex(self._entries.index(self.layers) if self.layers else -1)
         if self.layers != before:
-            self._scene.input = self.layers[0] if self.layers else None
-            self._scene.input_changed.emit()
+            self._events.input = self.layers[0] if self.layers else None
+            self._events.input_changed.emit()
             self.changed.emit()
 
     def _update(self) -> None:
-        images, active = self._scene.layers(), self._scene.viewer.layers.selection.active
+        images, active = self._events.layers(), self._events.viewer.layers.selection.active
         likely = sorted(
             images, key=lambda layer: (is_result(layer), not layer.visible, layer is not active)
         )
         self.set([layer for layer in self.layers if layer in images] or likely[:1])
 
     def _on_selected(self) -> None:
-        selection = self._scene.viewer.layers.selection
-        group = [layer for layer in reversed(self._scene.layers()) if layer in selection]
+        selection = self._events.viewer.layers.selection
+        group = [layer for layer in reversed(self._events.layers()) if layer in selection]
         # Results are selected to be restyled or deleted, not to be enlarged again.
         if self._several and len(group) > 1 and not any(map(is_result, group)):
             self.set(group)

@@ -9,10 +9,10 @@ from napari.layers import Layer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFormLayout, QHBoxLayout, QLabel, QWidget
 
-from napari_srr import controls
-from napari_srr.editors import OPEN, Editor, Location, Number, Plain
-from napari_srr.picks import Pick
-from napari_srr.scene import Scene
+from napari_srr.forms import controls
+from napari_srr.forms.editors import AUTO, Editor, Location, Number, Plain
+from napari_srr.forms.layer_combo import LayerCombo
+from napari_srr.layers.events import ViewerEvents
 from srr_core import Parameter, SrrError, parameters, registry
 
 STACKING = "Stack another prior on this one: their terms are added."
@@ -20,19 +20,19 @@ _KINDS = ("degradation", "prior", "solver", "source")
 _LABEL_WIDTH = 84
 
 
-def editor_for(parameter: Parameter, scene: Scene) -> Editor:
+def editor_for(parameter: Parameter, events: ViewerEvents) -> Editor:
     """Return an editor that suits a field."""
     if parameter.type in ("int", "float"):
         return Number(parameter)
     if parameter.count != 1:
         one = replace(parameter, count=1, optional=False, default=None, required=True)
-        return Many(lambda: editor_for(one, scene), parameter)
+        return ListEditor(lambda: editor_for(one, events), parameter)
     if parameter.type == "prior":  # Wherever one prior fits, so does a sum of them.
-        return Priors(parameter, scene)
+        return Priors(parameter, events)
     if parameter.type in _KINDS:
-        return ComponentForm(parameter, scene)
+        return ComponentForm(parameter, events)
     if parameter.type in ("picture", "mask", "points", "fine points"):
-        return Pick(parameter, scene)
+        return LayerCombo(parameter, events)
     if parameter.type in ("path", "model"):
         return Location(parameter)
     return Plain(parameter, _title(parameter.name))
@@ -57,10 +57,12 @@ class Form(Editor):
 
     wide = True
 
-    def __init__(self, fields: Sequence[Parameter], scene: Scene, **editors: Editor) -> None:
+    def __init__(
+        self, fields: Sequence[Parameter], events: ViewerEvents, **editors: Editor
+    ) -> None:
         super().__init__()
         self._fields = fields
-        self.editors = {p.name: editors.get(p.name) or editor_for(p, scene) for p in fields}
+        self.editors = {p.name: editors.get(p.name) or editor_for(p, events) for p in fields}
         self._layout = QFormLayout(self)
         self._layout.setContentsMargins(0, 0, 0, 0)
         self._layout.setSpacing(5)
@@ -71,7 +73,7 @@ class Form(Editor):
                 self.editors[field.name].set(field.default)
             self.editors[field.name].changed.connect(self.changed)
         for name, editor in self.editors.items():
-            if name.startswith("reference_") and isinstance(editor, Pick):
+            if name.startswith("reference_") and isinstance(editor, LayerCombo):
                 editor.frame = self._first_picture
 
     def get(self) -> dict[str, Any]:
@@ -107,7 +109,7 @@ class Form(Editor):
             self._layout.addRow(label, editor)
 
     def _first_picture(self) -> Any:
-        picks = [pick for pick in self.findChildren(Pick) if pick.parameter.type == "picture"]
+        picks = [pick for pick in self.findChildren(LayerCombo) if pick.parameter.type == "picture"]
         return picks[0].choice if picks and isinstance(picks[0].choice, Layer) else None
 
 
@@ -117,10 +119,10 @@ class Variants(Editor):
     wide = True
 
     def __init__(
-        self, variants: Mapping[str, tuple[str, Sequence[Parameter]]], scene: Scene
+        self, variants: Mapping[str, tuple[str, Sequence[Parameter]]], events: ViewerEvents
     ) -> None:
         super().__init__()
-        self._variants, self._scene = variants, scene
+        self._variants, self._events = variants, events
         self._forms: dict[str, Form] = {}
         self.box, self.summary = controls.Dropdown(), controls.Note(tone="hint")
         for index, (name, (summary, _)) in enumerate(variants.items()):
@@ -155,13 +157,13 @@ class Variants(Editor):
     def _show(self) -> None:
         summary, fields = self._variants[self.name]
         if self.name not in self._forms:
-            self._forms[self.name] = Form(fields, self._scene)
+            self._forms[self.name] = Form(fields, self._events)
             self._layout.addWidget(self.form)
             self.form.changed.connect(self.changed)
         for form in self._forms.values():
             form.setVisible(form is self.form and bool(fields))
         self.restore.setEnabled(bool(fields))
-        self.summary.say(summary, "hint")
+        self.summary.display(summary, "hint")
         controls.settle(self)
         self.changed.emit()
 
@@ -169,21 +171,21 @@ class Variants(Editor):
 class ComponentForm(Variants):
     """Any installed component of one kind, or those that the parameter's `choices` name."""
 
-    def __init__(self, parameter: Parameter, scene: Scene) -> None:
+    def __init__(self, parameter: Parameter, events: ViewerEvents) -> None:
         variants: dict[str, tuple[str, Sequence[Parameter]]] = {}
         if parameter.optional:
-            variants[OPEN] = ("", ())
+            variants[AUTO] = ("", ())
         classes: Mapping[str, Any] = registry().classes(parameter.type)
         for name, cls in classes.items():
             if name in parameter.choices or not parameter.choices:
                 summary = inspect.cleandoc(cls.__doc__ or "").split("\n\n")[0]
                 variants[name] = (" ".join(summary.replace("`", "").split()), parameters(cls))
-        super().__init__(variants or {OPEN: (f"No {parameter.type} is installed.", ())}, scene)
+        super().__init__(variants or {AUTO: (f"No {parameter.type} is installed.", ())}, events)
         self._kind = parameter.type
 
     def get(self) -> Any:
         """Return the component's spec."""
-        return None if self.name == OPEN else {"name": self.name, **self.form.get()}
+        return None if self.name == AUTO else {"name": self.name, **self.form.get()}
 
     def set(self, value: Any) -> None:
         """Show a spec or an instance."""
@@ -194,7 +196,7 @@ class ComponentForm(Variants):
             self.choose(cls.name, given)
 
 
-class Many(Editor):
+class ListEditor(Editor):
     """A list of editors of one sort, to which users add and from which they remove."""
 
     def __init__(
@@ -258,16 +260,16 @@ class Many(Editor):
         self.changed.emit()
 
 
-class Priors(Many):
+class Priors(ListEditor):
     """One prior, or several whose terms are added."""
 
-    def __init__(self, parameter: Parameter, scene: Scene, more: str = STACKING) -> None:
-        super().__init__(lambda: ComponentForm(parameter, scene), parameter, least=1)
+    def __init__(self, parameter: Parameter, events: ViewerEvents, more: str = STACKING) -> None:
+        super().__init__(lambda: ComponentForm(parameter, events), parameter, least=1)
         controls.explain(self._more, more)
         self.changed.connect(self._offer_more)
 
     def _offer_more(self) -> None:
-        self._more.setVisible(all(form.name != OPEN for form in self.editors))
+        self._more.setVisible(all(form.name != AUTO for form in self.editors))
 
     def get(self) -> Any:
         """Return a spec, or a list of them."""
