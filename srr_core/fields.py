@@ -178,8 +178,9 @@ def _describe(field: dataclasses.Field[Any], hint: Any) -> Parameter:
     else:
         raise SrrError(f"the field {field.name} has the type {hint}, which recipes cannot hold")
     factory = field.default_factory
-    default = field.default if factory is dataclasses.MISSING else factory()
-    required = default is dataclasses.MISSING
+    default = factory() if callable(factory) else field.default
+    # A class that was sent to another process by value holds a copy of the sentinel.
+    required = isinstance(default, type(dataclasses.MISSING))
     told = {key: field.metadata[key] for key in ("doc", "least", "most") if key in field.metadata}
     return Parameter(
         field.name, kind, None if required else default, required,

@@ -89,7 +89,7 @@ class Compare(Panel):
                 progress=report, **options, **source.facts(),
             )  # fmt: skip
 
-        part = grid.over(*region.spans)
+        part = grid.over(region.rows, region.cols)
         self.runner.start(work, partial(self._show, source, region, part))
 
     def leave(self) -> None:
