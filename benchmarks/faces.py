@@ -23,13 +23,13 @@ import srr_core
 from srr_core import Array, Example, Grid
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.priors.face.annotations import annotate
+from srr_plugins.priors.face.augmentation import Specimen
 from srr_plugins.priors.face.detection import detect
-from srr_plugins.priors.face.fitting import reconstructed, settle
+from srr_plugins.priors.face.fitting import fit_coarse, reconstructed
 from srr_plugins.priors.face.mesh import lattice, sample
 from srr_plugins.priors.face.model import Model, open_model
-from srr_plugins.priors.face.rehearsal import Specimen
 from srr_plugins.priors.face.shapes import as_pairs, as_points, depth, pose
-from srr_plugins.priors.face.view import Plane
+from srr_plugins.priors.face.view import ViewSource
 
 SCALE, NOISES, FOLDS, SIDE = 8, (2, 18), 5, 360
 SENSOR = Camera(blur=0)
@@ -121,8 +121,8 @@ def compare(
         found = complex(*grid.offset) + window.centre + window.turn * model.in_window
         guess = found if np.abs(found - guess).mean() < 0.1 * SIDE else guess
     seen = as_seen(observed, SCALE, {"degradation": SENSOR, "noise": noise})
-    plane = Plane(seen)
-    coarse = reconstructed(model, plane, settle(model, plane, guess, np.inf)[0])
+    plane = ViewSource(seen)
+    coarse = reconstructed(model, plane, fit_coarse(model, plane, guess, np.inf)[0])
     for name, method in rivals.METHODS.items():
         estimates[name] = method(coarse)
         image = seen.level + seen.unit * rivals.synthesise(coarse, estimates[name], grid)

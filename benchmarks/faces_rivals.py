@@ -8,8 +8,8 @@ from srr_core import Array, Grid, enlarge
 from srr_plugins.priors.face.appearance import SIZE, Appearance
 from srr_plugins.priors.face.canvas import Canvas
 from srr_plugins.priors.face.mesh import lattice, sample
+from srr_plugins.priors.face.operator import WarpedOperator
 from srr_plugins.priors.face.shapes import pose
-from srr_plugins.priors.face.sight import Sight
 from srr_plugins.priors.face.subspaces import Evidence, Reconstruction, coarse_texture
 
 Estimate = tuple[Array, Array]
@@ -28,12 +28,12 @@ def coupled(coarse: Reconstruction) -> Estimate:
 def uncorrected(coarse: Reconstruction) -> Estimate:
     """Procedure 3 with `H`, which blurs the texture as if it had never been warped."""
     model, frame = coarse.model, coarse.frame
-    rigid = Sight(model, coarse.view, coarse.points(np.zeros(model.modes.shape[1])))
+    rigid = WarpedOperator(model, coarse.view, coarse.points(np.zeros(model.modes.shape[1])))
     seen = coarse_texture(rigid, frame, model.spanning)[1]
 
     def evidence(shape: Array) -> Evidence:
-        sight = Sight(model, coarse.view, coarse.points(shape))
-        observed, _, noise = coarse_texture(sight, frame, model.spanning)
+        operator = WarpedOperator(model, coarse.view, coarse.points(shape))
+        observed, _, noise = coarse_texture(operator, frame, model.spanning)
         return coarse.project(observed - seen[:, -1], seen[:, :-1], noise)
 
     shape, texture = coarse.coupled(2, evidence)
@@ -60,7 +60,7 @@ def hr_aam(coarse: Reconstruction) -> Estimate:
     enlarged = enlarge(view.values, Grid.of(view.values.shape, 4))
     gradients = np.gradient(enlarged, *np.divide(view.pitch, 4))
     # Neighbouring texels repeat one pixel, and must not count as so many measurements.
-    repeats = inside.sum() / len(Sight(model, view, separate(coarse)[0], 0).rows)
+    repeats = inside.sum() / len(WarpedOperator(model, view, separate(coarse)[0], 0).rows)
 
     def linearise(points: Array, texture: Array, motions: Array) -> tuple[Array, Array, Array]:
         places, moves = view.pixels(carrier @ points) * 4 + 1.5 + 1.5j, carrier @ motions
@@ -79,9 +79,9 @@ def resolution_aware(coarse: Reconstruction) -> Estimate:
     model, view = coarse.model, coarse.view
 
     def linearise(points: Array, texture: Array, motions: Array) -> tuple[Array, Array, Array]:
-        sight = Sight(model, view, points, 0)
-        slopes = sight.slopes(model.texture + model.basis @ texture.astype(np.float32), motions)
-        return view.values[sight.used], sight.observe(model.spanning), slopes
+        operator = WarpedOperator(model, view, points, 0)
+        slopes = operator.slopes(model.texture + model.basis @ texture.astype(np.float32), motions)
+        return view.values[operator.used], operator.observe(model.spanning), slopes
 
     return _descend(coarse, linearise, 1)
 
@@ -106,9 +106,11 @@ def _descend(
             _MODEL_ERROR**2 + np.median(coarse.view.variance.clip(0, 9)) / contrast**2
         )
         design = np.c_[slopes, seen[:, :-1], known]
-        pull = design.T @ ((values - level) / contrast - known[:, 0]) / variance
-        pull -= np.r_[shape, np.zeros(4), texture, 0, 0]
-        change = np.linalg.solve(design.T @ design / variance + np.eye(len(pull)), pull)
+        information = design.T @ ((values - level) / contrast - known[:, 0]) / variance
+        information -= np.r_[shape, np.zeros(4), texture, 0, 0]
+        change = np.linalg.solve(
+            design.T @ design / variance + np.eye(len(information)), information
+        )
         points = points + motions @ change[: count + 4]
         texture = texture + change[count + 4 : -2]
     return points, texture
@@ -118,10 +120,12 @@ def synthesise(coarse: Reconstruction, estimate: Estimate, grid: Grid) -> Array:
     """Return an estimate's synthesis alone, with the exposure that fits the pixels best."""
     model, view = coarse.model, coarse.view
     texture = model.texture + model.basis @ estimate[1].astype(np.float32)
-    sight = Sight(model, view, estimate[0], 0)
-    gain, level = np.polyfit(sight.observe(texture[..., None])[:, 0], view.values[sight.used], 1)
+    operator = WarpedOperator(model, view, estimate[0], 0)
+    gain, level = np.polyfit(
+        operator.observe(texture[..., None])[:, 0], view.values[operator.used], 1
+    )
     canvas = Canvas(grid)
-    canvas.paint(view, gain * sample(texture, sight.places) + level, np.ones(view.canvas))
+    canvas.paint(view, gain * sample(texture, operator.places) + level, np.ones(view.canvas))
     return canvas.image
 
 

@@ -21,10 +21,10 @@ from PIL import Image
 import srr_core
 from srr_plugins.landmarks import read_landmarks
 from srr_plugins.priors.clone.prior import Clone
+from srr_plugins.registration.features import Features
 from srr_plugins.sources import index
-from srr_plugins.sources.features import Features
 from srr_plugins.sources.image import ImageSource
-from srr_plugins.sources.lending import Scene
+from srr_plugins.sources.matching import Matcher
 
 SCALE = 4
 CAMERA = {"degradation": {"name": "camera", "blur": 0.28}, "noise": 2}
@@ -101,7 +101,7 @@ def search(truths, photos):
         (entries, _), seconds = timed(index.search, Features.joined([]), folder)
         print(f"indexed {len(entries)} images in {seconds:.0f} s")
         for path in truths:
-            scene = Scene(as_seen(observe(path)[1]))
+            scene = Matcher(as_seen(observe(path)[1]))
             (order, _), seconds = timed(lambda s: index.search(s.features(), folder), scene)
             (first, votes), (_, second) = order[:2]
             print(f"{path.name}: {first.name}, {votes} to {second} matches, {seconds:.2f} s")

@@ -42,7 +42,7 @@ def read_landmarks(
     if suffix == ".tps":
         return read_specimens(path).points(image, _needed(shape, path)[0])
     with _naming(path.name):
-        points = _READERS[suffix](_lines(path))
+        points = _READERS[suffix](_lines(path, suffix == ".csv"))
     return points * _needed(shape, path) if suffix == ".asf" else points
 
 
@@ -62,7 +62,7 @@ def read_pairs(path: Path) -> list[Array]:
     """Return the points on the input and on the reference, from a CSV file of four columns."""
     with _naming(path.name):
         fault = _Fault(f"it needs the header {','.join(_PAIR_COLUMNS)}.")
-        table = _Table(_lines(path), "reference_row", fault)
+        table = _Table(_lines(path, table=True), "reference_row", fault)
         if any(table.names.count(name) != 1 for name in _PAIR_COLUMNS):
             raise fault
         return [table.points(_PAIR_COLUMNS[:2]), table.points(_PAIR_COLUMNS[2:])]
@@ -136,7 +136,7 @@ def _needed(shape: Sequence[int] | None, path: Path) -> tuple[int, int]:
     return shape[0], shape[1]
 
 
-def _lines(path: Path) -> list[_Line]:
+def _lines(path: Path, table: bool = False) -> list[_Line]:
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise SrrError(f"{path.name} is over 64 MB, too large for a landmark file.")
@@ -146,7 +146,9 @@ def _lines(path: Path) -> list[_Line]:
     if "\0" in text:
         raise SrrError(f"{path.name} is not UTF-8 text: save it again as UTF-8.")
     lines = enumerate((line.strip() for line in text.split("\n")), 1)
-    return [(number, line) for number, line in lines if line and line[0] != "#"]
+    # In a table, "#" also starts a spreadsheet's error values, such as #DIV/0! and #N/A.
+    comment = re.compile(r"#(\s|$)" if table else "#")
+    return [(number, line) for number, line in lines if line and not comment.match(line)]
 
 
 def _point(line: _Line, cells: Sequence[str]) -> list[float]:

@@ -23,7 +23,7 @@ from srr_core import (
     part_terms,
 )
 
-_HOLD = 0.02  # of the data's weight: the pull towards the base's result where the trust is a half
+_HOLD = 0.02  # of the data's weight: the weight of the base's result where the trust is a half
 MIN_TRUST = 1e-6
 
 
@@ -47,8 +47,8 @@ class Refinement(Prior):
         """
 
     @abstractmethod
-    def refine(self, context: Context, settled: Image) -> Sequence[Term]:
-        """Return the terms that hold at full trust. `settled` is the base's result.
+    def refine(self, context: Context, base_result: Image) -> Sequence[Term]:
+        """Return the terms that hold at full trust. `base_result` is the base's result.
 
         `context.round` counts this prior's own rounds from 0, and `context.state` is its own.
         """
@@ -86,18 +86,18 @@ class Refinement(Prior):
             state["base_terms"] = terms = part_terms(self.base_prior(), 0, context)
             return terms
 
-        settled = state.setdefault("settled", context.estimate)
+        base_result = state.setdefault("base_result", context.estimate)
         trust = as_image(context.prepared.maps["trust"])
         # A solve stops short of its minimum, so the base's terms alone would move its result on.
         odds = (1 - trust) / np.maximum(trust, MIN_TRUST)
         hold = Term(
-            IDENTITY, as_image(odds * _HOLD / context.grid.area / context.noise**2), settled
+            IDENTITY, as_image(odds * _HOLD / context.grid.area / context.noise**2), base_result
         )
         if not trust.any():
             context.finished = True
             return [hold]
         own = replace(context, round=own_round, state=state.setdefault("own", {}))
-        terms = self.refine(own, settled)
+        terms = self.refine(own, base_result)
         context.estimate = as_image(context.estimate + trust * (own.estimate - context.estimate))
         return [hold, *_faded(state["base_terms"], 1 - trust), *_faded(terms, trust)]
 
@@ -105,7 +105,7 @@ class Refinement(Prior):
         """Return the base's: borrowed detail was not measured, so it narrows no error bar."""
         inner = part_context(0, context)
         inner.round = context.prepared.values["base_rounds"] - 1
-        inner.estimate = context.state.get("settled", context.estimate)
+        inner.estimate = context.state.get("base_result", context.estimate)
         return self.base_prior().uncertainty(inner)
 
     def shipped_files(self) -> Sequence[Path]:

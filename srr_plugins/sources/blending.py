@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from srr_core import Array, Grid, Image, Loan, Observation, as_image
-from srr_plugins.sources.warp import at_inputs, spread
-from srr_plugins.sources.windows import smooth
+from srr_plugins.registration.warp import decimated, upsample
+from srr_plugins.registration.windows import smooth
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def blended(matches: Sequence[Match], observation: Observation) -> Loan:
 
 
 def _fine(share: Array, grid: Grid) -> Image:
-    fine = spread(share, grid)
+    fine = upsample(share, grid)
     return fine.clip(0, 1, out=fine)
 
 
@@ -64,4 +64,4 @@ def _detail(match: Match) -> Array:
     """Return the local size of what a match holds beyond the input's resolution."""
     scale = math.sqrt(match.grid.area)
     energy = smooth((match.image - smooth(match.image, 0.5 * scale)) ** 2, 1.5 * scale)
-    return np.asarray(np.sqrt(at_inputs(energy, match.grid)))
+    return np.asarray(np.sqrt(decimated(energy, match.grid)))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from srr_core import DataSource, Extra, Loan, Observation, SrrError, parameter
 
-_FEWEST_VOTES = 5  # Chance gives up to about this many.
+_MIN_VOTES = 5  # Chance gives up to about this many.
 _SPARE = 2  # candidates beyond `count` that are tried, as features can mislead
 _LISTED = 10
 
@@ -23,18 +23,18 @@ class FolderSource(DataSource):
         """Rank the folder's images by their features, and align the best."""
         from srr_plugins.sources.blending import Match, blended
         from srr_plugins.sources.index import search
-        from srr_plugins.sources.lending import Scene, read_reference
+        from srr_plugins.sources.matching import Matcher, read_reference
 
         if self.folder is None:
             raise SrrError("The source 'folder' has no folder: give one to search.")
-        scene = Scene(observation)
-        ranking, notices = search(scene.features(), Path(self.folder), observation.checkpoint)
+        matcher = Matcher(observation)
+        ranking, notices = search(matcher.features(), Path(self.folder), observation.checkpoint)
         matches, used = list[Match](), []
         for path, votes in ranking[: self.count + _SPARE]:
             # What is far behind a match that held up is chance, and costly to rule out.
-            if len(matches) == self.count or votes < _FEWEST_VOTES * (2 if matches else 1):
+            if len(matches) == self.count or votes < _MIN_VOTES * (2 if matches else 1):
                 break
-            if match := scene.find(read_reference(path)):
+            if match := matcher.find(read_reference(path)):
                 matches.append(match)
                 used.append(path.name)
         if used:

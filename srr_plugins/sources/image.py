@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from srr_core import DataSource, Loan, Observation, Picture, Points, SrrError, parameter
 
 if TYPE_CHECKING:
-    from srr_plugins.sources.warp import Warp
+    from srr_plugins.registration.warp import Warp
 
 
 @dataclass(frozen=True)
@@ -33,18 +33,18 @@ class ImageSource(DataSource):
     def lend(self, observation: Observation) -> Loan:
         """Align each picture, and let the best serve each place."""
         from srr_plugins.sources.blending import blended
-        from srr_plugins.sources.lending import Scene, read_reference
+        from srr_plugins.sources.matching import Matcher, read_reference
 
         if len(self.images) == 0:
             raise SrrError("The source 'image' has no picture: give a reference.")
         by_landmarks = any(x is not None for x in (self.points, self.reference_points, self.pairs))
-        scene, matches, notices = Scene(observation), [], []
+        matcher, matches, notices = Matcher(observation), [], []
         for number, picture in enumerate(self.images, 1):
             reference = read_reference(picture)
             if by_landmarks:
-                match = scene.lay(reference, self._warp(scene.grid.shape, reference.shape))
+                match = matcher.align(reference, self._warp(matcher.grid.shape, reference.shape))
             else:
-                match = scene.find(reference)
+                match = matcher.find(reference)
             if match:
                 matches.append(match)
             elif len(self.images) > 1:
@@ -54,7 +54,7 @@ class ImageSource(DataSource):
     def _warp(self, shape: tuple[int, ...], reference_shape: tuple[int, ...]) -> Warp:
         """Return the warp through the landmarks."""
         from srr_plugins.landmarks import read_pairs
-        from srr_plugins.sources.landmark_pairs import landmarks, through
+        from srr_plugins.registration.spline import landmarks, through
 
         here, there = self.points, self.reference_points
         if self.pairs is not None:

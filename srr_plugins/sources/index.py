@@ -13,8 +13,8 @@ import numpy as np
 import platformdirs
 
 from srr_core import SrrError, find_images
-from srr_plugins.sources.features import Features, detect, match, votes
-from srr_plugins.sources.lending import read_reference
+from srr_plugins.registration.features import Features, detect, match, votes
+from srr_plugins.sources.matching import read_reference
 
 FORMAT = 1
 MAX_IMAGES = 50_000
@@ -26,9 +26,9 @@ _INDEXING = threading.Lock()  # The planes of a stack would otherwise all do the
 
 
 def search(
-    seen: Features, folder: Path, checkpoint: Callable[[], object] = lambda: None
+    query: Features, folder: Path, checkpoint: Callable[[], object] = lambda: None
 ) -> tuple[list[tuple[Path, int]], list[str]]:
-    """Rank a folder's images by how many of their matches with `seen` agree with each other.
+    """Rank a folder's images by how many of their matches with `query` agree with each other.
 
     With the ranking comes a sentence on each file that cannot be read.
     """
@@ -41,7 +41,7 @@ def search(
             "Give a smaller folder."
         )
     cache = cache_folder() / _digest(folder.resolve())
-    seen = _coarsest(seen, MAX_QUERIES)
+    query = _coarsest(query, MAX_QUERIES)
     ranking, faults, current = [], [], set()
     with _INDEXING:
         for path in paths:
@@ -52,11 +52,11 @@ def search(
                 key = path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
                 stored = cache / f"{_digest(key)}.npz"
                 current.add(stored)
-                known = _features(path, stored)
+                train = _features(path, stored)
             except (SrrError, OSError) as error:
                 faults.append(f"{path.name} was skipped, as it cannot be read: {error}")
             else:
-                ranking.append((path, int(votes(*match(seen, known)).sum(1).max(initial=0))))
+                ranking.append((path, int(votes(*match(query, train)).sum(1).max(initial=0))))
         with contextlib.suppress(OSError):
             for stale in set(cache.glob("*.npz")) - current:
                 stale.unlink()

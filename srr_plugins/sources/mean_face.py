@@ -20,6 +20,7 @@ class MeanFace(Search, DataSource):
 
         canvas = Canvas(observation.grid)
         extras, notices = self.search(
-            observation, lambda fit, _: canvas.paint(fit.sight.view, relit_mean(fit), coverage(fit))
+            observation,
+            lambda fit, _: canvas.paint(fit.operator.view, relit_mean(fit), coverage(fit)),
         )
         return Loan(canvas.image, canvas.trust, extras, notices)

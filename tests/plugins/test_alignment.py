@@ -9,10 +9,10 @@ from srr_core import DataTerm, Grid, as_image
 from srr_plugins.blocks import blocks
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.priors.clone.pairs import make_pair
-from srr_plugins.sources import features, membrane
-from srr_plugins.sources.alignment import align
-from srr_plugins.sources.warp import interpolate, low_passed, render, sampled, spread
-from srr_plugins.sources.windows import smooth
+from srr_plugins.registration import features, multigrid
+from srr_plugins.registration.alignment import align
+from srr_plugins.registration.warp import interpolate, low_passed, render, sampled, upsample
+from srr_plugins.registration.windows import smooth
 
 SIDES = st.integers(1, 24)
 PHOTO = as_image(data.astronaut()[..., 1])
@@ -27,12 +27,12 @@ def test_smoothing_is_scipys(height, width, sigma):
 
 
 @given(st.integers(2, 9), st.floats(1, 8), st.sampled_from(["center", "corner"]))
-def test_a_ramp_is_spread_in_phase(side, scale, align):
+def test_a_ramp_is_upsampled_in_phase(side, scale, align):
     grid = Grid.of((side, 3), scale, align)
     offset = 0 if align == "corner" else (scale - 1) / 2
     expected = (np.arange(grid.fine_shape[0]) - offset) / scale
     ramp = np.indices(grid.shape)[0]
-    assert np.allclose(spread(ramp, grid)[:, 1], expected, atol=1e-4)
+    assert np.allclose(upsample(ramp, grid)[:, 1], expected, atol=1e-4)
     assert np.allclose(interpolate(ramp, expected, expected), expected, atol=1e-4)
 
 
@@ -60,7 +60,7 @@ def test_the_shares_of_blocks_sum_to_one(height, width, first):
     assert np.allclose(shares, 1) and (cores == 1).all()
 
 
-def test_a_tear_shows_nothing_of_what_it_skips():
+def test_a_flow_discontinuity_shows_nothing_of_what_it_skips():
     reference = np.zeros((32, 96), np.float32)
     reference[:, 40:48] = 100
     places = as_image(4 * np.indices((8, 16)) + 1.5)
@@ -70,7 +70,7 @@ def test_a_tear_shows_nothing_of_what_it_skips():
 
 
 @given(st.integers(2, 14), st.integers(2, 14), st.sampled_from([1, 1000]))
-def test_the_membrane_nears_the_dense_solution(height, width, stiffness):
+def test_multigrid_nears_the_dense_solution(height, width, stiffness):
     rng, size = np.random.default_rng(0), height * width
     slopes, force = rng.normal(size=(2, 2, height, width))
     tensor = slopes[[0, 0, 1]] * slopes[[0, 1, 1]] + [[[0.1]], [[0]], [[0.1]]]
@@ -80,7 +80,7 @@ def test_the_membrane_nears_the_dense_solution(height, width, stiffness):
     laplacian = sum(d.T @ np.diag(b.ravel()) @ d for d, b in zip(steps, bonds, strict=True))
     a, b, c = (np.diag(part.ravel()) for part in tensor)
     exact = np.linalg.solve(np.block([[a + laplacian, b], [b, c + laplacian]]), force.ravel())
-    error = membrane.solve(tensor, bonds, force).ravel() - exact
+    error = multigrid.solve(tensor, bonds, force).ravel() - exact
     assert np.linalg.norm(error) < 0.05 * np.linalg.norm(exact)
 
 

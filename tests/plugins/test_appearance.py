@@ -15,10 +15,10 @@ from srr_plugins.priors.face.fields import Fields
 from srr_plugins.priors.face.fitting import refine
 from srr_plugins.priors.face.mesh import lattice, sample
 from srr_plugins.priors.face.model import open_model
-from srr_plugins.priors.face.sight import Sight
+from srr_plugins.priors.face.operator import WarpedOperator
 from srr_plugins.priors.face.subspaces import Evidence, Reconstruction
 from srr_plugins.priors.face.texture import Posterior, Regression
-from srr_plugins.priors.face.view import Plane
+from srr_plugins.priors.face.view import ViewSource
 
 MODEL = open_model("london")
 FINE = MODEL.appearance
@@ -43,7 +43,9 @@ def plane_of(image, scale=5, camera=Camera(blur=0.3)):  # noqa: B008
         values = padded[np.ix_(np.add(grid.rows, 60), np.add(grid.cols, 60))]
         return srr_core.data_term(grid, camera.operator(grid), values, 1, np.isfinite(values))
 
-    return Plane(Observation(Grid.of(observed.shape, scale, camera.align), camera, 1, 0, 1, read))
+    return ViewSource(
+        Observation(Grid.of(observed.shape, scale, camera.align), camera, 1, 0, 1, read)
+    )
 
 
 @given(st.integers(0, 99))
@@ -86,29 +88,29 @@ def test_the_two_directions_of_the_warp_undo_each_other():
 def test_the_corrected_operator_equals_warping_and_then_degrading(scale, camera, most):
     points = posed(2)
     view = plane_of(drawn(points, FINE.texture), scale, camera).view(points, most)
-    sight = Sight(FINE, view, points, 0)
-    miss = 50 * sight.observe(FINE.texture[..., None])[:, 0] - view.values[sight.used]
-    assert miss.std() < 0.02 * view.values[sight.used].std()
+    operator = WarpedOperator(FINE, view, points, 0)
+    miss = 50 * operator.observe(FINE.texture[..., None])[:, 0] - view.values[operator.used]
+    assert miss.std() < 0.02 * view.values[operator.used].std()
 
 
 def test_slopes_match_finite_differences():
     points, texture = posed(3), ndimage.gaussian_filter(FINE.texture, 2)
     view = plane_of(drawn(points, texture)).view(points, 30)
-    sight, motion = Sight(FINE, view, points, 0), 0.1 * FINE.modes[:, 2] + 0.05 - 0.1j
-    ahead, behind = (Sight(FINE, view, points + sign * motion) for sign in (1, -1))
+    operator, motion = WarpedOperator(FINE, view, points, 0), 0.1 * FINE.modes[:, 2] + 0.05 - 0.1j
+    ahead, behind = (WarpedOperator(FINE, view, points + sign * motion) for sign in (1, -1))
     ahead, behind = (s.scatter(s.observe(texture[..., None])[:, 0]) for s in (ahead, behind))
-    difference = (ahead - behind)[sight.used] / 2
-    miss = sight.slopes(texture, motion[:, None])[:, 0] - difference
+    difference = (ahead - behind)[operator.used] / 2
+    miss = operator.slopes(texture, motion[:, None])[:, 0] - difference
     assert np.linalg.norm(miss) < 0.05 * np.linalg.norm(difference)
 
 
 def test_regression_matches_dense_generalised_least_squares():
     points = posed(4)
     view = plane_of(drawn(points, FINE.texture), 8).view(points, 30)
-    sight, random = Sight(FINE, view, points, 0), np.random.default_rng(0)
-    values = view.values[sight.used].astype(float)
+    operator, random = WarpedOperator(FINE, view, points, 0), np.random.default_rng(0)
+    values = view.values[operator.used].astype(float)
     root, pattern = random.normal(0, 0.1, (len(values), 40)), random.normal(size=len(values))
-    fit = Regression(sight, np.tril(root @ root.T).astype(np.float32), 7, pattern)
+    fit = Regression(operator, np.tril(root @ root.T).astype(np.float32), 7, pattern)
 
     inverse = np.linalg.inv(49 * root @ root.T + (1 + 49 * 0.02**2) * np.eye(len(values)))
     known = np.c_[np.ones(len(values)), 7 * pattern]
@@ -124,11 +126,11 @@ def test_the_posterior_reproduces_the_pixels_and_recovers_a_face_of_its_own_kind
     truth = drawn(points, FINE.texture + FINE.basis @ random.normal(size=FINE.basis.shape[2]))
     plane = plane_of(truth, 6)
     view = plane.view(points, 30)
-    fit = Posterior(Sight(FINE, view, points), Fields(view, points), 40)
+    fit = Posterior(WarpedOperator(FINE, view, points), Fields(view, points), 40)
     canvas = Canvas(plane.grid)
     canvas.paint(view, fit.render(), np.ones(view.canvas))
 
-    inside = Sight(FINE, view, points, 0).used
+    inside = WarpedOperator(FINE, view, points, 0).used
     again = plane_of(canvas.image, 6).view(points, 30).values
     assert (again - view.values)[inside].std() < 1
     face = shapes.depth(lattice(truth.shape), points) > 0
@@ -140,7 +142,7 @@ def test_refinement_finds_the_true_shape():
     points = posed(6)
     view = plane_of(drawn(points, FINE.texture)).view(points, 30)
     guess = posed(6, 0) + 1.5
-    found = refine(FINE, view, guess, 5).sight.points
+    found = refine(FINE, view, guess, 5).operator.points
     assert np.abs(found - points).mean() < 0.5 * np.abs(guess - points).mean()
 
 

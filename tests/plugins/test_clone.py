@@ -10,7 +10,7 @@ import srr_core
 from srr_core import DataSource, Loan, SrrError
 from srr_plugins.priors.clone.prior import NO_MATCH, Clone
 from srr_plugins.priors.robust import Tikhonov
-from srr_plugins.sources import lending
+from srr_plugins.sources import matching
 from srr_plugins.sources.image import ImageSource
 
 KNOWN = {"degradation": {"name": "camera", "blur": 0.3}, "noise": 1.5}
@@ -146,9 +146,9 @@ def test_a_large_field_is_aligned_in_blocks_without_a_seam():
 
 def test_blocks_that_show_something_else_are_not_aligned(monkeypatch):
     truth = np.hstack([data.gravel(), data.grass()])[:200].astype(float)
-    reference, shapes, align = truth.copy(), [], lending.align
+    reference, shapes, align = truth.copy(), [], matching.align
     reference[:, 300:] = data.brick()[:200, :362].repeat(2, 1)
-    monkeypatch.setattr(lending, "align", lambda *a: shapes.append(a[2].grid.shape) or align(*a))
+    monkeypatch.setattr(matching, "align", lambda *a: shapes.append(a[2].grid.shape) or align(*a))
     result = run(observe(truth, 2), scale=2, prior=Clone(Tikhonov(), ImageSource((reference,))))
     trust = result.extras["trust"].data
     assert len(shapes) == 1 and shapes[0][1] < 300
@@ -245,7 +245,7 @@ def test_tiny_images_work(shape):
 
 
 def test_too_large_a_result_is_refused(monkeypatch):
-    monkeypatch.setattr(lending, "MAX_PIXELS", 1000)
+    monkeypatch.setattr(matching, "MAX_PIXELS", 1000)
     with pytest.raises(SrrError, match="Crop"):
         run(OBSERVED, REFERENCE)
 

@@ -6,8 +6,8 @@ from skimage import data
 import srr_core
 from srr_core import SrrError
 from srr_plugins.priors.clone.prior import NO_MATCH
+from srr_plugins.registration.features import detect
 from srr_plugins.sources import index
-from srr_plugins.sources.features import detect
 
 KNOWN = {"degradation": {"name": "camera", "blur": 0.3}, "noise": 1.5}
 SCENE = data.camera()[60:260, 150:350]

@@ -11,8 +11,8 @@ import numpy as np
 from srr_core import IDENTITY, Array, Context, Image, as_image, enlarge
 from srr_plugins.priors.derivatives import FIRST, SECOND
 from srr_plugins.priors.gcrf import guide
-from srr_plugins.sources.warp import spread
-from srr_plugins.sources.windows import Window, smooth
+from srr_plugins.registration.warp import upsample
+from srr_plugins.registration.windows import Window, smooth
 
 FILTERS = (IDENTITY, *FIRST, *SECOND[:2])
 """Each has two terms: one aims at the reference, the other at the base's result."""
@@ -20,7 +20,7 @@ FILTERS = (IDENTITY, *FIRST, *SECOND[:2])
 CHANNELS = 26
 
 
-def grain(image: Image, trust: Image) -> float:
+def noise_floor(image: Image, trust: Image) -> float:
     """Return the energy of the finest detail in the quietest parts: the reference's own noise."""
     # Up to about 16 bands of rows in which something is trusted will do.
     rows = np.flatnonzero(trust.any(1))
@@ -29,12 +29,12 @@ def grain(image: Image, trust: Image) -> float:
     return float(np.quantile(energies[::7], 0.1))
 
 
-def evidence(context: Context, settled: Image, reference: Image) -> Image:
+def evidence(context: Context, base: Image, reference: Image) -> Image:
     """Return CHANNELS maps for the padded tile, with one value for each 2 x 2 block."""
     data, grid, padding = context.data, context.grid, guide.margins(context.grid)
     contrast = guide.local_contrast(context) ** 2
-    change, misfit = reference - settled, data.misfit(reference) * (data.weight > 0)
-    ours, theirs, moved = _finest(settled), _finest(reference), _energy(change)
+    change, misfit = reference - base, data.misfit(reference) * (data.weight > 0)
+    ours, theirs, moved = _finest(base), _finest(reference), _energy(change)
     variance = np.broadcast_to(np.square(context.noise), contrast.shape)
     fine_misfit = Window(data.weight, 1).detail(misfit)
 
@@ -46,10 +46,10 @@ def evidence(context: Context, settled: Image, reference: Image) -> Image:
         return np.asarray(sum(blocks(image)) / 4)
 
     size = 2 / np.sqrt(contrast + 2 * moved)
-    signed = [settled - smooth(settled, 1.5), change, 2 * enlarge(misfit, grid)]
+    signed = [base - smooth(base, 1.5), change, 2 * enlarge(misfit, grid)]
     misfits = [(misfit, 0.8), (misfit, 2.5), (fine_misfit, 1.5)]
     energies = [
-        *(spread(Window(data.weight, s).mean(part**2), grid).clip(0) for part, s in misfits),
+        *(upsample(Window(data.weight, s).mean(part**2), grid).clip(0) for part, s in misfits),
         moved, _energy(ours), _energy(theirs), _energy(theirs - ours),
         _energy(_finest(smooth(change, 1))),
     ]  # fmt: skip
@@ -57,7 +57,7 @@ def evidence(context: Context, settled: Image, reference: Image) -> Image:
     relative = [
         floor,
         *(halved(e) + 0.02 * floor for e in energies),
-        context.prepared.values["grain"] + 0.002 * floor,
+        context.prepared.values["noise_floor"] + 0.002 * floor,
     ]
     constants = [math.log(grid.area) / 2 - 1, *context.prepared.values["camera"][[6, 10]]]
     return as_image([

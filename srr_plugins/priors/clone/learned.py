@@ -16,18 +16,16 @@ def data_weight(context: Context) -> Image:
     return as_image(ones / (context.grid.area * np.square(context.noise)))
 
 
-def learned_terms(
-    model: str | Path, context: Context, settled: Image, reference: Image
-) -> list[Term]:
+def learned_terms(model: str | Path, context: Context, base: Image, reference: Image) -> list[Term]:
     """Return a term for each filter, and start the solve near their minimum."""
-    clues = evidence(context, settled, reference)[None]
-    outputs = open_networks(model, "clone").run("weigher", evidence=clues)
+    inputs = evidence(context, base, reference)[None]
+    outputs = open_networks(model, "clone").run("weigher", evidence=inputs)
     weights, shares = (unpadded(output, context.grid) for output in outputs)
-    change = reference - settled
-    shares = shares * context.prepared.maps["kinship"]
-    context.estimate = settled + shares.mean(0) * change
+    change = reference - base
+    shares = shares * context.prepared.maps["similarity"]
+    context.estimate = base + shares.mean(0) * change
     # Two terms on one filter are one term that aims at their weighted mean.
     return [
-        Term(f, weight, f(settled) + share * f(change))
+        Term(f, weight, f(base) + share * f(change))
         for f, weight, share in zip(FILTERS, weights * data_weight(context), shares, strict=True)
     ]

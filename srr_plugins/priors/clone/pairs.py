@@ -8,9 +8,9 @@ import PIL.Image
 from scipy import ndimage
 
 from srr_core import Array, Image, as_image
-from srr_plugins.sources.features import resizing
-from srr_plugins.sources.warp import resized, sampled
-from srr_plugins.sources.windows import smooth
+from srr_plugins.registration.features import resizing
+from srr_plugins.registration.warp import resized, sampled
+from srr_plugins.registration.windows import smooth
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,8 @@ def _photograph(
     image = resized(ndimage.gaussian_filter(light, blur / factor), factor)[0]
     if rng.random() < 0.25:
         image += rng.uniform(0, 1) * (image - ndimage.gaussian_filter(image, 1))
-    grain = ndimage.gaussian_filter(rng.standard_normal(image.shape), rng.uniform(0, 0.7))
-    return as_image(image + noise * grain / grain.std())
+    noise_floor = ndimage.gaussian_filter(rng.standard_normal(image.shape), rng.uniform(0, 0.7))
+    return as_image(image + noise * noise_floor / noise_floor.std())
 
 
 def _stored(image: Image, rng: np.random.Generator) -> Image:

@@ -57,9 +57,9 @@ class Clone(Refinement):
 
     def accept(self, loan: Loan, observation: Observation) -> Prepared:
         """Return what the tiles need of a loan. Whatever its source believes, the data decide."""
-        from srr_plugins.priors.clone.evidence import grain
+        from srr_plugins.priors.clone.evidence import noise_floor
         from srr_plugins.priors.gcrf.guide import describe_camera
-        from srr_plugins.sources.trust import checked, kinship
+        from srr_plugins.registration.trust import checked, similarity
 
         image, trust = checked(loan, observation)
         extras = {
@@ -78,9 +78,9 @@ class Clone(Refinement):
                 "trust": fade,
                 "agreement": trust,
                 "reference": image,
-                "kinship": kinship(trust, observation.grid),
+                "similarity": similarity(trust, observation.grid),
             },
-            values={"grain": grain(image, trust), "camera": camera},
+            values={"noise_floor": noise_floor(image, trust), "camera": camera},
             extras=extras,
             notices=loan.notices,
         )
@@ -90,15 +90,15 @@ class Clone(Refinement):
         rounds = 1 if self.form == "learned" else _ROBUST_ROUNDS
         return Schedule(rounds, reach=8 + 2 * max(observation.grid.scale))
 
-    def refine(self, context: Context, settled: Image) -> Sequence[Term]:
+    def refine(self, context: Context, base: Image) -> Sequence[Term]:
         """Return terms that aim at the reference's edges and bars."""
         from srr_plugins.priors.clone.learned import learned_terms
         from srr_plugins.priors.clone.robust import robust_terms
 
-        reference = admitted(context, settled)
+        reference = admitted(context, base)
         if self.form == "robust":
-            return robust_terms(context, settled, reference)
-        return learned_terms(self.model, context, settled, reference)
+            return robust_terms(context, base, reference)
+        return learned_terms(self.model, context, base, reference)
 
     def train(self, lesson: Lesson) -> Iterator[TrainingStep]:
         """Learn the weights, on pairs that are made from the lesson's images."""
@@ -115,10 +115,10 @@ class Clone(Refinement):
         return [*super().shipped_files(), *([locate(self.model, "clone")] if ours else [])]
 
 
-def admitted(context: Context, settled: Image) -> Image:
+def admitted(context: Context, base: Image) -> Image:
     """Return the reference, with the base's result in its place where it has no trust.
 
     Otherwise a filter at the rim of a trusted region would reach what lies beyond it.
     """
     maps = context.prepared.maps
-    return as_image(settled + np.minimum(8 * maps["agreement"], 1) * (maps["reference"] - settled))
+    return as_image(base + np.minimum(8 * maps["agreement"], 1) * (maps["reference"] - base))

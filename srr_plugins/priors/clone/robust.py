@@ -8,7 +8,7 @@ from srr_core import Context, Filter, Image, Term, as_image
 from srr_plugins.priors.clone.learned import data_weight
 from srr_plugins.priors.derivatives import FIRST, SECOND
 from srr_plugins.priors.gcrf.guide import local_contrast
-from srr_plugins.sources.windows import smooth
+from srr_plugins.registration.windows import smooth
 
 _WIDTH = 0.3  # Welsch's c, as a share of the local contrast
 
@@ -28,13 +28,13 @@ _FILTERS = [(f, weight) for bank, weight in _BANKS for f in bank]
 """Each filter with its weight, as a multiple of the data's."""
 
 
-def robust_terms(context: Context, settled: Image, reference: Image) -> list[Term]:
+def robust_terms(context: Context, base: Image, reference: Image) -> list[Term]:
     """Return the terms that reweight (3.10) at the estimate."""
     state = context.state
     if context.round == 0:
         # The base's result lacks the detail, so from there all of it would look like an outlier.
-        share = _sharpness(reference, settled) * context.prepared.maps["kinship"]
-        context.estimate = settled + share * (reference - settled)
+        share = _sharpness(reference, base) * context.prepared.maps["similarity"]
+        context.estimate = base + share * (reference - base)
         state["targets"] = [f(context.estimate) for f, _ in _FILTERS]
         state["width"] = _WIDTH * local_contrast(context)
     unit, terms = data_weight(context), []
@@ -44,7 +44,7 @@ def robust_terms(context: Context, settled: Image, reference: Image) -> list[Ter
     return terms
 
 
-def _sharpness(reference: Image, settled: Image) -> Image:
+def _sharpness(reference: Image, base: Image) -> Image:
     """Return 1 where the reference has more fine detail than the base found, and less elsewhere."""
-    theirs, ours = (smooth((x - smooth(x, 1)) ** 2, 4) for x in (reference, settled))
+    theirs, ours = (smooth((x - smooth(x, 1)) ** 2, 4) for x in (reference, base))
     return as_image(np.minimum(0.8 * theirs / (ours + 1e-6), 1) ** 2)

@@ -40,10 +40,10 @@ from srr_plugins.priors.clone.pairs import make_pair
 from srr_plugins.priors.clone.prior import Clone, admitted
 from srr_plugins.priors.gcrf.cameras import random_camera
 from srr_plugins.priors.gcrf.scenes import RANGE, log_uniform
+from srr_plugins.registration.features import Homography
 from srr_plugins.solvers.chebyshev import Chebyshev
 from srr_plugins.sources.blending import blended
-from srr_plugins.sources.features import Homography
-from srr_plugins.sources.lending import Scene, read_reference
+from srr_plugins.sources.matching import Matcher, read_reference
 
 _SIDE, _ACROSS = 72, 3  # output pixels of a patch, and patches along a scene's side
 _BATCH, _STEPS = 6, 12
@@ -61,7 +61,7 @@ class Patch:
     maps: Image
     """The base's result, the reference, the fade, the data's weight, and the truth."""
     noise: float
-    par: float
+    baseline: float
     """The mean square error that the loss takes as its unit."""
 
 
@@ -72,7 +72,7 @@ def train(clone: Clone, lesson: Lesson) -> Iterator[TrainingStep]:
     learned, held_out = split(lesson)
     rng = np.random.default_rng(lesson.seed)
     scenes = round(np.clip(4 * lesson.minutes, 1, 32))
-    exam = [_patches(clone, held_out, lesson, rng) for _ in range(scenes)]
+    validation = [_patches(clone, held_out, lesson, rng) for _ in range(scenes)]
     fit, pool = Fit(network, lesson, _RATES[not lesson.fresh]), list[Patch]()
 
     def loss(network: Weigher, rng: np.random.Generator) -> Tensor:
@@ -81,11 +81,11 @@ def train(clone: Clone, lesson: Lesson) -> Iterator[TrainingStep]:
             pool.extend(_patches(clone, learned, lesson, rng))
             del pool[:-_POOL]
         batch = [pool[k] for k in rng.integers(len(pool), size=_BATCH)]
-        squares = _squares(network, batch) / torch.tensor([patch.par for patch in batch])
+        squares = _squares(network, batch) / torch.tensor([patch.baseline for patch in batch])
         return (squares + 0.01).sqrt().mean()
 
     def validate(network: Weigher) -> dict[str, float]:
-        return {"this model, dB over the base": _gain(network, exam)}
+        return {"this model, dB over the base": _gain(network, validation)}
 
     def save(network: Weigher) -> None:
         header = {"steps": fit.steps, "minutes": round(fit.seconds / 60, 1)}
@@ -97,7 +97,7 @@ def train(clone: Clone, lesson: Lesson) -> Iterator[TrainingStep]:
     yield from fit.run(loss, validate, save)
     figures = validate(fit.average)
     if (SHIPPED / "clone-default.npz").exists():
-        figures["shipped model, dB over the base"] = _gain(_load("default"), exam)
+        figures["shipped model, dB over the base"] = _gain(_load("default"), validation)
     yield TrainingStep(1, figures=figures)
 
 
@@ -127,7 +127,7 @@ def _patches(
             [[grid.scale[0], 0, grid.offset[0]], [0, grid.scale[1], grid.offset[1]], [0, 0, 1]]
         )
         warp = Homography(pair.matrix @ start, 0).places
-        match = Scene(observation).lay(read_reference(pair.reference), warp)
+        match = Matcher(observation).align(read_reference(pair.reference), warp)
         own = clone.accept(blended([match] if match else [], observation), observation)
         if "trust" in own.maps:
             base = clone.base_prior()
@@ -174,10 +174,10 @@ def _observed(truth: Image, scale: float, lesson: Lesson, rng: np.random.Generat
 
 def _cut(context: Context, truth: Image, noise: float) -> list[Patch]:
     """Return the patches of a scene in which the reference has a say."""
-    settled, grid, fade = context.estimate, context.grid, context.prepared.maps["trust"]
-    reference = admitted(context, settled)
-    seen = evidence(context, settled, reference).astype(np.float16)
-    maps = as_image([settled, reference, fade, data_weight(context), truth])
+    base, grid, fade = context.estimate, context.grid, context.prepared.maps["trust"]
+    reference = admitted(context, base)
+    seen = evidence(context, base, reference).astype(np.float16)
+    maps = as_image([base, reference, fade, data_weight(context), truth])
     count, patches = grid.shape[0] // _ACROSS, []
     part = grid.over(range(count), range(count))
     operator = context.degradation.operator(part)
@@ -189,28 +189,28 @@ def _cut(context: Context, truth: Image, noise: float) -> list[Patch]:
             # The rim of a patch sees past it. Keeping the truth's misfit makes up for that.
             observed = context.data.misfit(truth)[coarse] + operator.forward(as_image(truth[fine]))
             data = DataTerm(part, operator, observed, context.data.weight[coarse])
-            par = float(np.mean((settled - truth)[fine] ** 2)) + (3 / noise) ** 2
-            patches.append(Patch(data, seen[half].copy(), maps[fine].copy(), noise, par))
+            baseline = float(np.mean((base - truth)[fine] ** 2)) + (3 / noise) ** 2
+            patches.append(Patch(data, seen[half].copy(), maps[fine].copy(), noise, baseline))
     return patches
 
 
 def _squares(network: Weigher, batch: Sequence[Patch]) -> Tensor:
     """Return each patch's mean square error."""
-    settled, reference, fade, unit, truth = stacked([patch.maps for patch in batch]).chunk(5, 1)
+    base, reference, fade, unit, truth = stacked([patch.maps for patch in batch]).chunk(5, 1)
     weights, shares = network(stacked([patch.evidence for patch in batch]))
     weights, count = weights * unit, len(FILTERS)
-    start = settled + shares.mean(1, keepdim=True) * (reference - settled)
-    towards = torch.cat([image.expand(-1, count, -1, -1) for image in (reference, settled)], 1)
+    start = base + shares.mean(1, keepdim=True) * (reference - base)
+    towards = torch.cat([image.expand(-1, count, -1, -1) for image in (reference, base)], 1)
     both = torch.cat([weights * shares, weights * (1 - shares)], 1)
     solved = solve([patch.data for patch in batch], FILTERS * 2, _STEPS, start, both, towards)
-    return (settled + fade * (solved - settled) - truth)[..., 3:-3, 3:-3].square().mean((1, 2, 3))
+    return (base + fade * (solved - base) - truth)[..., 3:-3, 3:-3].square().mean((1, 2, 3))
 
 
-def _gain(network: Weigher, exam: Sequence[Sequence[Patch]]) -> float:
+def _gain(network: Weigher, validation: Sequence[Sequence[Patch]]) -> float:
     """Return the mean gain in dB over held-out scenes."""
     gains = []
     with torch.no_grad():
-        for scene in exam:
+        for scene in validation:
             floor = scene[0].noise ** -2
             before = np.mean([(p.maps[0] - p.maps[-1])[3:-3, 3:-3] ** 2 for p in scene])
             gains.append((before + floor) / (float(_squares(network.eval(), scene).mean()) + floor))

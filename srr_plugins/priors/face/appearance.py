@@ -21,9 +21,9 @@ MARGIN = 0.13 * SIZE
 def framed(mean: Array) -> tuple[Array, tuple[int, int]]:
     """Scale a mean shape into the middle of a frame, and return it with the frame's shape."""
     pairs = as_pairs(mean) * SIZE / extent(mean)
-    down, across = (math.ceil(side + 2 * MARGIN) + 4 for side in np.ptp(pairs, axis=0))
+    y, x = (math.ceil(side + 2 * MARGIN) + 4 for side in np.ptp(pairs, axis=0))
     middle = (pairs.min(0) + pairs.max(0)) / 2
-    return as_points(pairs - middle + np.array([down - 1, across - 1]) / 2), (down, across)
+    return as_points(pairs - middle + np.array([y - 1, x - 1]) / 2), (y, x)
 
 
 def emphasis(depths: Array) -> Array:

@@ -55,9 +55,9 @@ class CoarseFrame:
 
         The strength of edges is there because an outline may be lighter or darker than its ground.
         """
-        down, across = self._blurs
-        detail = textures - down @ textures @ across.T
-        energy = down @ detail**2 @ across.T
+        blur_y, blur_x = self._blurs
+        detail = textures - blur_y @ textures @ blur_x.T
+        energy = blur_y @ detail**2 @ blur_x.T
         floor = 0.3 * np.mean(detail[:, self.inside] ** 2, 1)[:, None, None]
         detail /= np.sqrt(energy + floor + 1e-20)
         edges = [
@@ -85,9 +85,9 @@ def scattered(
 ) -> Array:
     """Return `count` mean shapes around each row's pose. A `spread` of 1 is a detector's error."""
     turn, _ = pose(points, frame.mean)
-    size, roll, down, across = random.normal(0, spread, (4, *points.shape[:-1], count, 1))
+    size, roll, y, x = random.normal(0, spread, (4, *points.shape[:-1], count, 1))
     shapes = np.exp(0.12 * size + 0.17j * roll) * (frame.mean - frame.mean.mean())
-    shapes += 0.07 * SIZE * (down + 1j * across)
+    shapes += 0.07 * SIZE * (y + 1j * x)
     return np.asarray(points.mean(-1)[..., None, None] + turn[..., None] * shapes)
 
 
@@ -105,7 +105,7 @@ def learn_update(
     """Learn one step, from `points[view, start]` towards `truths[view]`.
 
     Returns the matrix, and the points after the step. Each fold is moved by a matrix that has not
-    seen it, so the next step learns from the errors that strangers will have.
+    seen it, so the next step learns from the errors that unseen examples will have.
     """
     textures = np.concatenate(
         [frame.warp(view, starts) for view, starts in zip(views, points, strict=True)]
@@ -116,7 +116,7 @@ def learn_update(
     )
     misses = np.repeat(truths, points.shape[1], 0) - flat
     wanted = as_real(misses / pose(flat, frame.mean)[0]).astype(np.float32)
-    # Starts that are lost must not set the terms for those that are nearly there.
+    # Starts that diverged get less weight, or they would dominate the regression.
     sizes = np.linalg.norm(wanted, axis=1, keepdims=True)
     weights = np.minimum(1.5 * np.median(sizes) / (sizes + 1e-6), 1) ** 0.75
     parts = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]

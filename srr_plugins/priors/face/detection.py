@@ -1,7 +1,7 @@
 """Where faces may be. This is the only part of the package that knows of faces.
 
-It runs the cascade of local binary patterns that scikit-image bundles, with a compiled loop of its
-own, which is fast enough to search three angles and says how many windows agree.
+It runs the cascade of local binary patterns that scikit-image bundles. `skimage.feature.Cascade`
+takes three times as long for one angle as this loop for three, and does not count the votes.
 """
 
 import itertools
@@ -86,7 +86,7 @@ def _search(
     """Return the centres of the windows that pass, in the strip of blocks from the row `top`."""
     sums, found = np.zeros(_STRIDE**2), [np.empty(0, complex)]
     middle = complex(*(np.array(level.shape) - 1) * pitch) / 2
-    corners, scores, ends, bars = _cascade()
+    corners, scores, ends, thresholds = _cascade()
 
     def within(windows: Array, room: float) -> Array:
         """Keep the windows whose centres lie `room` points of the lattice inside the image."""
@@ -96,7 +96,9 @@ def _search(
 
     def passing(windows: Array, stages: int) -> Array:
         starts = ((windows.real - top) * _STRIDE + windows.imag - left).astype(np.uint64)
-        return np.asarray(windows[_passing(sums, starts, corners, scores, ends[:stages], bars)])
+        return np.asarray(
+            windows[_passing(sums, starts, corners, scores, ends[:stages], thresholds)]
+        )
 
     for left in range(*cols, _BLOCK):
         height, width = (
@@ -133,7 +135,7 @@ def _merged(centres: Array, turns: Array) -> list[Window]:
 
 @cache
 def _cascade() -> tuple[Array, Array, Array, Array]:
-    """Return each test's corners and its score for each pattern, and each stage's end and bar."""
+    """Return the tests' corners and scores by pattern, and each stage's end and threshold."""
     from skimage.data import lbp_frontal_face_cascade_filename
 
     tree = ElementTree.parse(lbp_frontal_face_cascade_filename())
@@ -147,11 +149,9 @@ def _cascade() -> tuple[Array, Array, Array, Array]:
     ends = np.cumsum([len(stage) for stage in tree.iter("weakClassifiers")])
     # A test has 3 x 3 cells. Their corners are offsets into a block's flattened sums.
     left, top, width, height = numbers("rect")[nodes[:, 2]].T[..., None]
-    down, across = np.divmod(np.arange(16), 4)
+    y, x = np.divmod(np.arange(16), 4)
     return (
-        ((top + down * height) * _STRIDE + left + across * width)
-        .astype(np.uint64)
-        .reshape(-1, 4, 4),
+        ((top + y * height) * _STRIDE + left + x * width).astype(np.uint64).reshape(-1, 4, 4),
         np.where(members, leaves[:, :1], leaves[:, 1:]),
         ends,
         numbers("stageThreshold").ravel() - 1e-5,
@@ -163,18 +163,18 @@ def _integrate(
     level: Array, pitch: Array, step: complex, first: complex, height: int, width: int, sums: Array
 ) -> None:
     """Sample a block of the lattice, and sum what lies above and left of each of its points."""
-    down, across = 1 / pitch[0], 1 / pitch[1]
+    y, x = 1 / pitch[0], 1 / pitch[1]
     for i in range(height + _WINDOW - 1):
         total = 0.0
         for j in range(width + _WINDOW - 1):
             place = (first + complex(i, j)) * step
-            total += interpolated(level, place.real * down, place.imag * across)
+            total += interpolated(level, place.real * y, place.imag * x)
             sums[_u((i + 1) * _STRIDE + j + 1)] = sums[_u(i * _STRIDE + j + 1)] + total
 
 
 @compiled
 def _passing(
-    sums: Array, starts: Array, corners: Array, scores: Array, ends: Array, bars: Array
+    sums: Array, starts: Array, corners: Array, scores: Array, ends: Array, thresholds: Array
 ) -> Array:
     """Return the indices of the windows at `starts` that pass the stages with these `ends`."""
 
@@ -206,5 +206,5 @@ def _passing(
         tried, count = count, 0
         for k in range(tried):
             alive[count] = alive[k]
-            count += totals[k] >= bars[stage]
+            count += totals[k] >= thresholds[stage]
     return alive[:count]

@@ -33,32 +33,30 @@ class Fields:
         """Add the pixels' covariance to a lower triangle. `roughness` scales the fine field."""
         _add(out, rows, cols, self._fine, self._broad, roughness)
 
-    def fine(self, pulls: Array) -> Array:
+    def fine(self, duals: Array) -> Array:
         """Return the fine field's covariance with the pixels, times an image of them."""
-        return self._spread(pulls, self._spectra[0])
+        return self._spread(duals, self._spectra[0])
 
-    def broad(self, pulls: Array) -> Array:
+    def broad(self, duals: Array) -> Array:
         """Return the broad field's covariance with the pixels, times an image of them."""
-        return self._spread(pulls, self._spectra[1])
+        return self._spread(duals, self._spectra[1])
 
-    def _spread(self, pulls: Array, spectrum: Array) -> Array:
+    def _spread(self, duals: Array, spectrum: Array) -> Array:
         (height, width), zoom = self._view.canvas, self._view.zoom
         spaced = np.zeros(self._shape, np.float32)
-        spaced[::zoom, ::zoom][: len(pulls), : pulls.shape[1]] = pulls
+        spaced[::zoom, ::zoom][: len(duals), : duals.shape[1]] = duals
         product = fft.rfft2(spaced) * self._transfer * spectrum
         return np.asarray(fft.irfft2(product, self._shape)[:height, :width])
 
 
 def _spectrum(lags: list[Array], widths: Array, amplitudes: Array) -> Array:
-    down, across = (
-        fft.fft(np.exp(-0.5 * (lag / widths[:, None]) ** 2)).real.clip(0) for lag in lags
-    )
-    return np.asarray((down.T * amplitudes**2) @ across[:, : len(lags[1]) // 2 + 1], np.float32)
+    y, x = (fft.fft(np.exp(-0.5 * (lag / widths[:, None]) ** 2)).real.clip(0) for lag in lags)
+    return np.asarray((y.T * amplitudes**2) @ x[:, : len(lags[1]) // 2 + 1], np.float32)
 
 
 @compiled
 def _add(out: Array, rows: Array, cols: Array, fine: Array, broad: Array, rough: Array) -> None:
     for i in range(len(rows)):
         for j in range(i + 1):
-            down, across = rows[i] - rows[j], cols[i] - cols[j]
-            out[i, j] += rough[i] * rough[j] * fine[down, across] + broad[down, across]
+            y, x = rows[i] - rows[j], cols[i] - cols[j]
+            out[i, j] += rough[i] * rough[j] * fine[y, x] + broad[y, x]

@@ -16,23 +16,23 @@ from srr_plugins.priors.face.cascade import MAX_PIXELS
 from srr_plugins.priors.face.detection import Window, detect
 from srr_plugins.priors.face.fitting import (
     MAX_SUPPORT,
-    LostError,
+    DivergedError,
+    fit_coarse,
     reconstructed,
     refine,
-    settle,
     support,
 )
 from srr_plugins.priors.face.model import Model
 from srr_plugins.priors.face.shapes import as_pairs, as_points, extent, is_shape
 from srr_plugins.priors.face.texture import Posterior
-from srr_plugins.priors.face.view import Plane
+from srr_plugins.priors.face.view import ViewSource
 from srr_plugins.threads import in_parallel
 
 MAX_SCATTER, _SCATTER_COST = 0.05, 120
-_BAR = 6.5  # for the support, plus the detector's votes or a user's box, less the scatter
+_THRESHOLD = 6.5  # for the support, plus the detector's votes or a user's box, less the scatter
 _BOX_CREDIT, _LANDMARK_CREDIT = 1.5, 3.5
-_FREE_TRIES = 4  # failed fits, past which the bar rises: many tries find a face in anything
-MAX_AT_ONCE = 16
+_FREE_TRIES = 4  # failed fits, past which the threshold rises: many tries find a face in anything
+_MAX_BATCH = 16
 
 
 class Finder:
@@ -42,7 +42,11 @@ class Finder:
     """
 
     def __init__(
-        self, model: Model, plane: Plane, steps: int, use: Callable[[Posterior, Plane], object]
+        self,
+        model: Model,
+        plane: ViewSource,
+        steps: int,
+        use: Callable[[Posterior, ViewSource], object],
     ) -> None:
         self._model, self._plane, self._steps, self._use = model, plane, steps, use
         self.found: list[Array] = []
@@ -65,9 +69,9 @@ class Finder:
         for shape in shapes:
             if not is_shape(shape):
                 raise SrrError("The landmarks enclose no area: start from those of a result.")
-            with suppress(LostError):
+            with suppress(DivergedError):
                 view = self._plane.view(shape, MAX_PIXELS)
-                if support(self._model.appearance, view, shape) + _LANDMARK_CREDIT > _BAR:
+                if support(self._model.appearance, view, shape) + _LANDMARK_CREDIT > _THRESHOLD:
                     self._keep(refine(self._model.appearance, view, shape, 0))
         return len(shapes)
 
@@ -104,20 +108,20 @@ class Finder:
             return np.asarray(middle + window.turn * self._model.in_window)
 
         def fitted(window: Window) -> Posterior | None:
-            doubt = 0.8 * math.log(max(failed / _FREE_TRIES, 1))
-            return self._best([guess(window)], 1.5 * math.log1p(window.votes) - doubt)
+            penalty = 0.8 * math.log(max(failed / _FREE_TRIES, 1))
+            return self._best([guess(window)], 1.5 * math.log1p(window.votes) - penalty)
 
-        # The more windows have come to nothing, the more votes make the next worth a fit.
+        # The more fits have failed, the more votes a window needs.
         windows = (
             window
             for window in detect(read_plane(observation)[0], grid.scale, each)
             if 10**window.votes > failed and not self._taken(guess(window))
         )
         # In clutter, several are fitted at once. How many does not depend on the threads.
-        while batch := list(islice(windows, min(1 + failed // _FREE_TRIES, MAX_AT_ONCE))):
+        while batch := list(islice(windows, min(1 + failed // _FREE_TRIES, _MAX_BATCH))):
             for fit in list(each(fitted, batch)):
                 failed += not fit
-                if fit and not self._taken(fit.sight.points):
+                if fit and not self._taken(fit.operator.points):
                     self._keep(fit)
 
     def extras(self) -> dict[str, Extra]:
@@ -137,24 +141,27 @@ class Finder:
 
     def _best(self, guesses: list[Array], credit: float) -> Posterior | None:
         """Follow the guess whose restarts agree best, and fit it if the pixels support that."""
-        model, settled = self._model, []
-        most_scatter = min(MAX_SCATTER, (MAX_SUPPORT + credit - _BAR) / _SCATTER_COST)
+        model, fits = self._model, []
+        most_scatter = min(MAX_SCATTER, (MAX_SUPPORT + credit - _THRESHOLD) / _SCATTER_COST)
         for guess in guesses:
-            with suppress(LostError):
-                settled.append(settle(model, self._plane, guess, most_scatter))
-        for landmarks, scatter in sorted(settled, key=lambda fit: fit[1]):
-            with suppress(LostError):
+            with suppress(DivergedError):
+                fits.append(fit_coarse(model, self._plane, guess, most_scatter))
+        for landmarks, scatter in sorted(fits, key=lambda fit: fit[1]):
+            with suppress(DivergedError):
                 coarse = reconstructed(model, self._plane, landmarks)
                 points = coarse.points(coarse.coupled()[0])
-                bar = _BAR - credit + _SCATTER_COST * scatter
-                if self._taken(points) or support(model.appearance, coarse.view, points) < bar:
+                threshold = _THRESHOLD - credit + _SCATTER_COST * scatter
+                if (
+                    self._taken(points)
+                    or support(model.appearance, coarse.view, points) < threshold
+                ):
                     return None
                 anchor = coarse.shape_evidence.precision
                 return refine(model.appearance, coarse.view, points, self._steps, anchor)
         return None
 
     def _keep(self, fit: Posterior) -> None:
-        points = fit.sight.points
+        points = fit.operator.points
         self.found.append(points)
         self._textures.append(self._model.appearance.texture_coefficients(fit.texture))
         self._middles = np.append(self._middles, points.mean())

@@ -8,10 +8,11 @@ from scipy import ndimage
 
 from srr_core import Array
 from srr_plugins.priors.face.appearance import SIZE, Appearance, emphasis, framed
+from srr_plugins.priors.face.augmentation import Specimen
 from srr_plugins.priors.face.cascade import CoarseFrame
 from srr_plugins.priors.face.detection import detect
 from srr_plugins.priors.face.mesh import Mesh, lattice, sample
-from srr_plugins.priors.face.rehearsal import Specimen
+from srr_plugins.priors.face.operator import WarpedOperator
 from srr_plugins.priors.face.shapes import (
     aligned,
     as_real,
@@ -21,7 +22,6 @@ from srr_plugins.priors.face.shapes import (
     procrustes_mean,
     shape_modes,
 )
-from srr_plugins.priors.face.sight import Sight
 from srr_plugins.priors.face.subspaces import Reconstruction, Subspaces, coarse_texture
 from srr_plugins.priors.face.view import View
 
@@ -112,8 +112,10 @@ def learn_subspaces(
     textures, errors = [], []
     for view, coarse, spanned in cases:
         reconstruction = Reconstruction(model, frame, subspaces, view, coarse)
-        sight = Sight(model, view, reconstruction.points(reconstruction.shape_evidence.alone()))
-        observed, seen, _ = coarse_texture(sight, frame, np.dstack([spanned, model.texture]))
+        operator = WarpedOperator(
+            model, view, reconstruction.points(reconstruction.shape_evidence.alone())
+        )
+        observed, seen, _ = coarse_texture(operator, frame, np.dstack([spanned, model.texture]))
         textures.append(observed)
         errors.append(observed - seen[:, 0])
     axes = principal(np.array(textures) - np.mean(textures, 0), _COARSE_COMPONENTS)[0]

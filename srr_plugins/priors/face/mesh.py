@@ -20,8 +20,8 @@ class Mesh:
         size = extent(mean)
         # Landmarks that coincide, such as those of closed lips, would make triangles of no area.
         inner = spread_out(mean, len(mean), 0.015 * size)
-        down, across = np.meshgrid(*[np.linspace(-1, side, 5) for side in frame], indexing="ij")
-        edge = (down + 1j * across)[np.pad(np.zeros((3, 3), bool), 1, constant_values=True)]
+        y, x = np.meshgrid(*[np.linspace(-1, side, 5) for side in frame], indexing="ij")
+        edge = (y + 1j * x)[np.pad(np.zeros((3, 3), bool), 1, constant_values=True)]
         self.vertices = np.concatenate([mean[inner], edge])
         self._delaunay = Delaunay(as_pairs(self.vertices))
         self.triangles = self._delaunay.simplices.astype(np.int64)
@@ -86,9 +86,9 @@ def _rasterise(
         )
         for row in range(int(np.ceil(top)), int(np.floor(bottom)) + 1):
             for col in range(int(np.ceil(left)), int(np.floor(right)) + 1):
-                down, across = row - a.real, col - a.imag
-                u = (down * second.imag - across * second.real) / area
-                v = (across * first.real - down * first.imag) / area
+                y, x = row - a.real, col - a.imag
+                u = (y * second.imag - x * second.real) / area
+                v = (x * first.real - y * first.imag) / area
                 if u > -1e-6 and v > -1e-6 and u + v < 1 + 1e-6:
                     triangle[row, col] = index
                     shares[row, col, 0], shares[row, col, 1], shares[row, col, 2] = 1 - u - v, u, v
@@ -118,14 +118,14 @@ def _sample(image: Array, places: Array, out: Array) -> None:
 
 
 @compiled
-def interpolated(image: Array, place_down: float, place_across: float) -> float:
+def interpolated(image: Array, place_y: float, place_x: float) -> float:
     """Do as `sample` at one point, for compiled callers."""
-    row, down = corner(place_down, image.shape[0])
-    col, across = corner(place_across, image.shape[1])
+    row, y = corner(place_y, image.shape[0])
+    col, x = corner(place_x, image.shape[1])
     top, bottom, left, right = _u(row), _u(row + 1), _u(col), _u(col + 1)
-    upper = image[top, left] + across * (image[top, right] - image[top, left])
-    lower = image[bottom, left] + across * (image[bottom, right] - image[bottom, left])
-    return float(upper + down * (lower - upper))
+    upper = image[top, left] + x * (image[top, right] - image[top, left])
+    lower = image[bottom, left] + x * (image[bottom, right] - image[bottom, left])
+    return float(upper + y * (lower - upper))
 
 
 def lattice(shape: tuple[int, ...]) -> Array:

@@ -25,11 +25,11 @@ from srr_plugins.priors.refinement import Refinement
 
 if TYPE_CHECKING:
     from srr_plugins.priors.face.texture import Posterior
-    from srr_plugins.priors.face.view import Plane
+    from srr_plugins.priors.face.view import ViewSource
 
 # The target's weight, in units of the data's, by the object's contrast over the noise. Both parts
-# of the target have met the data, so it is firm unless the pixels are more exact than the model.
-_CONTRASTS, _FIRMNESS = (10, 30, 100), (20, 2, 0.03)
+# of the target already fit the data, so it is high unless the pixels are more exact than the model.
+_CONTRASTS, _WEIGHTS = (10, 30, 100), (20, 2, 0.03)
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,12 @@ class Face(Search, Refinement):
     def borrow(self, observation: Observation) -> Prepared:
         """Fit the model, and synthesise each object under the light that it was seen in."""
         from srr_plugins.priors.face.canvas import Canvas
-        from srr_plugins.priors.face.synthesis import synthesise, worth
+        from srr_plugins.priors.face.synthesis import synthesise, usefulness
 
         canvas, contrasts, unused = Canvas(observation.grid), [], []
 
-        def paint(fit: Posterior, plane: Plane) -> None:
-            if worth(fit, plane):
+        def paint(fit: Posterior, plane: ViewSource) -> None:
+            if usefulness(fit, plane):
                 canvas.paint(*synthesise(fit, plane))
                 contrasts.append(fit.contrast)
             else:
@@ -67,21 +67,19 @@ class Face(Search, Refinement):
         # The target itself holds the share, so the base's terms are needed only at the rim.
         fade = np.minimum(4 * canvas.trust, 1)
         maps = {"synthesis": canvas.image, "share": canvas.trust, "trust": fade}
-        firmness = np.exp(np.interp(max(contrasts), _CONTRASTS, np.log(_FIRMNESS)))
-        return Prepared(
-            maps=maps, values={"firmness": float(firmness)}, extras=extras, notices=notices
-        )
+        weight = np.exp(np.interp(max(contrasts), _CONTRASTS, np.log(_WEIGHTS)))
+        return Prepared(maps=maps, values={"weight": float(weight)}, extras=extras, notices=notices)
 
     def own_schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return one round."""
         return Schedule(1, reach=8 + 2 * max(observation.grid.scale))
 
-    def refine(self, context: Context, settled: Image) -> Sequence[Term]:
+    def refine(self, context: Context, base_result: Image) -> Sequence[Term]:
         """Aim between the base's result and the synthesis."""
         maps = context.prepared.maps
-        target = as_image(settled + maps["share"] * (maps["synthesis"] - settled))
+        target = as_image(base_result + maps["share"] * (maps["synthesis"] - base_result))
         context.estimate = target
-        weight = context.prepared.values["firmness"] / context.grid.area / context.noise**2
+        weight = context.prepared.values["weight"] / context.grid.area / context.noise**2
         return [Term(IDENTITY, weight, target)]
 
     def train(self, lesson: Lesson) -> Iterator[TrainingStep]:

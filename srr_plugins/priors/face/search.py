@@ -11,7 +11,7 @@ from srr_plugins.modelfile import locate
 
 if TYPE_CHECKING:
     from srr_plugins.priors.face.texture import Posterior
-    from srr_plugins.priors.face.view import Plane
+    from srr_plugins.priors.face.view import ViewSource
 
 CAVEAT = "The face is an estimate from a model of other people, and no evidence of who someone is."
 _LARGEST_PORTRAIT = 256
@@ -39,12 +39,12 @@ class Search(Component):
     )
 
     def search(
-        self, observation: Observation, use: Callable[[Posterior, Plane], object]
+        self, observation: Observation, use: Callable[[Posterior, ViewSource], object]
     ) -> tuple[dict[str, Extra], list[str]]:
         """Hand each fit that the pixels support to `use`, and return what reports them."""
         from srr_plugins.priors.face.finding import Finder
         from srr_plugins.priors.face.model import open_model
-        from srr_plugins.priors.face.view import Plane
+        from srr_plugins.priors.face.view import ViewSource
 
         grid = observation.grid
         if math.prod(grid.shape) > MAX_INPUT or math.prod(grid.fine_shape) > MAX_OUTPUT:
@@ -53,7 +53,7 @@ class Search(Component):
                 "the image."
             )
         model, asked = open_model(self.model), 0
-        finder = Finder(model, Plane(observation), self.steps, use)
+        finder = Finder(model, ViewSource(observation), self.steps, use)
         if self.landmarks is not None:
             asked, place = finder.at_landmarks(self.landmarks), " at the landmarks"
         elif self.box is not None:

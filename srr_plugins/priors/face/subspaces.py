@@ -12,8 +12,8 @@ import numpy as np
 from srr_core import Array
 from srr_plugins.priors.face.appearance import Appearance
 from srr_plugins.priors.face.cascade import CoarseFrame
+from srr_plugins.priors.face.operator import WarpedOperator
 from srr_plugins.priors.face.shapes import as_real, pose
-from srr_plugins.priors.face.sight import Sight
 from srr_plugins.priors.face.view import View
 
 _SHRINKAGE = 0.7  # of the joint covariance towards independence, for want of examples
@@ -21,10 +21,10 @@ _SHRINKAGE = 0.7  # of the joint covariance towards independence, for want of ex
 
 @dataclass(frozen=True)
 class Evidence:
-    """A likelihood of fine coefficients `x`: `exp(pull' x - x' precision x / 2)`."""
+    """A likelihood of fine coefficients `x`: `exp(information' x - x' precision x / 2)`."""
 
     precision: Array
-    pull: Array
+    information: Array
 
     @classmethod
     def of(cls, coarse: Array, operator: Array, covariance: Array) -> Evidence:
@@ -34,7 +34,7 @@ class Evidence:
 
     def alone(self) -> Array:
         """Return the most probable coefficients under their own prior: (5.21) or (5.29)."""
-        return np.linalg.solve(self.precision + np.eye(len(self.pull)), self.pull)
+        return np.linalg.solve(self.precision + np.eye(len(self.information)), self.information)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +67,19 @@ class Subspaces:
         return np.linalg.inv(correlation)
 
 
-def coarse_texture(sight: Sight, frame: CoarseFrame, layers: Array) -> tuple[Array, Array, Array]:
+def coarse_texture(
+    operator: WarpedOperator, frame: CoarseFrame, layers: Array
+) -> tuple[Array, Array, Array]:
     """Return `G_L`, `H_G` times each layer, and the matrix that carries white noise into `G_L`.
 
     `G_L` is in the model's units, by its regression on the last layer, the mean texture.
     """
-    gather = sight.gather(frame.inner_carrier @ sight.points)
-    seen, observed = gather @ sight.observe(layers), gather @ sight.view.values[sight.used]
+    gather = operator.gather(frame.inner_carrier @ operator.points)
+    seen, observed = gather @ operator.observe(layers), gather @ operator.view.values[operator.used]
     known = np.c_[seen[:, -1], gather.sum(1)]
     gain, level = np.linalg.lstsq(known, observed)[0]
     gain = max(gain, 0.3 * np.std(observed - level * known[:, 1]), 1e-6)
-    noise = gather * (np.sqrt(sight.view.variance[sight.used]) / gain).astype(np.float32)
+    noise = gather * (np.sqrt(operator.view.variance[operator.used]) / gain).astype(np.float32)
     return (observed - level * known[:, 1]) / gain, seen, noise
 
 
@@ -103,8 +105,8 @@ class Reconstruction:
 
     def texture_evidence(self, shape: Array) -> Evidence:
         """Return what the coarse texture says, with `H_G` made for this shape (Procedure 2)."""
-        sight = Sight(self.model, self.view, self.points(shape))
-        observed, seen, noise = coarse_texture(sight, self.frame, self.model.spanning)
+        operator = WarpedOperator(self.model, self.view, self.points(shape))
+        observed, seen, noise = coarse_texture(operator, self.frame, self.model.spanning)
         return self.project(observed - seen[:, -1], seen[:, :-1], noise)
 
     def project(self, deviation: Array, operator: Array, noise: Array) -> Evidence:
@@ -131,6 +133,8 @@ class Reconstruction:
             precision = self.subspaces.joint_precision.copy()
             precision[:count, :count] += self.shape_evidence.precision
             precision[count:, count:] += evidence.precision
-            both = np.linalg.solve(precision, np.r_[self.shape_evidence.pull, evidence.pull])
+            both = np.linalg.solve(
+                precision, np.r_[self.shape_evidence.information, evidence.information]
+            )
             shape, texture = both[:count], both[count:]
         return shape, texture

@@ -14,14 +14,14 @@ from scipy import linalg
 from srr_core import Array, compiled
 from srr_plugins.priors.face.fields import Fields
 from srr_plugins.priors.face.mesh import lattice, sample
-from srr_plugins.priors.face.sight import Sight
+from srr_plugins.priors.face.operator import WarpedOperator
 
 # Lengths are in texels, and amplitudes in units of the object's contrast.
 _HELD = 0.15  # the variance of a coefficient that holds everywhere
 _WIDE, _NARROW = (0.7, 25), (0.5, 11)  # more variance, and how far it holds
 _MIRRORED = 0.6  # how much one side of a symmetric object says of the other
 _GAIN, _GROUND = 0.3, 1.1  # drift of the mean texture's strength, and of the surroundings' level
-_FLOOR = 0.02  # no pixel is believed more exactly than this
+_FLOOR = 0.02  # the least standard deviation of a pixel's error
 _NODE = 6  # between the places at which the drifting coefficients are evaluated
 _f = np.float32
 
@@ -45,14 +45,17 @@ class Regression:
 
     def __init__(
         self,
-        sight: Sight,
+        operator: WarpedOperator,
         covariance: Array,
         contrast: float,
         pattern: Array | None = None,
         gain: float | None = None,
     ) -> None:
-        self.sight, self.contrast = sight, contrast
-        values, variance = sight.view.values[sight.used], sight.view.variance[sight.used]
+        self.operator, self.contrast = operator, contrast
+        values, variance = (
+            operator.view.values[operator.used],
+            operator.view.variance[operator.used],
+        )
         self._noise = (variance / contrast**2 + _FLOOR**2).astype(np.float32)
         covariance[np.diag_indices(len(values))] += self._noise
         self._factor = linalg.cholesky(covariance.T, overwrite_a=True, check_finite=False)
@@ -70,7 +73,7 @@ class Regression:
         self.significance = float(scores[-1] * np.sign(spans[-1, -1]))
         """An estimated gain, in its standard errors."""
         self.misfit = self.unexplained(whitened)
-        self.pulls = linalg.solve_triangular(self._factor, self.misfit, check_finite=False)
+        self.duals = linalg.solve_triangular(self._factor, self.misfit, check_finite=False)
         """The inverse covariance times the residual."""
 
     def whiten(self, columns: Array) -> Array:
@@ -89,13 +92,13 @@ class Regression:
 
     def likelier_contrast(self) -> float:
         """Return a contrast under which the pixels are more probable, by MacKay's update."""
-        explained = self.misfit @ self.misfit - self._noise @ self.pulls**2
+        explained = self.misfit @ self.misfit - self._noise @ self.duals**2
         freedom = len(self._noise) - self._noise @ self._precision
         return float(self.contrast * np.sqrt(np.clip(explained / max(freedom, 1e-3), 0.1, 10)))
 
-    def surprise(self) -> Array:
+    def held_out_error(self) -> Array:
         """Return each pixel's squared miss when the others predict it, over the expected miss."""
-        return np.asarray(self.pulls**2 / self._precision)
+        return np.asarray(self.duals**2 / self._precision)
 
     def evidence(self) -> float:
         """Return the logarithm of the pixels' probability, up to a constant."""
@@ -103,34 +106,34 @@ class Regression:
         return float(-volume - self.misfit @ self.misfit / 2)
 
 
-def featureless(sight: Sight, fields: Fields, contrast: float) -> Regression:
+def featureless(operator: WarpedOperator, fields: Fields, contrast: float) -> Regression:
     """Explain the pixels with no object at all, by the random fields alone."""
-    covariance = np.zeros((len(sight.rows),) * 2, np.float32)
-    fields.add_covariance(covariance, sight.rows, sight.cols, np.ones_like(sight.depths))
-    return Regression(sight, covariance, contrast)
+    covariance = np.zeros((len(operator.rows),) * 2, np.float32)
+    fields.add_covariance(covariance, operator.rows, operator.cols, np.ones_like(operator.depths))
+    return Regression(operator, covariance, contrast)
 
 
 class Posterior(Regression):
     """Explains the pixels by the model's texture."""
 
     def __init__(
-        self, sight: Sight, fields: Fields, contrast: float, gain: float | None = None
+        self, operator: WarpedOperator, fields: Fields, contrast: float, gain: float | None = None
     ) -> None:
-        model, self.fields = sight.model, fields
+        model, self.fields = operator.model, fields
         self._spreads = np.r_[np.ones(model.basis.shape[2]), _GAIN, _GROUND].astype(np.float32)
-        seen = sight.observe(model.layers)
-        self._seen, self._rough = seen * self._spreads, sample(model.roughness, sight.centres)
-        covariance = _correlation(sight, sight.centres)
+        seen = operator.observe(model.layers)
+        self._seen, self._rough = seen * self._spreads, sample(model.roughness, operator.centres)
+        covariance = _correlation(operator, operator.centres)
         covariance *= self._seen @ self._seen.T
-        fields.add_covariance(covariance, sight.rows, sight.cols, self._rough)
-        super().__init__(sight, covariance, contrast, seen[:, -2], gain)
+        fields.add_covariance(covariance, operator.rows, operator.cols, self._rough)
+        super().__init__(operator, covariance, contrast, seen[:, -2], gain)
 
     @cached_property
     def texture(self) -> Array:
         """The part of the posterior mean that moves with the shape, in units of the contrast."""
-        model = self.sight.model
+        model = self.operator.model
         nodes = _NODE * lattice(tuple((side - 1) // _NODE + 2 for side in model.texture.shape))
-        drift = _correlation(self.sight, nodes.ravel()) @ (self._seen * self.pulls[:, None])
+        drift = _correlation(self.operator, nodes.ravel()) @ (self._seen * self.duals[:, None])
         drift *= self._spreads
         drift[:, -2] += self.gain
         out = np.empty(model.texture.shape, np.float32)
@@ -139,44 +142,44 @@ class Posterior(Regression):
 
     def render(self) -> Array:
         """Return the posterior mean on the canvas, in the view's units."""
-        sight = self.sight
-        detail = sample(sight.model.roughness, sight.places) * self.fields.fine(
-            sight.scatter(self.pulls * self._rough)
+        operator = self.operator
+        detail = sample(operator.model.roughness, operator.places) * self.fields.fine(
+            operator.scatter(self.duals * self._rough)
         )
         image = (
-            sample(self.texture, sight.places)
+            sample(self.texture, operator.places)
             + detail
-            + self.fields.broad(sight.scatter(self.pulls))
+            + self.fields.broad(operator.scatter(self.duals))
         )
         return np.asarray(self.level + self.contrast * image.astype(float))
 
 
 def relit_mean(fit: Posterior) -> Array:
     """Return the mean texture on a fit's canvas, with only its strength and lighting fitted."""
-    sight, model = fit.sight, fit.sight.model
-    covariance = np.zeros((len(sight.rows),) * 2, np.float32)
+    operator, model = fit.operator, fit.operator.model
+    covariance = np.zeros((len(operator.rows),) * 2, np.float32)
     fit.fields.add_covariance(
-        covariance, sight.rows, sight.cols, sample(model.roughness, sight.centres) + 0.3
+        covariance, operator.rows, operator.cols, sample(model.roughness, operator.centres) + 0.3
     )
     lit = Regression(
-        sight, covariance, fit.contrast, sight.observe(model.texture[..., None].copy())[:, 0]
+        operator, covariance, fit.contrast, operator.observe(model.texture[..., None].copy())[:, 0]
     )
-    image = lit.gain * sample(model.texture, sight.places) + fit.fields.broad(
-        sight.scatter(lit.pulls)
+    image = lit.gain * sample(model.texture, operator.places) + fit.fields.broad(
+        operator.scatter(lit.duals)
     )
     return np.asarray(lit.level + lit.contrast * image.astype(float))
 
 
-def _correlation(sight: Sight, places: Array) -> Array:
+def _correlation(operator: WarpedOperator, places: Array) -> Array:
     """Return how the coefficients at `places` go with those at the pixels.
 
     Between the pixels themselves, only the lower triangle is filled.
     """
-    model = sight.model
-    out = np.zeros((len(places), len(sight.centres)), np.float32)
+    model = operator.model
+    out = np.zeros((len(places), len(operator.centres)), np.float32)
     _correlate(
-        places.astype(np.complex64), sight.centres,
-        model.mean.imag.mean(), _MIRRORED * model.symmetric, places is sight.centres, out,
+        places.astype(np.complex64), operator.centres,
+        model.mean.imag.mean(), _MIRRORED * model.symmetric, places is operator.centres, out,
     )  # fmt: skip
     return out
 

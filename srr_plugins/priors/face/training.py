@@ -8,9 +8,9 @@ from srr_core import Array, Lesson, SrrError, TrainingStep
 from srr_plugins.priors.face import learning
 from srr_plugins.priors.face.annotations import annotate
 from srr_plugins.priors.face.appearance import SIZE, Appearance
+from srr_plugins.priors.face.augmentation import Specimen, augment
 from srr_plugins.priors.face.cascade import CoarseFrame, learn_update, scattered
 from srr_plugins.priors.face.model import Model
-from srr_plugins.priors.face.rehearsal import Specimen, rehearse
 from srr_plugins.priors.face.shapes import aligned, extent, mirror_partners, pose, procrustes_mean
 from srr_plugins.priors.face.view import View
 
@@ -52,7 +52,7 @@ def train(lesson: Lesson, faces: bool) -> Iterator[TrainingStep]:
     # The budget sets a count, and no clock is read, so that a seed repeats a model.
     count = int(np.clip(lesson.minutes * _VIEWS_A_MINUTE, _FEWEST_VIEWS, MAX_VIEWS))
     owners = np.resize(random.permutation(len(specimens)), count)
-    views, truths = yield from _rehearsed([specimens[owner] for owner in owners], random)
+    views, truths = yield from _augmented([specimens[owner] for owner in owners], random)
     updates, fitted, misses = yield from _cascade(
         appearance, frame, views, truths, folds[owners], random
     )
@@ -77,16 +77,16 @@ def train(lesson: Lesson, faces: bool) -> Iterator[TrainingStep]:
     yield TrainingStep(1, float(misses.mean()), figures)
 
 
-def _rehearsed(
+def _augmented(
     specimens: Sequence[Specimen], random: np.random.Generator
 ) -> Generator[TrainingStep, None, tuple[list[View], Array]]:
     """Return a degraded view of each specimen, and its true landmarks."""
-    rehearsals = []
+    augmented = []
     for index, specimen in enumerate(specimens):
-        rehearsals.append(rehearse(specimen, random))
+        augmented.append(augment(specimen, random))
         if index % 100 == 0:
             yield TrainingStep(0.15 + 0.25 * index / len(specimens))
-    return [view for view, _ in rehearsals], np.array([truth for _, truth in rehearsals])
+    return [view for view, _ in augmented], np.array([truth for _, truth in augmented])
 
 
 def _cascade(

@@ -35,8 +35,8 @@ class View:
     @property
     def canvas(self) -> tuple[int, int]:
         """The number of cells down and across."""
-        (height, width), (down, across) = self.values.shape, self.footprint.shape
-        return (height - 1) * self.zoom + down, (width - 1) * self.zoom + across
+        (height, width), (y, x) = self.values.shape, self.footprint.shape
+        return (height - 1) * self.zoom + y, (width - 1) * self.zoom + x
 
     def pixels(self, points: Array) -> Array:
         """Return where points lie among the pixels."""
@@ -45,8 +45,8 @@ class View:
 
     def cells(self, points: Array) -> Array:
         """Return where points lie on the canvas."""
-        down, across = self.footprint.shape
-        return np.asarray(self.pixels(points) * self.zoom + complex(down - 1, across - 1) / 2)
+        y, x = self.footprint.shape
+        return np.asarray(self.pixels(points) * self.zoom + complex(y - 1, x - 1) / 2)
 
     def part(self, top: int, left: int, shape: Array) -> View:
         """Return a rectangle of this view."""
@@ -61,17 +61,17 @@ class View:
         return np.asarray((lattice(self.canvas) - self.cells(np.array(self.origin))) / self.zoom)
 
 
-class Plane:
+class ViewSource:
     """An observation, from which views are cut."""
 
     def __init__(self, observation: Observation) -> None:
         self.observation, self.grid = observation, observation.grid
-        down, across = (side + 1 for side in rim(observation))
-        probe = Grid.of((2 * down + 1, 2 * across + 1), self.grid.scale, self.grid.align)
+        y, x = (side + 1 for side in rim(observation))
+        probe = Grid.of((2 * y + 1, 2 * x + 1), self.grid.scale, self.grid.align)
         impulse = np.zeros(probe.shape, np.float32)
-        impulse[down, across] = 1
+        impulse[y, x] = 1
         self._psf = observation.degradation.operator(probe).adjoint(impulse)
-        self._centre = probe.centres(0)[down], probe.centres(1)[across]
+        self._centre = probe.centres(0)[y], probe.centres(1)[x]
 
     def view(self, points: Array, most: float, margin: float = 0.25) -> View:
         """Return the pixels around a shape, binned until it measures `most` of them or fewer."""
@@ -89,8 +89,8 @@ class Plane:
         values, variance = _binned(data, (counts[0], bins[0], counts[1], bins[1]))
         origin, pitch = (first + (bins - 1) / 2) * scale + offset, bins * scale
         for zoom in range(min(max(round(_CELLS * pitch.max() / size), 2), 8), 0, -1):
-            down, across = (self._overlaps(axis, bins[axis], zoom) for axis in (0, 1))
-            footprint = _trimmed(down @ self._psf @ across.T, zoom)
+            y, x = (self._overlaps(axis, bins[axis], zoom) for axis in (0, 1))
+            footprint = _trimmed(y @ self._psf @ x.T, zoom)
             if max(footprint.shape) <= MAX_TAPS:
                 break
         return View(values, variance, complex(*origin), (pitch[0], pitch[1]), footprint, zoom)

@@ -1,4 +1,4 @@
-"""The thesis's corrected operator: how observed pixels see a shape-free texture (5.24)."""
+"""The warped forward operator, from a shape-free texture to the observed pixels (5.24)."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from srr_plugins.priors.face.mesh import corner, sample
 from srr_plugins.priors.face.view import View
 
 
-class Sight:
+class WarpedOperator:
     """The product `H V_H` for one shape: warp a texture into the image, then blur and sample it.
 
     It covers the measured pixels that lie inside the outline or within `margin` texels of it.
@@ -42,8 +42,8 @@ class Sight:
     def slopes(self, texture: Array, motions: Array) -> Array:
         """Return how fast each used pixel changes under each column of motions of the landmarks."""
         view, mesh = self.view, self.model.mesh
-        down, across = np.gradient(sample(texture, self.places))
-        flow = -view.zoom * (down / view.pitch[0] + 1j * (across / view.pitch[1]))
+        dy, dx = np.gradient(sample(texture, self.places))
+        flow = -view.zoom * (dy / view.pitch[0] + 1j * (dx / view.pitch[1]))
         flow[sample(self.model.depth, self.places) < -MARGIN] = 0
         by_vertex = np.zeros((len(self.rows), len(mesh.vertices)), np.complex64)
         _slopes(
@@ -63,11 +63,11 @@ class Sight:
     def gather(self, points: Array) -> Array:
         """Return `W_L`, the matrix that interpolates the used pixels linearly at `points`."""
         pixels = self.view.pixels(points)[:, None].astype(np.complex64)
-        down, across = (
+        y, x = (
             np.maximum(1 - np.abs(place - np.arange(side, dtype=np.float32)), 0)
             for place, side in zip((pixels.real, pixels.imag), self.used.shape, strict=True)
         )
-        weights = down[:, self.rows] * across[:, self.cols]
+        weights = y[:, self.rows] * x[:, self.cols]
         return np.asarray(weights / np.maximum(weights.sum(1, keepdims=True), 1e-6))
 
 
@@ -81,10 +81,10 @@ def _observe(
     ys, xs = np.nonzero(covered)
     for n in range(len(ys)):
         y, x = ys[n], xs[n]
-        row, down = corner(places[y, x].real, layers.shape[0])
-        col, across = corner(places[y, x].imag, layers.shape[1])
-        a, b = np.float32((1 - down) * (1 - across)), np.float32((1 - down) * across)
-        c, d = np.float32(down * (1 - across)), np.float32(down * across)
+        row, fy = corner(places[y, x].real, layers.shape[0])
+        col, fx = corner(places[y, x].imag, layers.shape[1])
+        a, b = np.float32((1 - fy) * (1 - fx)), np.float32((1 - fy) * fx)
+        c, d = np.float32(fy * (1 - fx)), np.float32(fy * fx)
         p, q = layers[row, col], layers[row, col + 1]
         r, s = layers[row + 1, col], layers[row + 1, col + 1]
         for k in range(len(cell)):

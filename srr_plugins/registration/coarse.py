@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from srr_core import Array, DataTerm, Grid, Image, Sampler, cubic_kernel
-from srr_plugins.sources.alignment import align
-from srr_plugins.sources.warp import Warp, resized
-from srr_plugins.sources.windows import smooth
+from srr_plugins.registration.alignment import align
+from srr_plugins.registration.warp import Warp, resized
+from srr_plugins.registration.windows import smooth
 
 _SIDE = 128
-_HOPELESS = 0.1  # mean trust in a block
-_DOUBT = 10  # the evidence at which a block's own counts as much as the whole field's
+_MIN_TRUST = 0.1  # mean trust in a block
+_PRIOR_EVIDENCE = 10  # the evidence at which a block's own counts as much as the whole field's
 
 
 @dataclass(frozen=True)
-class Survey:
+class CoarseFlow:
     """A flow in input pixels, at the input's `rows` and `cols`, and where it can be trusted."""
 
     rows: Array
@@ -32,10 +32,10 @@ class Survey:
         return float(np.average(self.trust, weights=self.evidence))
 
     def promising(self, block: Grid) -> bool:
-        """Return whether enough of a block agrees. A blank one takes after the whole field."""
+        """Return whether enough of a block agrees. A blank one inherits the mean trust."""
         evidence = self.evidence * self._in(block)
-        borne = np.sum(evidence * self.trust) + _DOUBT * self.mean_trust
-        return bool(borne > _HOPELESS * (evidence.sum() + _DOUBT))
+        supported = np.sum(evidence * self.trust) + _PRIOR_EVIDENCE * self.mean_trust
+        return bool(supported > _MIN_TRUST * (evidence.sum() + _PRIOR_EVIDENCE))
 
     def shift(self, block: Grid) -> Array:
         """Return how far the rough warp is off in a block, or 0 if that is not known."""
@@ -47,14 +47,14 @@ class Survey:
         return np.outer(np.isin(self.rows, block.rows), np.isin(self.cols, block.cols))
 
 
-def survey(
-    reference: Image, warp: Warp, part: Grid, seen: list[Image], checkpoint: Callable[[], object]
-) -> Survey | None:
-    """Survey `part`, whose pixels and weights are `seen`, unless it is too small to need it."""
+def coarse_flow(
+    reference: Image, warp: Warp, part: Grid, pixels: list[Image], checkpoint: Callable[[], object]
+) -> CoarseFlow | None:
+    """Align `part`, whose values and weights are `pixels`, unless it is too small to need it."""
     factor = _SIDE / math.sqrt(math.prod(part.shape))
     if factor > 0.7 or factor * min(part.shape) < 8:
         return None
-    (image, factors), (weight, _) = (resized(whole, factor) for whole in seen)
+    (image, factors), (weight, _) = (resized(whole, factor) for whole in pixels)
     grid = Grid.of(image.shape, 1)
     rows, cols = (
         span.start + (np.arange(count) + 0.5) / f - 0.5
@@ -71,4 +71,4 @@ def survey(
     if evidence.mean() < 1:
         return None
     flow = found.flow / factors[:, None, None]
-    return Survey(rows.round(), cols.round(), flow, found.trust, evidence)
+    return CoarseFlow(rows.round(), cols.round(), flow, found.trust, evidence)

@@ -1,6 +1,6 @@
-"""Lays a reference on the output grid.
+"""Resampling, and warping a reference onto the output grid.
 
-A warp says which row and column of the reference an input pixel sees. `places` holds its values
+A warp says which row and column of the reference an input pixel sees. `coords` holds its values
 for a block of them, in the shape (2, rows, columns).
 """
 
@@ -15,7 +15,7 @@ from srr_core import Array, Filter, Grid, Image, as_image, compiled
 
 type Warp = Callable[[Array, Array], Array]
 
-_TORN = 0.7  # input pixels between the flows of neighbours
+_DISCONTINUITY = 0.7  # input pixels between the flows of neighbours
 _PHASES = 256
 _DISTANCES = np.arange(_PHASES + 1)[:, None] / _PHASES - np.arange(-3, 5)
 _LANCZOS = np.sinc(_DISTANCES) * np.sinc(_DISTANCES / 4)
@@ -33,25 +33,25 @@ def resized(image: Array, factor: float | Array) -> tuple[Image, Array]:
 
 def low_passed(image: Array, periods: Array) -> Image:
     """Return `image` without the detail that samples so many rows and columns apart would alias."""
-    reach = math.floor(3 * periods.max())
-    distance = np.arange(-reach, reach + 1) / periods[:, None]
+    radius = math.floor(3 * periods.max())
+    distance = np.arange(-radius, radius + 1) / periods[:, None]
     taps = np.sinc(distance) * np.sinc(distance / 3) * (np.abs(distance) < 3)
     lanczos = Filter.separable(*taps / taps.sum(1, keepdims=True))
-    return as_image(lanczos(np.pad(image, reach, "symmetric"))[reach:-reach, reach:-reach])
+    return as_image(lanczos(np.pad(image, radius, "symmetric"))[radius:-radius, radius:-radius])
 
 
-def inside(places: Array, shape: tuple[int, ...], margin: float = 0) -> Array:
-    """Return where `places` lie in an image of `shape`, at least `margin` from its edges."""
-    rows, cols = places + 0.5
+def inside(coords: Array, shape: tuple[int, ...], margin: float = 0) -> Array:
+    """Return where `coords` lie in an image of `shape`, at least `margin` from its edges."""
+    rows, cols = coords + 0.5
     return np.asarray(
         (np.minimum(rows, shape[0] - rows) >= margin)
         & (np.minimum(cols, shape[1] - cols) >= margin)
     )
 
 
-def zoom(places: Array, where: Array) -> float:
+def zoom(coords: Array, where: Array) -> float:
     """Return the typical number of reference pixels along the side of an input pixel."""
-    (a, b), (c, d) = np.gradient(places[0]), np.gradient(places[1])
+    (a, b), (c, d) = np.gradient(coords[0]), np.gradient(coords[1])
     return math.sqrt(np.median(np.abs(a * d - b * c)[where]))
 
 
@@ -63,21 +63,21 @@ def interpolate(image: Array, rows: Array, cols: Array) -> Image:
     return out
 
 
-def moved(places: Array, flow: Array) -> Array:
+def moved(coords: Array, flow: Array) -> Array:
     """Return the places that input pixels see after each has moved by `flow`."""
     pixels = np.indices(flow.shape[1:], np.float32) + flow
-    return np.array([interpolate(part, *pixels) for part in places])
+    return np.array([interpolate(part, *pixels) for part in coords])
 
 
-def tears(flow: Array) -> Array:
-    """Return which pixels part from a neighbour below or to the right, as at a thing's edge."""
+def discontinuities(flow: Array) -> Array:
+    """Return where the flow jumps between a pixel and a neighbour below or to the right."""
     padded = np.pad(flow, ((0, 0), (0, 1), (0, 1)), "edge")
     others = padded[:, 1:, :-1], padded[:, :-1, 1:], padded[:, 1:, 1:]
-    below, right, both = (((other - flow) ** 2).sum(0) > _TORN**2 for other in others)
+    below, right, both = (((other - flow) ** 2).sum(0) > _DISCONTINUITY**2 for other in others)
     return np.asarray(below | right | both)
 
 
-def spread(image: Array, grid: Grid) -> Image:
+def upsample(image: Array, grid: Grid) -> Image:
     """Interpolate a map on the input grid onto the output grid, bilinearly."""
     out = np.empty(grid.fine_shape, np.float32)
     rows, cols = _positions(grid)
@@ -92,32 +92,35 @@ def sampled(image: Image, rows: Array, cols: Array) -> Image:
     return out
 
 
-def render(reference: Image, places: Array, flow: Array, grid: Grid, exact: bool) -> Image:
+def render(reference: Image, coords: Array, flow: Array, grid: Grid, exact: bool) -> Image:
     """Return the warped reference on the output grid. Unless `exact`, it is a little soft."""
 
-    def look(rows: Array, cols: Array) -> Image:
+    def sample(rows: Array, cols: Array) -> Image:
         if exact:
             return sampled(reference, rows, cols)
         height, width = reference.shape
         return interpolate(reference, rows.clip(0, height - 1), cols.clip(0, width - 1))
 
-    image, torn = look(*(spread(part, grid) for part in moved(places, flow))), tears(flow)
-    if not torn.any():
+    image, broken = (
+        sample(*(upsample(part, grid) for part in moved(coords, flow))),
+        discontinuities(flow),
+    )
+    if not broken.any():
         return image
-    # Interpolating the flow across a tear would squeeze all that lies between into a thin false
-    # line. There, the pictures from either side are faded into each other instead.
+    # Interpolating the flow across a discontinuity would squeeze the occluded strip into a thin
+    # false line. There, the images from either side are blended instead.
     lines = _positions(grid)
     cells = [
         line.astype(int).clip(0, side - 2) for line, side in zip(lines, grid.shape, strict=True)
     ]
-    i, j = np.divmod(np.flatnonzero(torn.take(cells[1], 1)[cells[0]]), image.shape[1])
+    i, j = np.divmod(np.flatnonzero(broken.take(cells[1], 1)[cells[0]]), image.shape[1])
     rows, cols, top, left = lines[0][i], lines[1][j], cells[0][i], cells[1][j]
-    down, across = as_image(rows - top).clip(0, 1), as_image(cols - left).clip(0, 1)
+    fy, fx = as_image(rows - top).clip(0, 1), as_image(cols - left).clip(0, 1)
     faded = np.zeros(len(i), np.float32)
     for below, right in itertools.product((0, 1), repeat=2):
         own = flow.reshape(2, -1).take((top + below) * grid.shape[1] + left + right, 1)
-        seen = look(*(interpolate(part, rows + own[0], cols + own[1]) for part in places))
-        faded += (down if below else 1 - down) * (across if right else 1 - across) * seen
+        side_image = sample(*(interpolate(part, rows + own[0], cols + own[1]) for part in coords))
+        faded += (fy if below else 1 - fy) * (fx if right else 1 - fx) * side_image
     image[i, j] = faded
     return image
 
@@ -136,11 +139,11 @@ def _bilinear(image: Array, rows: Array, cols: Array, out: Array) -> None:
     flat, right, lower = image.ravel(), _u(width > 1), _u(width * (height > 1))
     for i in range(len(out)):
         top, left = max(min(int(rows[i]), height - 2), 0), max(min(int(cols[i]), width - 2), 0)
-        down, across = rows[i] - np.float32(top), cols[i] - np.float32(left)
+        fy, fx = rows[i] - np.float32(top), cols[i] - np.float32(left)
         at = _u(top * width + left)
-        above = flat[at] + across * (flat[at + right] - flat[at])
-        below = flat[at + lower] + across * (flat[at + lower + right] - flat[at + lower])
-        out[i] = above + down * (below - above)
+        above = flat[at] + fx * (flat[at + right] - flat[at])
+        below = flat[at + lower] + fx * (flat[at + lower + right] - flat[at + lower])
+        out[i] = above + fy * (below - above)
 
 
 @compiled
@@ -155,9 +158,9 @@ def _stretch(image: Array, rows: Array, cols: Array, out: Array) -> None:
             wide[i, j] = first + (cols[j] - np.float32(lefts[j])) * (second - first)
     for i, row in enumerate(rows):
         top = max(min(int(row), height - 2), 0)
-        upper, lower, down = wide[top], wide[min(top + 1, height - 1)], np.float32(row - top)
+        upper, lower, fy = wide[top], wide[min(top + 1, height - 1)], np.float32(row - top)
         for j in range(len(cols)):
-            out[i, j] = upper[j] + down * (lower[j] - upper[j])
+            out[i, j] = upper[j] + fy * (lower[j] - upper[j])
 
 
 @compiled
@@ -167,24 +170,22 @@ def _lanczos(image: Array, rows: Array, cols: Array, taps: Array, out: Array) ->
     for i in range(len(out)):
         row, col = min(max(rows[i], 0.0), height - 1.0), min(max(cols[i], 0.0), width - 1.0)
         top, left = int(row), int(col)
-        down = _u(8 * int((row - top) * _PHASES + 0.5))
-        across = _u(8 * int((col - left) * _PHASES + 0.5))
+        fy = _u(8 * int((row - top) * _PHASES + 0.5))
+        fx = _u(8 * int((col - left) * _PHASES + 0.5))
         total = np.float32(0)
         for j in range(8):
             start, line = min(max(top - 3 + j, 0), height - 1) * width, np.float32(0)
             if 3 <= left < width - 4:
                 for k in range(8):
-                    line += table[across + _u(k)] * flat[_u(start + left - 3) + _u(k)]
+                    line += table[fx + _u(k)] * flat[_u(start + left - 3) + _u(k)]
             else:
                 for k in range(8):
-                    line += (
-                        table[across + _u(k)] * flat[start + min(max(left - 3 + k, 0), width - 1)]
-                    )
-            total += table[down + _u(j)] * line
+                    line += table[fx + _u(k)] * flat[start + min(max(left - 3 + k, 0), width - 1)]
+            total += table[fy + _u(j)] * line
         out[i] = total
 
 
-def at_inputs(image: Array, grid: Grid) -> Array:
+def decimated(image: Array, grid: Grid) -> Array:
     """Return the pixel of an output image that lies nearest to each input pixel's centre."""
     return np.asarray(image[np.ix_(*(np.round(grid.centres(k)).astype(int) for k in (0, 1)))])
 

@@ -47,8 +47,8 @@ class Specimen:
         return Specimen(self.image[:, ::-1].copy(), points, self.ground[:, ::-1].copy())
 
 
-def rehearse(specimen: Specimen, random: np.random.Generator) -> tuple[View, Array]:
-    """Return a view with another pose, build, light, ground, blur and noise, and its landmarks."""
+def augment(specimen: Specimen, random: np.random.Generator) -> tuple[View, Array]:
+    """Return a view with random pose, shape, light, background, blur and noise, and landmarks."""
     size, middle = random.uniform(12, 30), specimen.points.mean()
     own, zoom = extent(specimen.points), 3
     turn = own / size * np.exp(1j * random.normal(0, 0.2))

@@ -7,7 +7,7 @@ from scipy.interpolate import RBFInterpolator
 
 from srr_core import Array, Points, SrrError
 from srr_plugins.landmarks import given_points
-from srr_plugins.sources.warp import Warp, inside, interpolate
+from srr_plugins.registration.warp import Warp, inside, interpolate
 
 MAX_LANDMARKS = 2000
 

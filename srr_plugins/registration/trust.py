@@ -5,8 +5,8 @@ from scipy import ndimage
 
 from srr_core import Array, DataTerm, Grid, Image, Loan, Observation, SrrError, as_image
 from srr_plugins.blocks import Block, blocks, rim
-from srr_plugins.sources.warp import at_inputs, bounds, spread
-from srr_plugins.sources.windows import Window, smooth
+from srr_plugins.registration.warp import bounds, decimated, upsample
+from srr_plugins.registration.windows import Window, smooth
 from srr_plugins.threads import in_parallel
 
 _UNEXPLAINED = 0.05, 0.65  # shares of a region's detail at which trust starts to fall, and ends
@@ -51,15 +51,15 @@ def agreement(image: Image, data: DataTerm, present: Array) -> Image:
     return as_image(_falling(share, *_UNEXPLAINED) * spot * known)
 
 
-def kinship(trust: Image, grid: Grid) -> Image:
+def similarity(trust: Image, grid: Grid) -> Image:
     """Return how much of the trusted detail to take, which is less from a mere lookalike.
 
     The same scene agrees outright or not at all. Another thing of its kind half agrees all over,
     and where it happens to agree well, its fine detail is still its own.
     """
-    coarse = at_inputs(trust, grid)
+    coarse = decimated(trust, grid)
     usual = Window(coarse, 16).mean(coarse)
-    return spread(1 - (1 - _LOOKALIKE) * _falling(usual, *_AKIN), grid)
+    return upsample(1 - (1 - _LOOKALIKE) * _falling(usual, *_AKIN), grid)
 
 
 def _falling(values: Array | float, full: float, none: float) -> Array:
@@ -78,7 +78,7 @@ def checked(loan: Loan, observation: Observation) -> tuple[Image, Image]:
     trust, lent = np.zeros(image.shape, np.float32), offered > 0
     if not (finite := np.isfinite(image)).all():
         image, lent = np.where(finite, image, 0), lent & finite
-    present = at_inputs(lent, grid)
+    present = decimated(lent, grid)
     if not present.any():
         return image, trust
 
@@ -90,10 +90,10 @@ def checked(loan: Loan, observation: Observation) -> tuple[Image, Image]:
 
     part = bounds(present, grid)
     found = np.zeros(part.shape, np.float32)
-    lending = [block for block in blocks(part) if present[grid.slices(block.grid)].any()]
-    for block, share in zip(lending, in_parallel(check, lending, observation), strict=True):
+    matching = [block for block in blocks(part) if present[grid.slices(block.grid)].any()]
+    for block, share in zip(matching, in_parallel(check, matching, observation), strict=True):
         found[part.slices(block.grid)] += share
     fine = grid.fine_slices(part)
-    np.minimum(spread(found, part), offered[fine], out=trust[fine], where=lent[fine])
+    np.minimum(upsample(found, part), offered[fine], out=trust[fine], where=lent[fine])
     trust[fine].clip(0, 1, out=trust[fine])
     return image, trust

@@ -36,10 +36,10 @@ class Window:
 @lru_cache(256)
 def _plan(shape: tuple[int, int], sigma: float) -> tuple[Image, Array, Array]:
     """Return the taps from the middle outwards, and the mirrored rows and columns."""
-    reach = 3 * math.ceil(sigma)
-    distance = np.arange(reach + 1)
+    radius = 3 * math.ceil(sigma)
+    distance = np.arange(radius + 1)
     taps = np.exp(-0.5 * (distance / sigma) ** 2) * (distance <= math.ceil(3 * sigma))
-    rows, cols = (mirrored(np.arange(-reach, side + reach), side) for side in shape)
+    rows, cols = (mirrored(np.arange(-radius, side + radius), side) for side in shape)
     return as_image(taps / (2 * taps.sum() - 1)), rows, cols
 
 
@@ -47,13 +47,13 @@ def _plan(shape: tuple[int, int], sigma: float) -> tuple[Image, Array, Array]:
 def _smooth(image: Array, taps: Array, rows: Array, cols: Array, out: Array) -> None:
     """Alignment calls this a thousand times, and SciPy's filter takes ten times as long."""
     height, width = image.shape
-    reach, line = len(taps) - 1, np.empty(len(cols), np.float32)
+    radius, line = len(taps) - 1, np.empty(len(cols), np.float32)
     source, flat, starts, steps = image.ravel(), out.ravel(), rows * width, np.arange(len(cols))
     for i in range(height):
-        _mix(line, reach, source, starts, i + reach, taps, width)
-        for j in range(reach):
-            line[j], line[-1 - j] = line[reach + cols[j]], line[reach + cols[-1 - j]]
-        _mix(flat, i * width, line, steps, reach, taps, width)
+        _mix(line, radius, source, starts, i + radius, taps, width)
+        for j in range(radius):
+            line[j], line[-1 - j] = line[radius + cols[j]], line[radius + cols[-1 - j]]
+        _mix(flat, i * width, line, steps, radius, taps, width)
 
 
 @compiled

@@ -1,0 +1,1 @@
+"""Image registration: features, optical flow, photometry, and how well two images agree."""
