@@ -5,7 +5,6 @@ from .api import super_resolve as super_resolve
 from .batch.run import BatchStep as BatchStep
 from .batch.run import Outcome as Outcome
 from .batch.run import run_files as run_files
-from .blas import single_threaded as single_threaded
 from .component import Component as Component
 from .component import parameter as parameter
 from .context import Context as Context
@@ -50,7 +49,6 @@ from .model.arrays import Image as Image
 from .model.arrays import Picture as Picture
 from .model.arrays import Points as Points
 from .model.arrays import as_image as as_image
-from .model.compiling import compiled as compiled
 from .model.estimate import Estimate as Estimate
 from .model.grid import Align as Align
 from .model.grid import Grid as Grid
@@ -69,7 +67,6 @@ from .model.terms import Term as Term
 from .pipeline.job import Job as Job
 from .pipeline.job import Progress as Progress
 from .pipeline.planes import is_lazy as is_lazy
-from .pipeline.pool import default_workers as default_workers
 from .pipeline.result import Result as Result
 from .pipeline.result import Step as Step
 from .pipeline.start import data_term as data_term
@@ -85,6 +82,11 @@ from .recipe.export import as_script as as_script
 from .recipe.export import save_recipe as save_recipe
 from .recipe.recipe import Recipe as Recipe
 from .rounds import reconstruct as reconstruct
+from .runtime.blas import single_threaded as single_threaded
+from .runtime.compiling import compiled as compiled
+from .runtime.memory import free_memory as free_memory
+from .runtime.threads import Cancellation as Cancellation
+from .runtime.threads import default_workers as default_workers
 from .sum_prior import part_context as part_context
 from .sum_prior import part_terms as part_terms
 from .training.lesson import Example as Example
@@ -92,3 +94,5 @@ from .training.lesson import Lesson as Lesson
 from .training.lesson import Trainable as Trainable
 from .training.lesson import TrainingStep as TrainingStep
 from .training.run import train as train
+
+__version__: str

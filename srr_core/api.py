@@ -7,7 +7,6 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from srr_core.blas import single_threaded
 from srr_core.context import Sample
 from srr_core.errors import SrrError
 from srr_core.estimation.estimates import estimate_channel
@@ -15,13 +14,14 @@ from srr_core.fields import Missing
 from srr_core.model.estimate import Estimate
 from srr_core.pipeline.job import Job, Progress
 from srr_core.pipeline.planes import Pixels, Planes, is_lazy
-from srr_core.pipeline.pool import default_workers
 from srr_core.pipeline.result import Result
 from srr_core.pipeline.sampling import channel_axis_of, frames, sample
 from srr_core.plugins import Spec
 from srr_core.recipe.choices import check, pair
 from srr_core.recipe.recipe import Recipe
 from srr_core.recipe.records import encode
+from srr_core.runtime.blas import single_threaded
+from srr_core.runtime.threads import default_workers
 
 MAX_SHARED_PIXELS = 2**19
 

@@ -1,6 +1,7 @@
 """What the core tells components, and what they hand back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -54,6 +55,19 @@ class Observation:
     """Raises once the run has been cancelled. Call it now and then in any long step."""
     workers: int = 1
     """How many threads the whole-image step may use."""
+
+    def map[T, R](self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        """Do as the built-in `map`, on those threads, until the run is cancelled."""
+
+        def call(item: T) -> R:
+            self.checkpoint()
+            return function(item)
+
+        if min(len(items), self.workers) < 2:
+            yield from map(call, items)
+        else:
+            with ThreadPoolExecutor(self.workers, "srr") as pool:
+                yield from pool.map(call, items, buffersize=2 * self.workers)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.fields import COMPONENT_KINDS, parameters
 from srr_core.interfaces import DataSource, Degradation, Prior, Solver
+from srr_core.runtime.interrupts import uninterrupted
 from srr_core.sum_prior import SumPrior
 
 DISTRIBUTION = "napari-srr"
@@ -135,7 +136,8 @@ class Registry:
 def registry() -> Registry:
     """Return the registry of everything that is installed."""
     found = Registry()
-    found.load_entry_points()
+    with uninterrupted():
+        found.load_entry_points()
     return found
 
 

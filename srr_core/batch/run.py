@@ -20,10 +20,10 @@ from srr_core.io.provenance import files_of
 from srr_core.io.writing import Guard, check_format, check_free
 from srr_core.large.cluster import connection
 from srr_core.model.estimate import Estimate
-from srr_core.pipeline.pool import default_workers
 from srr_core.pipeline.result import Step
 from srr_core.recipe.choices import check, pair
 from srr_core.recipe.recipe import Recipe
+from srr_core.runtime.threads import default_workers
 
 _SMALL = 2**20  # values; an image with more has enough tiles to keep all cores busy by itself
 

@@ -20,7 +20,6 @@ from srr_core.io.casting import losses
 from srr_core.io.finding import named_zarr
 from srr_core.io.image_file import ImageFile
 from srr_core.io.labels import nearest_pixels
-from srr_core.io.limits import check_memory
 from srr_core.io.stored import load_lazily
 from srr_core.io.writing import check_free, write_text
 from srr_core.large.chunks import Chunk, Layout
@@ -33,6 +32,7 @@ from srr_core.pipeline.job import Progress
 from srr_core.pipeline.planes import Index, Planes
 from srr_core.pipeline.result import Step, judged
 from srr_core.recipe.recipe import Recipe
+from srr_core.runtime.memory import check_memory
 
 _SIDES, MIN_CHUNKS = (2048, 1024, 512), 16
 

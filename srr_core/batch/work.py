@@ -14,7 +14,6 @@ from srr_core.api import estimate, plan
 from srr_core.batch.companions import companions
 from srr_core.batch.items import Item, Settings
 from srr_core.errors import SrrError
-from srr_core.io import limits
 from srr_core.io.casting import converted
 from srr_core.io.finding import named_zarr
 from srr_core.io.image_file import ImageFile
@@ -27,6 +26,7 @@ from srr_core.model.estimate import Estimate
 from srr_core.model.grid import Grid
 from srr_core.pipeline.job import Job, Progress
 from srr_core.recipe.recipe import Recipe
+from srr_core.runtime import memory
 
 MAX_SAMPLED_FILES = 16
 
@@ -48,7 +48,7 @@ def streams(item: Item, settings: Settings) -> bool:
     fine = 4 + 4 * recipe.uncertainty + 2 * settings.dtype_of(header).itemsize
     needed = header.size * (header.pixels.dtype.itemsize + 4 + math.prod(recipe.scale) * fine)
     resumed = unfinished(item.output).is_dir()
-    return named_zarr(item.output) or resumed or needed > limits.free_memory() / 2
+    return named_zarr(item.output) or resumed or needed > memory.free_memory() / 2
 
 
 def in_memory(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from srr_core.model.arrays import Array, Image, as_image
-from srr_core.model.compiling import compiled
+from srr_core.runtime.compiling import compiled
 
 MIN_HEIGHT = 6  # noise standard deviations above the brightest neighbour
 MIN_PHOTONS = 20

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from srr_core.model.arrays import Array, Image, as_image
-from srr_core.model.compiling import compiled
 from srr_core.model.gaps import filled
+from srr_core.runtime.compiling import compiled
 
 _NARROWEST = 0.4  # a sharper PSF passes a plateau's corner as it is
 _WIDEST = 4.0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from srr_core.model.arrays import Array
-from srr_core.model.compiling import compiled
+from srr_core.runtime.compiling import compiled
 
 
 def saturate(

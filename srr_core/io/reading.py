@@ -11,8 +11,9 @@ import numpy as np
 from srr_core.errors import SrrError
 from srr_core.io.finding import is_zarr
 from srr_core.io.image_file import ImageFile, Unread
-from srr_core.io.limits import MAX_PIXELS, MAX_STORED_PIXELS, check_memory
+from srr_core.io.limits import MAX_PIXELS, MAX_STORED_PIXELS
 from srr_core.model.arrays import Array
+from srr_core.runtime.memory import check_memory
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 

@@ -11,8 +11,8 @@ import numpy as np
 import tifffile
 
 from srr_core.io.image_file import Unread
-from srr_core.io.limits import check_memory
 from srr_core.model.arrays import Array
+from srr_core.runtime.memory import check_memory
 
 _OPENING = threading.Lock()
 

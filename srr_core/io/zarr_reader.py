@@ -13,7 +13,7 @@ from yaozarrs import v05
 
 from srr_core.errors import SrrError
 from srr_core.io.image_file import MICROMETRES, ImageFile, Unread
-from srr_core.io.limits import check_memory
+from srr_core.runtime.memory import check_memory
 
 OWN_KEY, OWN_FORMAT = "srr", 1
 """The attribute that holds a result's recipe and stamp, and the version of its layout."""

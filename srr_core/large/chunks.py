@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from srr_core.blas import single_threaded
 from srr_core.errors import SrrError
 from srr_core.model.arrays import Array
 from srr_core.model.grid import Grid
@@ -16,6 +15,7 @@ from srr_core.pipeline.pieces import Piece
 from srr_core.pipeline.planes import Index, Planes
 from srr_core.pipeline.result import Tally, tally
 from srr_core.pipeline.tiles import Plane
+from srr_core.runtime.blas import single_threaded
 
 MAX_CHUNKS = 2**24
 

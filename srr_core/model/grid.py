@@ -1,5 +1,6 @@
 """Where input pixels lie among output pixels."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -100,6 +101,14 @@ class Grid:
     def clipped(self, bounds: Grid) -> Grid:
         """Return the part of this grid that lies within `bounds`."""
         return self.over(*overlap(self.spans, bounds.spans))
+
+    def split(self, counts: Sequence[int]) -> list[Grid]:
+        """Cut this grid into so many parts along each axis, as equal as may be."""
+        cuts = (
+            [span[len(span) * k // count : len(span) * (k + 1) // count] for k in range(count)]
+            for span, count in zip(self.spans, counts, strict=True)
+        )
+        return [self.over(*spans) for spans in itertools.product(*cuts)]
 
     def slices(self, part: Grid) -> tuple[slice, ...]:
         """Return the index that cuts `part` out of an input image on this grid."""

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from srr_core.model.arrays import Array
-from srr_core.model.compiling import compiled, inlined
+from srr_core.runtime.compiling import compiled, inlined
 
 GROUP = 8
 """How many terms `add_terms` takes at once. A fixed number is compiled only once."""

@@ -10,7 +10,6 @@ import psutil
 
 from srr_core.context import Extra
 from srr_core.errors import SrrError
-from srr_core.model.compiling import compiling_note
 from srr_core.model.grid import Grid
 from srr_core.pipeline.planes import Index, Planes
 from srr_core.pipeline.pool import Task, work
@@ -27,6 +26,7 @@ from srr_core.pipeline.result import (
 )
 from srr_core.pipeline.tiles import Method, Plane
 from srr_core.recipe.recipe import Recipe
+from srr_core.runtime.compiling import compiling_note
 from srr_core.sum_prior import NonNegative
 
 type Progress = Callable[[Step], object]

@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPo
 import numpy as np
 import psutil
 
-from srr_core.blas import single_threaded
+from srr_core.runtime.blas import single_threaded
 
 type Task = Generator[None, None, "Iterable[Task] | None"]
 """Work that yields wherever it may be dropped, and returns the tasks that follow from it."""

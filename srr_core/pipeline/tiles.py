@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srr_core.blas import single_threaded
 from srr_core.context import Context, Prepared, Schedule
 from srr_core.interfaces import Prior, Solver
 from srr_core.model.arrays import Image, as_image
@@ -18,6 +17,7 @@ from srr_core.pipeline.planes import Index, Planes
 from srr_core.pipeline.reading import Channel, observation, read
 from srr_core.pipeline.start import initial_context
 from srr_core.rounds import reconstruct
+from srr_core.runtime.blas import single_threaded
 
 # In output pixels. An automatic tile fits the cache if its margin is narrow. If that is wide, the
 # tile is as large as the memory allows, so that less of it is overlap.

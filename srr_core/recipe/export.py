@@ -16,7 +16,6 @@ import numpy as np
 from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
-from srr_core.io.limits import check_memory
 from srr_core.io.reading import read_image
 from srr_core.io.recipes import write_recipe
 from srr_core.io.writing import write_image
@@ -25,6 +24,7 @@ from srr_core.pipeline.job import Job
 from srr_core.plugins import registry
 from srr_core.recipe.recipe import Recipe
 from srr_core.recipe.records import MAX_EMBEDDED
+from srr_core.runtime.memory import check_memory
 from srr_core.sum_prior import SumPrior
 
 _HOLDERS = ("degradation", "noise", "prior", "solver", "reference", "mask")

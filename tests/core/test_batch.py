@@ -218,7 +218,7 @@ def test_each_image_of_a_tiff_gets_a_result(tmp_path):
 
 
 def test_a_png_too_large_for_memory_is_refused_unread(folder, monkeypatch):
-    monkeypatch.setattr("srr_core.io.limits.free_memory", lambda: 10**5)
+    monkeypatch.setattr("srr_core.runtime.memory.free_memory", lambda: 10**5)
     (outcome,) = run_files(folder / "a.tif", folder / "big.png", 8, **QUICK)
     assert "as a PNG, rather than as a .tif, needs" in str(outcome.error)
 

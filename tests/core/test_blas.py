@@ -22,13 +22,14 @@ def own():
     return threads()
 
 
-def test_the_threads_come_back_when_the_first_to_enter_leaves_first(own):
+def test_the_limit_holds_until_the_last_caller_leaves(own):
     first, second = single_threaded(), single_threaded()
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
         one.submit(first.__enter__).result()
         other.submit(second.__enter__).result()
         assert one.submit(threads).result() == {1}
         one.submit(first.__exit__, None, None, None).result()
+        assert other.submit(threads).result() == {1}
         other.submit(second.__exit__, None, None, None).result()
         assert threads() == own
 

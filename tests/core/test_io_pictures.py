@@ -89,7 +89,7 @@ def test_a_truncated_file_is_named(tmp_path, suffix, share):
 
 @pytest.mark.parametrize(("side", "words"), [(10**6, "promises"), (40_000, "GB of memory")])
 def test_a_huge_header_is_refused_before_decoding(tmp_path, monkeypatch, side, words):
-    monkeypatch.setattr("srr_core.io.limits.free_memory", lambda: 10**9)
+    monkeypatch.setattr("srr_core.runtime.memory.free_memory", lambda: 10**9)
     content = bytearray(imagecodecs.png_encode(RGB))
     content[16:24] = struct.pack(">II", side, side)
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))

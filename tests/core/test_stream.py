@@ -225,7 +225,7 @@ def test_a_tiff_too_large_for_memory_streams_into_a_tiled_one(kind):
         patch.setattr("srr_core.batch.outputs.MAX_UNTILED", 0)
         patch.setattr("srr_core.io.tiff_tiles._TILE", 32)
         patch.setattr("srr_core.io.tiff_tiles._RUN", 64)
-        patch.setattr("srr_core.io.limits.free_memory", lambda: 60_000)
+        patch.setattr("srr_core.runtime.memory.free_memory", lambda: 60_000)
         written("in.tif", "out.tif", 2, residual=True)
     with tifffile.TiffFile("out.tif") as tiff:
         assert tiff.is_bigtiff and tiff.pages[0].is_tiled and len(tiff.series[0].levels) == 4
@@ -418,7 +418,7 @@ def test_the_viewer_gets_a_large_file_as_a_lazy_pyramid(name, monkeypatch):
     monkeypatch.setattr("srr_core.batch.outputs.MAX_UNTILED", 0)
     if name != "in.zarr":
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("srr_core.io.limits.free_memory", lambda: 60_000)
+            patch.setattr("srr_core.runtime.memory.free_memory", lambda: 60_000)
             written("in.zarr", name, 1)
     whole = layer_arguments(Path(name))
     monkeypatch.setattr("srr_core.cli.gui.MAX_LOADED", 0)

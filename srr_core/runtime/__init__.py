@@ -1,0 +1,1 @@
+"""What the process offers: threads, memory, imports and the compiler."""
