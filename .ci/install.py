@@ -96,8 +96,8 @@ def check_demo(scratch, site):
 
 def lock(site):
     """Let no file be added under `site`. The files themselves are links into uv's cache."""
-    for folder, _, _ in os.walk(site):
-        Path(folder).chmod(0o555)
+    for folder, _, _ in site.walk():
+        folder.chmod(0o555)
 
 
 def main():
