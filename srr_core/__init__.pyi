@@ -23,6 +23,8 @@ from .estimation.noise import estimate_noise as estimate_noise
 from .evaluation.compare import Scores as Scores
 from .evaluation.compare import score as score
 from .evaluation.compare import side_by_side as side_by_side
+from .evaluation.resolution import frc_resolution as frc_resolution
+from .evaluation.resolution import fwhm as fwhm
 from .evaluation.simulation import degrade as degrade
 from .evaluation.trials import Trial as Trial
 from .evaluation.trials import compare_methods as compare_methods
