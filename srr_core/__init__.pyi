@@ -38,6 +38,7 @@ from .interfaces import Prior as Prior
 from .interfaces import Solver as Solver
 from .io.casting import cast as cast
 from .io.finding import find_images as find_images
+from .io.formats import FileFormat as FileFormat
 from .io.image_file import ImageFile as ImageFile
 from .io.reading import open_images as open_images
 from .io.reading import read_grey as read_grey

@@ -1,15 +1,21 @@
-"""The hook by which a package hands over its components."""
+"""The hooks by which a package hands over its components and file formats."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pluggy
 
 from srr_core.component import Component
 
 hookimpl = pluggy.HookimplMarker("srr")
-"""Marks `srr_components` in a module that an entry point of the group "srr" names."""
+"""Marks the hooks below in a module that an entry point of the group "srr" names."""
 
 
 @pluggy.HookspecMarker("srr")
 def srr_components() -> Iterable[type[Component]]:  # type: ignore[empty-body]
     """Return the plugin's degradation, prior, solver and data source classes."""
+
+
+@pluggy.HookspecMarker("srr")
+def srr_formats() -> Iterable[Any]:  # type: ignore[empty-body]
+    """Return a `FileFormat` for each kind of file that the plugin reads."""

@@ -29,6 +29,8 @@ class Registry:
 
     def __init__(self) -> None:
         self.faults: list[str] = []
+        self.formats: list[Any] = []
+        """Each plugin's `FileFormat`s."""
         self.origins: dict[type[Component], tuple[str, str]] = {}
         """The name and version of the distribution that brought each class."""
         self._classes: dict[str, dict[str, type[Component]]] = {
@@ -54,10 +56,11 @@ class Registry:
         manager.add_hookspecs(hooks)
         manager.register(plugin, name)
         manager.check_pending()
-        lists = manager.hook.srr_components()
-        if not lists:
+        lists, formats = manager.hook.srr_components(), manager.hook.srr_formats()
+        self.formats += [found for each in formats for found in each]
+        if not (lists or formats):
             raise SrrError("it has no function srr_components marked with srr_core.hookimpl")
-        for cls in lists[0]:
+        for cls in lists[0] if lists else ():
             try:
                 self._admit(cls)
                 self.origins[cls] = (name, version)

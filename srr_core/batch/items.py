@@ -10,23 +10,23 @@ from typing import Any, Literal
 
 import numpy as np
 
-from srr_core.batch.names import result_paths, split_name
+from srr_core.batch.names import result_paths
 from srr_core.errors import SrrError
 from srr_core.io.finding import (
-    SUFFIXES,
     Places,
     find_images,
     is_pattern,
     is_zarr,
     named_zarr,
 )
+from srr_core.io.formats import is_image_name, split_name
 from srr_core.io.image_file import ImageFile
 from srr_core.io.provenance import content_hash, files_of
 from srr_core.io.reading import naming, open_images, stamp_of
 from srr_core.model.estimate import Estimate
 from srr_core.recipe.recipe import Recipe
 
-Sharing = Literal["auto", "shared", "separate"]
+type Sharing = Literal["auto", "shared", "separate"]
 _STAMP_FORMAT = "1"
 
 
@@ -149,7 +149,7 @@ def _names_a_file(output: str | os.PathLike[str], lone_input: bool) -> bool:
     path = Path(output).expanduser()
     if path.is_dir() or os.fspath(output).endswith(("/", os.sep)):
         return named_zarr(path)
-    known = named_zarr(path) or path.suffix.lower() in SUFFIXES
+    known = named_zarr(path) or is_image_name(path)
     return known or path.is_file() or (lone_input and bool(path.suffix))
 
 

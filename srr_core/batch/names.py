@@ -8,13 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from srr_core.io.finding import named_zarr
-from srr_core.io.writing import TIFF_SUFFIXES
-
-
-def split_name(path: Path) -> tuple[str, str]:
-    """Return a file's stem and suffix, counting ".ome.tif" as one suffix."""
-    length = len(path.suffix) + (4 if path.stem.lower().endswith(".ome") else 0)
-    return (path.name[:-length], path.name[-length:]) if length else (path.name, "")
+from srr_core.io.formats import TIFF_SUFFIXES, plugin_format, split_name
 
 
 def beside(result: Path, ending: str) -> Path:
@@ -59,6 +53,8 @@ def result_paths(sources: Sequence[Path], tiff: Sequence[bool], folder: Path) ->
 def _suffix(source: Path, tiff: bool) -> str:
     if named_zarr(source):
         return split_name(source)[1]
+    if found := plugin_format(source):
+        return found.suffixes[0] if found.write else ".ome.tif"
     if not tiff:
         return ".png"
     return split_name(source)[1] if source.suffix.lower() in TIFF_SUFFIXES else ".tif"

@@ -15,7 +15,7 @@ from srr_core.batch.work import Effort, in_memory, shared_estimates, streams
 from srr_core.errors import SrrError
 from srr_core.io.casting import DTYPES
 from srr_core.io.finding import Places, named_zarr
-from srr_core.io.image_file import Unread
+from srr_core.io.lazy import LazyPixels
 from srr_core.io.provenance import files_of
 from srr_core.io.writing import Guard, check_format, check_free
 from srr_core.large.cluster import connection
@@ -216,7 +216,7 @@ class _Batch:
 
     def _obstacle(self, item: Item, resume: bool) -> SrrError | None:
         pixels = item.image.pixels
-        retyped = Unread(pixels.shape, self._settings.dtype_of(item.image), pixels.read)
+        retyped = LazyPixels(pixels.shape, self._settings.dtype_of(item.image), pixels.read)
         try:
             if not named_zarr(item.output):
                 check_format(item.output, replace(item.image, pixels=retyped))

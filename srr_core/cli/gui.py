@@ -60,14 +60,13 @@ def layer_arguments(file: Path) -> dict[str, Any]:
 
 def _lazy_levels(unread: Any, rows: int) -> list[Any]:
     """Return a dask array or, for large planes, a pyramid that starts with the file's own."""
-    from srr_core.io.reading import decoding
-    from srr_core.io.stored import Stored
+    from srr_core.io.lazy import decoding
     from srr_core.large.overview import chunked, thumbnails
 
     if math.prod(unread.shape[rows : rows + 2]) <= MAX_SHOWN:
-        return [chunked(Stored.of(unread), rows)]
+        return [chunked(unread, rows)]
     with decoding():
         # The widget takes every level to have all planes, and some pyramids thin z too.
         own = [level for level in unread.coarser() if level.shape[:rows] == unread.shape[:rows]]
-    levels = [chunked(Stored.of(level), rows) for level in (unread, *own)]
+    levels = [chunked(level, rows) for level in (unread, *own)]
     return levels + thumbnails(levels[-1], rows, unread.dtype)

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from srr_core.errors import SrrError
-
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
+from srr_core.io.formats import is_image_name
 
 type Places = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -55,7 +54,7 @@ def _images_at(place: Path) -> list[Path]:
     images = [
         path
         for path in candidates
-        if (path in zarrs or (path.suffix.lower() in SUFFIXES and not path.is_dir()))
+        if (path in zarrs or (is_image_name(path) and not path.is_dir()))
         and not path.name.startswith(".")
         # A zarr's levels are no images of their own, nor are the arrays of an unfinished run.
         and not any(above in zarrs or above.match("*.partial/srr-*") for above in path.parents)

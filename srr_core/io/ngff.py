@@ -117,8 +117,7 @@ def _from_tiff(source: ImageFile) -> dict[str, Any]:
         for letter in stored
     ]
     scale = [steps.get(letter) or 1.0 for letter in stored]
-    origin = -np.multiply(source.origin or (0, 0), scale[-2:]) + 0.0
-    shift = [*[0.0] * (len(axes) - 2), *origin]
+    shift = [source.origin.get(letter, 0.0) for letter in stored]
     return {"axes": axes, "scale": scale, "translation": shift, "pixel_size": source.pixel_size}
 
 

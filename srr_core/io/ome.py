@@ -9,7 +9,8 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from srr_core.io.image_file import MICROMETRES, ImageFile
+from srr_core.io.image_file import ImageFile
+from srr_core.io.units import micrometres, seconds
 
 _TYPES = {"float32": "float", "float64": "double", "bool": "bit"}
 _MODES = {
@@ -53,6 +54,9 @@ def describe(document: Element) -> dict[str, Any]:
     bits = int(pixels.get("SignificantBits", 0))
     return {
         "pixel_size": (down, across) if down and across else None,
+        "z_step": _length(pixels, "PhysicalSizeZ", "µm"),
+        "time_step": float(pixels.get("TimeIncrement", 0))
+        * (seconds(pixels.get("TimeIncrementUnit", "s")) or 0),
         "channel_names": names if any(names) else (),
         "optics": tuple(optics) if any(optics) else (),
         "saturation": 2**bits - 1 if bits and pixels.get("Type", "").startswith("uint") else None,
@@ -84,7 +88,7 @@ def revised(xml: str, image: ImageFile, interleaved: bool) -> str:
     pixels = _pixels(document)
     for index, axis in enumerate("YX"):
         pixels.set(f"Size{axis}", str(image.plane_shape[index]))
-        unit = MICROMETRES.get(pixels.get(f"PhysicalSize{axis}Unit", "µm").lower())
+        unit = micrometres(pixels.get(f"PhysicalSize{axis}Unit", "µm"))
         if image.pixel_size and unit:
             pixels.set(f"PhysicalSize{axis}", f"{image.pixel_size[index] / unit:.12g}")
         else:
@@ -107,7 +111,7 @@ def _aperture(document: Element) -> float | None:
 
 
 def _length(element: Element, name: str, default_unit: str) -> float | None:
-    unit = MICROMETRES.get(element.get(f"{name}Unit", default_unit).lower(), 0)
+    unit = micrometres(element.get(f"{name}Unit", default_unit)) or 0
     length = float(element.get(name, 0)) * unit
     return length if length > 0 else None
 

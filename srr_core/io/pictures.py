@@ -12,7 +12,9 @@ import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin
 
 from srr_core.errors import SrrError
-from srr_core.io.image_file import MICROMETRES, ImageFile, Unread
+from srr_core.io.image_file import ImageFile
+from srr_core.io.lazy import LazyPixels
+from srr_core.io.units import micrometres
 from srr_core.model.arrays import Array
 
 _COLOR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
@@ -42,7 +44,7 @@ def open_png(path: Path) -> list[ImageFile]:
         profile = zlib.decompressobj().decompress(packed, _LARGEST_PROFILE)
     return [
         ImageFile(
-            Unread(
+            LazyPixels(
                 _turned((rows, cols), orientation) + ((samples,) if samples > 1 else ()),
                 np.dtype(np.uint16 if depth == 16 else np.uint8),
                 lambda: _upright(imagecodecs.png_decode(path.read_bytes()), orientation),
@@ -74,7 +76,7 @@ def open_jpeg(path: Path) -> list[ImageFile]:
     shape = _turned((header.height, header.width), orientation) + (() if grey else (3,))
     return [
         ImageFile(
-            Unread(shape, np.dtype(np.uint8), read),
+            LazyPixels(shape, np.dtype(np.uint8), read),
             "YX" if grey else "YXS",
             icc_profile=None if inks else header.info.get("icc_profile"),
             resolution=_turned((down, across), orientation) if down > 0 < across else None,
@@ -110,7 +112,7 @@ def write_png(file: BinaryIO, image: ImageFile) -> None:
     chunks = list(image.native.get("png", {}).items())
     if image.icc_profile:
         chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(image.icc_profile)))
-    unit = MICROMETRES.get(image.resolution_unit or "")
+    unit = micrometres(image.resolution_unit)
     sizes = image.pixel_size
     density = [1e6 / size for size in sizes] if sizes else image.resolution
     if density:

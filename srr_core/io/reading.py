@@ -4,13 +4,16 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from srr_core.errors import SrrError
 from srr_core.io.finding import is_zarr
-from srr_core.io.image_file import ImageFile, Unread
+from srr_core.io.formats import FileFormat, plugin_format
+from srr_core.io.image_file import ImageFile
+from srr_core.io.lazy import LazyPixels, decoding
 from srr_core.io.limits import MAX_PIXELS, MAX_STORED_PIXELS
 from srr_core.model.arrays import Array
 from srr_core.runtime.memory import check_memory
@@ -57,7 +60,9 @@ def open_images(path: Path) -> list[ImageFile]:
         if not is_zarr(path):
             with path.open("rb") as file:
                 start = file.read(8)
-        if path.is_dir():
+        if found := plugin_format(path):
+            opener = partial(_open_with, found)
+        elif path.is_dir():
             from srr_core.io.zarr_reader import open_zarr as opener
         elif start[:2] in (b"II", b"MM"):
             from srr_core.io.tiff_reader import open_tiff as opener
@@ -79,6 +84,11 @@ def open_images(path: Path) -> list[ImageFile]:
     return images
 
 
+def _open_with(found: FileFormat, path: Path) -> list[ImageFile]:
+    with found.importing():
+        return [replace(image, pixels=LazyPixels.of(image.pixels)) for image in found.read(path)]
+
+
 def stamp_of(path: Path) -> str:
     """Return the stamp of an image that a run wrote, and nothing for any other path."""
     try:
@@ -89,11 +99,10 @@ def stamp_of(path: Path) -> str:
 
 def load(image: ImageFile) -> ImageFile:
     """Decode the pixels of an image from `open_images`."""
-    if not isinstance(image.pixels, Unread):
+    if not isinstance(image.pixels, LazyPixels):
         return image
     check_memory(2 * image.size * image.pixels.dtype.itemsize, "reading it")
-    with decoding():
-        pixels = image.pixels.read().reshape(image.pixels.shape)
+    pixels = np.asarray(image.pixels)
     return with_saturation(replace(image, pixels=pixels), pixels.max)
 
 
@@ -113,17 +122,3 @@ def naming(path: Path | str) -> Iterator[None]:
         yield
     except SrrError as error:
         raise SrrError(f"{path}: {error}") from error
-
-
-@contextlib.contextmanager
-def decoding() -> Iterator[None]:
-    """Turn whatever a reader raises into a plain message."""
-    try:
-        yield
-    except SrrError:
-        raise
-    except Exception as error:  # Each codec reports damage with exceptions of its own.
-        if isinstance(error, OSError) and error.strerror:
-            raise SrrError(error.strerror.lower()) from error
-        cause = " ".join(str(error).split()) or type(error).__name__
-        raise SrrError(f"it is damaged ({cause}); copy or save it again") from error

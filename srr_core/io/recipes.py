@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from srr_core.errors import SrrError
-from srr_core.io.finding import SUFFIXES, is_zarr
+from srr_core.io.finding import is_zarr
+from srr_core.io.formats import is_image_name
 from srr_core.io.reading import naming, open_images
 from srr_core.io.writing import write_text
 from srr_core.recipe.recipe import Recipe
@@ -19,7 +20,7 @@ def read_recipe(path: str | os.PathLike[str], *folders: Path) -> Recipe:
     """
     path = Path(path)
     with naming(path):
-        result = path.suffix.lower() in SUFFIXES or is_zarr(path)
+        result = (path.suffix != ".toml" and is_image_name(path)) or is_zarr(path)
         text = open_images(path)[0].recipe if result else _text(path)
         if text is None:
             raise SrrError("it holds no recipe; give a result of srr, or a TOML file")

@@ -1,8 +1,7 @@
 """Pixels that stay in their file, and are decoded a box at a time."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,38 +10,12 @@ import numpy as np
 from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
 from srr_core.io.labels import looks_like_labels
-from srr_core.io.reading import decoding, load, luma, naming, open_images, with_saturation
+from srr_core.io.lazy import LazyPixels
+from srr_core.io.reading import load, luma, naming, open_images, with_saturation
 from srr_core.model.arrays import Array
-from srr_core.pipeline.planes import Planes
-from srr_core.pipeline.sampling import frames, sample
 
 MAX_LOADED = 2**24  # bytes
 _LOOKED_AT = 2**21
-
-
-@dataclass(frozen=True)
-class Stored:
-    """An array that can be indexed by whole numbers and slices."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    part: Callable[[tuple[slice, ...]], Array]
-
-    @classmethod
-    def of(cls, unread: Any) -> Stored:
-        """Wrap an `Unread` that can be read in parts."""
-        return cls(unread.shape, unread.dtype, unread.part)
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self.shape)
-
-    def __getitem__(self, where: tuple[Any, ...]) -> Array:
-        box = [cut if isinstance(cut, slice) else slice(cut, cut + 1) for cut in where]
-        with decoding():
-            values = self.part((*box, *[slice(None)] * (self.ndim - len(box))))
-        return values[tuple(slice(None) if isinstance(cut, slice) else 0 for cut in where)]
 
 
 class StoredMap:
@@ -68,14 +41,13 @@ def load_lazily(image: ImageFile) -> ImageFile:
     unread = image.pixels
     if unread.part is None or image.size * unread.dtype.itemsize <= MAX_LOADED:
         return load(image)
-    image = replace(image, pixels=Stored.of(unread))
     return with_saturation(image, lambda: np.nanmax(_glimpse(image), initial=0))
 
 
 def seems_labelled(image: ImageFile, name: str) -> bool:
     """Do as `looks_like_labels`, for loaded or stored pixels."""
     pixels = image.pixels
-    if not isinstance(pixels, Stored):
+    if not isinstance(pixels, LazyPixels):
         return looks_like_labels(image, name)
     if pixels.dtype.kind == "f" or image.color:
         return False
@@ -88,5 +60,13 @@ def seems_labelled(image: ImageFile, name: str) -> bool:
 
 
 def _glimpse(image: ImageFile) -> Array:
-    planes = Planes(image.pixels, image.color)
-    return np.vstack([np.vstack(tuple(p.bands)) for p in sample(planes, frames(planes, None)[0])])
+    """Return patches from all over an image and its planes, one below the other."""
+    rows, cols = image.plane_shape
+    height, width = min(rows, 128), min(cols, 128)
+    leading = image.pixels.shape[: image.axes.index("Y")]
+    patches = []
+    for number, (down, across) in enumerate(np.ndindex(4, 4)):
+        index = np.unravel_index(number * math.prod(leading) // 16, leading)
+        top, left = down * (rows - height) // 3, across * (cols - width) // 3
+        patches.append(image.pixels[*index, top : top + height, left : left + width])
+    return np.vstack(patches)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from srr_core.io.image_file import Unread
+from srr_core.io.lazy import LazyPixels
 from srr_core.model.arrays import Array
 from srr_core.runtime.memory import check_memory
 
@@ -28,9 +28,9 @@ class Parts:
     def __reduce__(self) -> tuple[Any, ...]:
         return Parts, self._source
 
-    def unread(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Unread:
+    def unread(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> LazyPixels:
         """Return the pixels, which can be read whole or in parts."""
-        return Unread(shape, dtype, self._whole, self)
+        return LazyPixels(shape, dtype, self._whole, self)
 
     def _whole(self) -> Array:
         path, flags, index, level = self._source

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,11 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from srr_core.errors import SrrError
 from srr_core.io import ome
-from srr_core.io.image_file import MICROMETRES, ImageFile, Unread
+from srr_core.io.image_file import ImageFile
+from srr_core.io.lazy import LazyPixels
 from srr_core.io.pictures import as_rgb
 from srr_core.io.tiff_parts import Parts
+from srr_core.io.units import micrometres, seconds
 from srr_core.model.arrays import Array
 
 RECIPE_TAG, STAMP_TAG = 65381, 65382
@@ -103,7 +105,7 @@ def _check_whole(tiff: tifffile.TiffFile) -> None:
         raise EOFError("it ends early")
 
 
-def _laid_out(stored: Unread, series: tifffile.TiffPageSeries, path: Path) -> ImageFile:
+def _laid_out(stored: LazyPixels, series: tifffile.TiffPageSeries, path: Path) -> ImageFile:
     """Put the image's axes last, and after them colour, as grey or RGB with straight alpha."""
     page, axes = series.keyframe, series.axes
     model, extras = page.photometric, page.extrasamples
@@ -121,9 +123,9 @@ def _laid_out(stored: Unread, series: tifffile.TiffPageSeries, path: Path) -> Im
     color = "S" in axes and (alpha or samples == colors == 3)
     last = [axes.index(axis) for axis in ("YXS" if color else "YX")]
     order = [index for index in range(len(axes)) if index not in last] + last
-    pixels = _then(stored, lambda pixels: pixels.transpose(order), order)
+    pixels = stored.transpose(order)
     if alpha and extras == (EXTRASAMPLE.ASSOCALPHA,):
-        pixels = _then(pixels, _straightened, range(len(axes)))
+        pixels = pixels.mapped(_straightened)
     image = ImageFile(pixels, "".join(axes[index] for index in order), native={"axes": axes})
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 0
     if stored.dtype.kind == "u" and 0 < bits < 8 * stored.dtype.itemsize:
@@ -142,7 +144,7 @@ def _converted(series: tifffile.TiffPageSeries, path: Path) -> ImageFile:
         with Image.open(path) as picture:
             return as_rgb(picture)
 
-    pixels = Unread((*series.shape[:2], 3), series.dtype, read)
+    pixels = LazyPixels((*series.shape[:2], 3), series.dtype, read)
     return ImageFile(
         pixels, "YXS", native={"axes": "YXS"}, notices=(f"{model} was converted to RGB.",)
     )
@@ -159,8 +161,8 @@ def _with_palette(image: ImageFile, colormap: Array, imagej: bool) -> ImageFile:
         if smooth and (monotone or imagej):
             return _inheriting(image, photometric=PHOTOMETRIC.PALETTE, colormap=colormap)
 
-    def coloured(indices: Any) -> Unread:
-        return Unread(
+    def coloured(indices: Any) -> LazyPixels:
+        return LazyPixels(
             (*indices.shape, 3),
             table.dtype,
             lambda: table.take(indices.read(), axis=0),
@@ -210,15 +212,17 @@ def _with_imagej(image: ImageFile, metadata: dict[str, Any]) -> ImageFile:
     names = tuple(labels[: leading[-1]]) if named else ()
     # Bio-Formats records the camera's depth here when it imports a file.
     bits = re.search(r"^ ?BitsPerPixel = (\d\d?)$", str(metadata.get("Info", "")), re.MULTILINE)
-    origin = metadata.get("yorigin", 0), metadata.get("xorigin", 0)
+    depth, duration = micrometres(metadata.get("zunit", unit)), seconds(metadata.get("tunit", "s"))
     # Selections would lie in the wrong place on a resampled image.
-    dropped = {"ROI", "Overlays", "overlays", "xorigin", "yorigin", "hyperstack"}
+    dropped = {"ROI", "Overlays", "overlays", "hyperstack"}
     image = replace(
         image,
         pixel_size=size or image.pixel_size,
         channel_names=names,
         saturation=2 ** int(bits[1]) - 1 if bits and "cf" not in metadata else None,
-        origin=origin if any(origin) else None,
+        # ImageJ leaves out a spacing of 1.
+        z_step=abs(metadata.get("spacing", 1)) * depth if size and depth else None,
+        time_step=metadata.get("finterval", 0) * (duration or 0) or None,
     )
     return _inheriting(image, imagej={k: v for k, v in metadata.items() if k not in dropped})
 
@@ -229,23 +233,10 @@ def _with_ome(image: ImageFile, document: Any) -> ImageFile:
 
 
 def _pixel_size(image: ImageFile, *units: str | None) -> tuple[float, float] | None:
-    # ImageJ writes µ as the six characters \u00B5.
-    names = (str(unit).lower().replace(r"\u00b5", "µ").replace(r"\u00c5", "å") for unit in units)
-    down, across = (MICROMETRES.get(name) for name in names)
+    down, across = (micrometres(unit) for unit in units)
     if down and across and image.resolution:
         return down / image.resolution[0], across / image.resolution[1]
     return None
-
-
-def _then(unread: Any, change: Callable[[Array], Array], order: Sequence[int]) -> Unread:
-    """Change the pixels as they are read, in a way that puts their axes in `order`."""
-    return Unread(
-        tuple(unread.shape[axis] for axis in order),
-        unread.dtype,
-        lambda: change(unread.read()),
-        lambda box: change(unread.part(tuple(box[axis] for axis in np.argsort(order)))),
-        lambda: (_then(level, change, order) for level in unread.coarser()),
-    )
 
 
 def _inheriting(image: ImageFile, **native: Any) -> ImageFile:

@@ -18,7 +18,12 @@ def write_tiff(file: BinaryIO, image: ImageFile, *, as_ome: bool = False) -> Non
     """Write a TIFF with its axes, calibration, names, profile and recipe."""
     pixels, axes = image.pixels, image.axes
     stored = image.native.get("axes", axes)
-    if axes != stored and sorted(axes) == sorted(stored) and len(set(axes)) == len(axes):
+    if (
+        not as_ome
+        and axes != stored
+        and sorted(axes) == sorted(stored)
+        and len(set(axes)) == len(axes)
+    ):
         pixels, axes = pixels.transpose([axes.index(axis) for axis in stored]), stored
     tifffile.imwrite(file, pixels, byteorder="<", **tiff_options(image, axes, as_ome=as_ome))
 
@@ -93,8 +98,9 @@ def _imagej(image: ImageFile, axes: str) -> dict[str, Any]:
     if image.pixel_size and "unit" not in metadata:
         metadata["unit"] = "micron"
         options.update(resolution=[1 / size for size in image.pixel_size[::-1]], resolutionunit=1)
-    if image.origin:
-        metadata["yorigin"], metadata["xorigin"] = image.origin
+    for axis, (factor, _) in image.resampling.items():
+        if (key := f"{axis.lower()}origin") in metadata:
+            metadata[key] *= factor
     if image.channel_names and "Labels" not in metadata:
         planes = math.prod(image.pixels.shape[: axes.index("Y")])
         metadata["Labels"] = list(image.channel_names) * (planes // len(image.channel_names))
@@ -111,10 +117,8 @@ def fresh_ome(image: ImageFile, axes: str) -> dict[str, Any]:
         metadata["PhysicalSizeY"], metadata["PhysicalSizeX"] = image.pixel_size
     if image.channel_names:
         metadata["Channel"] = {"Name": list(image.channel_names)}
-    imagej = image.native.get("imagej", {})
-    if "spacing" in imagej and "zunit" not in imagej and image.pixel_size and image.resolution:
-        metadata["PhysicalSizeZ"] = imagej["spacing"] * image.pixel_size[1] * image.resolution[1]
-    if "finterval" in imagej and imagej.get("tunit", "sec") in ("sec", "s", "ms", "min"):
-        metadata["TimeIncrement"] = imagej["finterval"]
-        metadata["TimeIncrementUnit"] = imagej.get("tunit", "s").replace("sec", "s")
+    if "Z" in image.spacing:
+        metadata["PhysicalSizeZ"] = image.z_step
+    if "T" in image.spacing:
+        metadata["TimeIncrement"] = image.time_step
     return metadata

@@ -9,10 +9,9 @@ from typing import BinaryIO
 
 from srr_core.errors import SrrError
 from srr_core.io.finding import is_zarr, named_zarr
+from srr_core.io.formats import TIFF_SUFFIXES, plugin_format
 from srr_core.io.image_file import ImageFile
 from srr_core.model.arrays import Array
-
-TIFF_SUFFIXES = (".tif", ".tiff")
 
 
 def write_image(
@@ -27,7 +26,10 @@ def write_image(
         image = ImageFile(image, "Q" * (image.ndim - 2) + "YX")
     check_format(path, image)
     with replacing(path, overwrite=overwrite) as file:
-        if path.suffix.lower() == ".png":
+        if (found := plugin_format(path)) and found.write:
+            with found.importing():
+                found.write(file, image)
+        elif path.suffix.lower() == ".png":
             from srr_core.io.pictures import write_png
 
             write_png(file, image)
@@ -75,7 +77,9 @@ def check_format(path: Path, image: ImageFile) -> None:
         from srr_core.io.pictures import check_png
 
         check_png(image)
-    elif path.suffix.lower() not in TIFF_SUFFIXES:
+    elif path.suffix.lower() not in TIFF_SUFFIXES and not getattr(
+        plugin_format(path), "write", None
+    ):
         raise SrrError(f"cannot write {path.name}; end the name in .png or .tif")
 
 

@@ -12,15 +12,14 @@ import zarr
 from yaozarrs import v05
 
 from srr_core.errors import SrrError
-from srr_core.io.image_file import MICROMETRES, ImageFile, Unread
+from srr_core.io.image_file import ImageFile
+from srr_core.io.lazy import LazyPixels
+from srr_core.io.units import micrometres, seconds
 from srr_core.runtime.memory import check_memory
 
 OWN_KEY, OWN_FORMAT = "srr", 1
 """The attribute that holds a result's recipe and stamp, and the version of its layout."""
 
-_SECONDS = {"millisecond": 1e-3, "second": 1.0, "minute": 60.0, "hour": 3600.0}
-_LENGTHS = MICROMETRES | {"angstrom": 1e-4, "picometer": 1e-6, "nanometer": 1e-3}
-_LENGTHS |= {"millimeter": 1e3, "centimeter": 1e4, "kilometer": 1e9}
 _LETTERS = {"time": "T", "channel": "C", "space": "Z"}
 
 
@@ -43,11 +42,11 @@ def _ome(group: Any) -> Mapping[str, Any]:
     return metadata
 
 
-def _unread(array: Any) -> Unread:
+def _unread(array: Any) -> LazyPixels:
     if array.dtype.kind not in "buif" or array.ndim < 2:
         raise SrrError(f"it holds {array.dtype} of shape {array.shape}, which is no image")
     check_memory(2 * math.prod(array.chunks) * array.dtype.itemsize, "one of its chunks")
-    return Unread(array.shape, array.dtype, lambda: np.asarray(array[...]), array.__getitem__)
+    return LazyPixels(array.shape, array.dtype, lambda: np.asarray(array[...]), array.__getitem__)
 
 
 def _plain(array: Any) -> ImageFile:
@@ -79,7 +78,7 @@ def _image(group: Any) -> ImageFile:
     outer = [step.model_dump() for step in pyramid.coordinateTransformations or ()]
     factors = outer[0]["scale"] if outer else [1.0] * len(axes)
     steps = {
-        letter: step * factor * (_LENGTHS | _SECONDS).get((axis.unit or "").lower(), 0)
+        letter: step * factor * (micrometres(axis.unit) or seconds(axis.unit) or 0)
         for letter, axis, step, factor in zip(
             letters, axes, finest.scale_transform.scale, factors, strict=True
         )
@@ -119,6 +118,8 @@ def _calibrated(image: ImageFile, steps: Mapping[str, float]) -> ImageFile:
     return replace(
         image,
         pixel_size=(steps["Y"], steps["X"]),
+        z_step=steps.get("Z") or None,
+        time_step=steps.get("T") or None,
         resolution=(1 / steps["Y"], 1 / steps["X"]),
         native={**image.native, "imagej": {key: value for key, value in known.items() if value}},
     )

@@ -16,8 +16,9 @@ import srr_core
 from srr_core import SrrError, read_image, run_files
 from srr_core.cli import main
 from srr_core.cli.gui import layer_arguments
+from srr_core.io.lazy import LazyPixels
 from srr_core.io.reading import open_images
-from srr_core.io.stored import Stored, load_lazily
+from srr_core.io.stored import load_lazily
 from srr_core.large import stage
 from srr_core.pipeline.tiles import Plane
 
@@ -218,7 +219,9 @@ TIFFS = {
 @pytest.mark.parametrize("kind", TIFFS)
 def test_a_tiff_too_large_for_memory_streams_into_a_tiled_one(kind):
     tifffile.imwrite("in.tif", TIFFS[kind][0], **TIFFS[kind][1])
-    assert isinstance(load_lazily(open_images(srr_core.find_images("in.tif")[0])[0]).pixels, Stored)
+    assert isinstance(
+        load_lazily(open_images(srr_core.find_images("in.tif")[0])[0]).pixels, LazyPixels
+    )
     written("in.tif", "whole.tif", 2, residual=True)
     whole, residual = read_image("whole.tif"), read_image("whole.residual.tif")
     with pytest.MonkeyPatch.context() as patch:
