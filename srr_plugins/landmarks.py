@@ -14,7 +14,7 @@ from srr_core import Array, Points, SrrError
 SUFFIXES = (".pts", ".tem", ".asf", ".tps", ".csv")
 _PAIR_COLUMNS = "row", "column", "reference_row", "reference_column"
 _LARGEST_FILE = 64 << 20
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(\d{1,12}([.,]\d*)?|[.,]\d+)([eE](-\d{1,3}|\+?0*\d))?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 type _Line = tuple[int, str]

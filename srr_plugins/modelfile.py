@@ -4,8 +4,8 @@ Nothing in it is ever unpickled.
 """
 
 import json
+import tempfile
 import zipfile
-import zlib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,7 @@ import numpy as np
 from srr_core import Array, SrrError
 
 FORMAT = 1
+MAX_BYTES = 1 << 30
 SHIPPED = Path(__file__).parent / "models"
 
 
@@ -40,34 +41,26 @@ def save_model(
 ) -> None:
     """Write a model, so that `path` is at all times either the old file or the whole new one."""
     text = json.dumps({"format": FORMAT, "kind": kind, **header})
-    partial = path.with_name(f".{path.name}.partial")
     entries: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
-    try:
-        with partial.open("wb") as file:
-            np.savez_compressed(file, **entries)
+    with tempfile.TemporaryDirectory(".partial", ".", path.parent) as folder:
+        np.savez_compressed(partial := Path(folder, "model.npz"), **entries)
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def load_model(path: Path, kind: str, prefix: str = "") -> tuple[dict[str, Any], dict[str, Array]]:
     """Return a model's header, and those of its arrays whose names start with `prefix`."""
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
-            header = json.loads(file["header"].tobytes())
+        with zipfile.ZipFile(path) as file:
+            if sum(member.file_size for member in file.infolist()) > MAX_BYTES:
+                raise ValueError(f"it unpacks to over {MAX_BYTES >> 30} GB")
+            header = json.loads(_array(file, "header.npy").tobytes())
             version, found = int(header["format"]), header["kind"]
             arrays = {
-                name.removeprefix(prefix): file[name] for name in file if name.startswith(prefix)
+                name.removeprefix(prefix).removesuffix(".npy"): _array(file, name)
+                for name in file.namelist()
+                if name.startswith(prefix) and name != "header.npy"
             }
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        EOFError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except Exception as error:  # zipfile, NumPy and json raise a dozen kinds between them.
         raise SrrError(f"{path.name} is damaged, or is not a model file ({error}).") from error
     if version > FORMAT:
         raise SrrError(
@@ -75,6 +68,13 @@ def load_model(path: Path, kind: str, prefix: str = "") -> tuple[dict[str, Any],
             "Upgrade napari-srr."
         )
     if found != kind:
-        raise SrrError(f"{path.name} is a {found} model, not a {kind} model.")
-    arrays.pop("header", None)
+        raise SrrError(f"{path.name} is a {found!s:.40} model, not a {kind} model.")
     return header, arrays
+
+
+def _array(file: zipfile.ZipFile, name: str) -> Array:
+    with file.open(name) as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"{name!r:.40} holds no numbers")
+    return array

@@ -37,6 +37,7 @@ def test_every_format_gives_rows_and_columns_from_zero(tmp_path, name, saved):
     ("name", "text"),
     [
         ("a.tps", "lm=3\n10,00000 80,00000\n150,00000 74,50000\n40,00000 20,00000\n"),
+        ("a.csv", "ratio,axis-0,axis-1\n1,20,10\n# a note\n#DIV/0!,25.5,150\n2,8.0e+01,40"),
         ("a.csv", "Points\nindex;axis-0;axis-1;\n0;20;10;\n1;25,5;150;\n2;80;40;\n;;;\n"),
         ("a.csv", 'index,axis-0,axis-1,axis-2,label\n0,7,20,10,"a, b"\n1,7,25.5,150,\n2,7,80,40,c'),
     ],
@@ -65,6 +66,11 @@ def test_a_tps_file_is_searched_by_image(tmp_path):
         ("a.csv", "index,axis-0,axis-1\n0,1,5,2,5\n", "more cells"),
         ("a.csv", "Index,Axis 0,Axis 1\n0,1,2\nTotal,1,2\n", "line 3 has no index"),
         ("a.csv", 'index,axis-0,axis-1\n0,"1,150",2\n', "thousands"),
+        ("a.csv", "axis-0,axis-1\n1,2\n#DIV/0!,4\n", "line 3"),
+        ("a.csv", "index;axis-0;axis-1\n0;1;2\n#NV;3;4\n", "line 3"),
+        ("a.tem", "1\n1 " + "9" * 400, "line 2"),
+        ("a.tem", "1\n1 1e99", "line 2"),
+        pytest.param("a.tem", "1\n1 " + "1" * 10**6 + "x", "line 2", id="no backtracking"),
         ("a.txt", "1 2", "no landmark file"),
     ],
 )

@@ -11,10 +11,19 @@ from srr_core import Array, SrrError
 from srr_plugins.modelfile import load_model, locate, save_model
 from srr_plugins.priors.face.appearance import Appearance
 from srr_plugins.priors.face.cascade import CoarseFrame
+from srr_plugins.priors.face.shapes import is_shape
 from srr_plugins.priors.face.subspaces import Subspaces
 
 _KIND = "aam"
 _LAYOUT = 1  # of the arrays, which also depend on this package's frame size and features
+# Each array's NumPy kind, then a letter for each axis. Axes with one letter have one length.
+_ARRAYS = {
+    "mean": "cL", "modes": "cLS", "texture": "fhw", "basis": "ihwT", "steps": "fT",
+    "roughness": "fhw", "symmetric": "b", "decimation": "fCL", "shape_axes": "fDA",
+    "shape_bias": "fA", "shape_covariance": "fAA", "texture_axes": "fIB", "texture_bias": "fB",
+    "texture_covariance": "fBB", "joint_axes": "fPJ", "joint_spreads": "fJ", "updates": "fNFD",
+    "kept": "bK", "in_image": "cL", "in_window": "cW",
+}  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +71,32 @@ def _read(path: Path, modified: int) -> Model:
     header, arrays = load_model(path, _KIND)
     if header.get("layout") != _LAYOUT:
         raise SrrError(f"{path.name} comes from another version of napari-srr: train it again.")
-    try:
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise ValueError("not finite")
-        arrays["basis"] = arrays["basis"] * arrays.pop("steps").astype(np.float32)
-        arrays["updates"] = arrays["updates"].astype(np.float32)
-        model = Model(_taken(Appearance, arrays), _taken(Subspaces, arrays), **arrays)
-        # The compiled loops do not check their indices.
-        if not model.appearance.layers.shape[:2] == model.appearance.roughness.shape >= (2, 2):
-            raise ValueError("frames differ")
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise SrrError(f"{path.name} is damaged: its arrays do not fit together.") from error
-    return model
+    if not _consistent(arrays):
+        raise SrrError(f"{path.name} is damaged: its arrays do not fit together.")
+    arrays["basis"] = arrays["basis"] * arrays.pop("steps").astype(np.float32)
+    arrays["updates"] = arrays["updates"].astype(np.float32)
+    return Model(_taken(Appearance, arrays), _taken(Subspaces, arrays), **arrays)
+
+
+def _consistent(arrays: dict[str, Array]) -> bool:
+    """Check types and sizes against `_ARRAYS`, as the compiled loops do not check their indices."""
+    sizes: dict[str, int] = {}
+    for name, layout in _ARRAYS.items():
+        kind, axes = layout[0], layout[1:]
+        array = arrays.get(name, np.empty(0, "S"))
+        if array.dtype.kind != kind or array.ndim != len(axes) or not np.isfinite(array).all():
+            return False
+        if any(sizes.setdefault(a, n) != n for a, n in zip(axes, array.shape, strict=True)):
+            return False
+    return (
+        len(arrays) == len(_ARRAYS)
+        and min(sizes["h"], sizes["w"]) > 1
+        and sizes["W"] in (0, sizes["L"])
+        and sizes["L"] == arrays["kept"].sum()
+        and sizes["P"] == sizes["S"] + sizes["T"]
+        and sizes["D"] == 2 * sizes["C"]
+        and is_shape(arrays["mean"])
+    )
 
 
 def _taken(part: Any, arrays: dict[str, Array]) -> Any:
