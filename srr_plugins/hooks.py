@@ -1,10 +1,11 @@
 """The entry point that registers the built-in components."""
 
-from srr_core import Component, hookimpl
+from srr_core import Component, FileFormat, hookimpl
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.degradations.kernel import Kernel
 from srr_plugins.degradations.microscope import Microscope
+from srr_plugins.formats import FORMATS
 from srr_plugins.priors.clone.prior import Clone
 from srr_plugins.priors.face.prior import Aam, Face
 from srr_plugins.priors.gcrf.prior import Gcrf
@@ -42,3 +43,9 @@ def srr_components() -> list[type[Component]]:
         FolderSource,
         MeanFace,
     ]
+
+
+@hookimpl
+def srr_formats() -> list[FileFormat]:
+    """Return the built-in formats that need the extra `formats`."""
+    return FORMATS
