@@ -1,4 +1,3 @@
-from .api import Options as Options
 from .api import estimate as estimate
 from .api import plan as plan
 from .api import super_resolve as super_resolve
@@ -43,8 +42,6 @@ from .io.image_file import ImageFile as ImageFile
 from .io.reading import open_images as open_images
 from .io.reading import read_grey as read_grey
 from .io.reading import read_image as read_image
-from .io.recipes import read_recipe as read_recipe
-from .io.recipes import write_recipe as write_recipe
 from .io.writing import write_image as write_image
 from .model.arrays import Array as Array
 from .model.arrays import FinePoints as FinePoints
@@ -52,6 +49,7 @@ from .model.arrays import Image as Image
 from .model.arrays import Picture as Picture
 from .model.arrays import Points as Points
 from .model.arrays import as_image as as_image
+from .model.arrays import is_lazy as is_lazy
 from .model.estimate import Estimate as Estimate
 from .model.grid import Align as Align
 from .model.grid import Grid as Grid
@@ -68,8 +66,8 @@ from .model.terms import IDENTITY as IDENTITY
 from .model.terms import Filter as Filter
 from .model.terms import Term as Term
 from .pipeline.job import Job as Job
-from .pipeline.job import Progress as Progress
-from .pipeline.planes import is_lazy as is_lazy
+from .pipeline.options import Options as Options
+from .pipeline.result import Progress as Progress
 from .pipeline.result import Result as Result
 from .pipeline.result import Step as Step
 from .pipeline.start import data_term as data_term
@@ -83,6 +81,8 @@ from .recipe.export import Run as Run
 from .recipe.export import as_command as as_command
 from .recipe.export import as_script as as_script
 from .recipe.export import save_recipe as save_recipe
+from .recipe.files import read_recipe as read_recipe
+from .recipe.files import write_recipe as write_recipe
 from .recipe.recipe import Recipe as Recipe
 from .rounds import reconstruct as reconstruct
 from .runtime.blas import single_threaded as single_threaded

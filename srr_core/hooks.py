@@ -1,6 +1,6 @@
 """The hooks by which a package hands over its components and file formats."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pluggy
@@ -19,3 +19,11 @@ def srr_components() -> Iterable[type[Component]]:  # type: ignore[empty-body]
 @pluggy.HookspecMarker("srr")
 def srr_formats() -> Iterable[Any]:  # type: ignore[empty-body]
     """Return a `FileFormat` for each kind of file that the plugin reads."""
+
+
+@pluggy.HookspecMarker("srr")
+def srr_defaults() -> Mapping[str, str]:  # type: ignore[empty-body]
+    """Return, by role, the component that serves when the user names none.
+
+    The first answer for a role stands, and the built-in components answer first.
+    """

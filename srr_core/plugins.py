@@ -17,8 +17,7 @@ from srr_core.runtime.interrupts import uninterrupted
 from srr_core.sum_prior import SumPrior
 
 DISTRIBUTION = "napari-srr"
-DEFAULT_PRIOR = "gcrf"
-DEFAULT_SOLVER = "chebyshev"
+AUTO = "auto"
 
 type Spec = Any
 """A component's name, a mapping of "name" and parameters, or an instance. Priors may be a list."""
@@ -33,6 +32,7 @@ class Registry:
         """Each plugin's `FileFormat`s."""
         self.origins: dict[type[Component], tuple[str, str]] = {}
         """The name and version of the distribution that brought each class."""
+        self._defaults: dict[str, str] = {}
         self._classes: dict[str, dict[str, type[Component]]] = {
             kind: {} for kind in COMPONENT_KINDS
         }
@@ -47,7 +47,10 @@ class Registry:
             try:
                 self.add(entry.load(), name, entry.dist.version if entry.dist else "")
             except (Exception, SystemExit) as error:
-                self.faults.append(f"the plugin {name} failed to load: {error!r}")
+                fault = f"the plugin {name} failed to load: {error!r}"
+                if name == DISTRIBUTION:  # As for lack of memory. The next call tries again.
+                    raise SrrError(fault.replace("the plugin ", "", 1)) from error
+                self.faults.append(fault)
 
     def add(self, plugin: object, name: str, version: str = "") -> None:
         """Add the components of a module or object that implements the hook `srr_components`."""
@@ -58,6 +61,8 @@ class Registry:
         manager.check_pending()
         lists, formats = manager.hook.srr_components(), manager.hook.srr_formats()
         self.formats += [found for each in formats for found in each]
+        for defaults in manager.hook.srr_defaults():
+            self._defaults = {**defaults, **self._defaults}
         if not (lists or formats):
             raise SrrError("it has no function srr_components marked with srr_core.hookimpl")
         for cls in lists[0] if lists else ():
@@ -85,9 +90,15 @@ class Registry:
         """Return the classes of one kind: "degradation", "prior", "solver" or "source"."""
         return dict(self._classes[kind])
 
+    def default(self, role: str) -> str:
+        """Return the name of the component that serves as `role`, such as "prior", by default."""
+        if role not in self._defaults:
+            raise SrrError(f"no {role} is the default; name one")
+        return self._defaults[role]
+
     def lookup(self, kind: str, name: Any) -> type[Component]:
-        """Return the class that has this name."""
-        name = DEFAULT_SOLVER if (kind, name) == ("solver", "auto") else name
+        """Return the class that has this name, or the default one for "auto"."""
+        name = self.default(kind) if isinstance(name, str) and name == AUTO else name
         if not isinstance(name, str) or name not in self._classes[kind]:
             faults = "".join(f"; {fault}" for fault in self.faults)
             names = ", ".join(self._classes[kind])
@@ -146,4 +157,4 @@ def registry() -> Registry:
 
 def default_prior() -> Prior:
     """Return the prior that runs when none is named."""
-    return registry().create("prior", DEFAULT_PRIOR)
+    return registry().create("prior", AUTO)

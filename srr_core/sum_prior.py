@@ -67,13 +67,6 @@ class NonNegative(SumPrior):
     Merely clipping them would add light that was never measured.
     """
 
-    def prepare(self, observation: Observation) -> Prepared:
-        """Note where zero lies in units of the noise."""
-        prepared = super().prepare(observation)
-        return replace(
-            prepared, values={**prepared.values, "zero": -observation.level / observation.unit}
-        )
-
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return three more rounds."""
         base = super().schedule(observation, prepared)
@@ -82,13 +75,13 @@ class NonNegative(SumPrior):
     def terms(self, context: Context) -> Sequence[Term]:
         """Return the prior's terms and, once its own rounds are over, the hold."""
         terms, values = super().terms(context), context.prepared.values
-        if context.round < values["schedules"][0].rounds:
+        if context.floor is None or context.round < values["schedules"][0].rounds:
             return terms
         held = context.state["held"] = context.state.get("held", 0) + (
-            (values["zero"] - context.estimate) / context.noise
+            (context.floor - context.estimate) / context.noise
         ).clip(0, 1)
         weight = as_image(4 * held / context.noise**2 / context.grid.area)
-        return [*terms, Term(IDENTITY, weight, as_image(weight * 0 + values["zero"]))]
+        return [*terms, Term(IDENTITY, weight, as_image(weight * 0 + context.floor))]
 
     def uncertainty(self, context: Context) -> Image | None:
         """Return the prior's own."""

@@ -24,16 +24,15 @@ from srr_core.api import plan
 from srr_core.component import Component
 from srr_core.evaluation.simulation import degrade
 from srr_core.interfaces import Solver
-from srr_core.io.recipes import read_recipe
-from srr_core.large.chunks import solved
 from srr_core.model.arrays import Image, as_image
 from srr_core.model.grid import Grid
 from srr_core.model.operators import Operator
 from srr_core.model.problem import Problem
 from srr_core.pipeline.job import Job
-from srr_core.pipeline.reading import read
 from srr_core.pipeline.start import initial_context
+from srr_core.pipeline.tile_data import read_tile
 from srr_core.recipe.export import save_recipe
+from srr_core.recipe.files import read_recipe
 
 _SCALES = ((2.0, 2.0), (1.0, 1.0), (2.5, 3.0))
 _CAMERA = {"name": "camera", "blur": 0.4}
@@ -169,14 +168,14 @@ def check_recipe(component: Component) -> None:
         saved = Path(folder, "recipe.toml")
         save_recipe(saved, job.recipe)
         recipe = read_recipe(saved, *(path.parent for path in job.recipe.files()))
-        again = plan(job.planes.image, recipe=recipe, tile=None).run()
+        again = plan(job.image.pixels, recipe=recipe, tile=None).run()
     _require(np.array_equal(again.image, job.run().image), "its recipe gives another result")
 
 
 def check_travel(component: Component) -> None:
     """Check that a prepared plane can be sent to another process, as to a dask worker."""
     job = _job(component)
-    task = partial(solved, job.plane(()), job.grid)
+    task = partial(job.plane(()).solve, job.grid)
     done = subprocess.run(
         [sys.executable, "-c", _WORKER], input=cloudpickle.dumps(task), capture_output=True
     )
@@ -204,9 +203,9 @@ def _job(component: Component, tile: int | None = None, gain: float = 1, offset:
 def _problem(job: Job) -> tuple[Problem, Image]:
     """Return the first round's problem, and the estimate that it starts from."""
     plane = job.plane(())
-    data = read(job.planes, (), plane.channel, job.grid, (0, 0)).terms[0]
+    data = read_tile(job.image, (), plane.channel, job.grid, (0, 0)).terms[0]
     context = initial_context(data, plane.channel.degradation, plane.prepared[0])
-    terms = plane.method.prior.terms(context)
+    terms = plane.options.prior.terms(context)
     return Problem(data, terms, plane.schedules[0].steps, context.estimate), context.estimate
 
 

@@ -49,3 +49,17 @@ def srr_components() -> list[type[Component]]:
 def srr_formats() -> list[FileFormat]:
     """Return the built-in formats that need the extra `formats`."""
     return FORMATS
+
+
+@hookimpl
+def srr_defaults() -> dict[str, str]:
+    """Return the components that serve when the user names none."""
+    return {
+        "degradation": Camera.name,
+        "prior": Gcrf.name,
+        "solver": Chebyshev.name,
+        "simple prior": Tikhonov.name,
+        "reference prior": Clone.name,
+        "image source": ImageSource.name,
+        "folder source": FolderSource.name,
+    }

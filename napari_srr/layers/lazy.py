@@ -25,7 +25,7 @@ _in_background: weakref.WeakSet[Any] = weakref.WeakSet()
 
 def is_huge(source: LayerInput, job: Job, one_plane: bool) -> bool:
     """Return whether the result should be lazy."""
-    planes = job.planes
+    planes = job.image
     values = math.prod((*job.grid.fine_shape, *planes.samples, 1 if one_plane else planes.count))
     needed = 4 * values * (1 + job.recipe.uncertainty)
     most = psutil.virtual_memory().available / 3

@@ -117,7 +117,7 @@ def _planned(source: LayerInput, choices: Recipe, latest: _Planned | None) -> Jo
 
 def estimates_of(job: Job) -> str:
     """Return a job's noise and blur in a line for each channel."""
-    estimates = job.recipe.estimates[:: 3 if job.planes.rgb else 1]
+    estimates = job.recipe.estimates[:: 3 if job.image.rgb else 1]
     lines = []
     for channel, estimate in enumerate(estimates):
         shot = " with shot noise" if estimate.noise.gain else ""

@@ -21,9 +21,10 @@ from srr_core.io.finding import (
 )
 from srr_core.io.formats import is_image_name, split_name
 from srr_core.io.image_file import ImageFile
-from srr_core.io.provenance import content_hash, files_of
+from srr_core.io.provenance import content_hash
 from srr_core.io.reading import naming, open_images, stamp_of
 from srr_core.model.estimate import Estimate
+from srr_core.recipe.files import files_of
 from srr_core.recipe.recipe import Recipe
 
 type Sharing = Literal["auto", "shared", "separate"]

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import zarr
 
+from srr_core.batch.stage import Stage
 from srr_core.io import ngff
 from srr_core.io.finding import named_zarr
 from srr_core.io.image_file import ImageFile
 from srr_core.io.pyramid import Pyramid
 from srr_core.io.tiff_tiles import write_tiled
 from srr_core.io.writing import check_free, replacing, write_image
-from srr_core.large.stage import Stage
 from srr_core.model.grid import Grid
 
 MAX_UNTILED = 2**28  # bytes; a smaller TIFF keeps its source's dialect

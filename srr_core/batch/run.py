@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Unpack, get_args
 
-from srr_core.api import Options
 from srr_core.batch.items import Item, Settings, Sharing, finished, items_of
 from srr_core.batch.threads import Report, run_together
 from srr_core.batch.work import Effort, in_memory, shared_estimates, streams
@@ -16,12 +15,13 @@ from srr_core.errors import SrrError
 from srr_core.io.casting import DTYPES
 from srr_core.io.finding import Places, named_zarr
 from srr_core.io.lazy import LazyPixels
-from srr_core.io.provenance import files_of
 from srr_core.io.writing import Guard, check_format, check_free
-from srr_core.large.cluster import connection
 from srr_core.model.estimate import Estimate
+from srr_core.pipeline.lazy.cluster import connection
+from srr_core.pipeline.options import Options
 from srr_core.pipeline.result import Step
 from srr_core.recipe.choices import check, pair
+from srr_core.recipe.files import files_of
 from srr_core.recipe.recipe import Recipe
 from srr_core.runtime.threads import default_workers
 

@@ -14,6 +14,7 @@ from srr_core.batch.companions import extra_files
 from srr_core.batch.items import Item, Settings
 from srr_core.batch.names import beside
 from srr_core.batch.outputs import Output
+from srr_core.batch.stage import Sink, Stage, storing, write_chunk
 from srr_core.batch.work import Effort, holds_labels, label_notices, may_replace, planned, write
 from srr_core.context import Extra
 from srr_core.io.casting import losses
@@ -22,15 +23,15 @@ from srr_core.io.image_file import ImageFile
 from srr_core.io.labels import nearest_pixels
 from srr_core.io.stored import load_lazily
 from srr_core.io.writing import check_free, write_text
-from srr_core.large.chunks import Chunk, Layout
-from srr_core.large.cluster import compute
-from srr_core.large.graph import Graph
-from srr_core.large.stage import Sink, Stage, storing, write_chunk
-from srr_core.large.wiring import Tasks
 from srr_core.model.grid import Grid
-from srr_core.pipeline.job import Progress
-from srr_core.pipeline.planes import Index, Planes
-from srr_core.pipeline.result import Step, judged
+from srr_core.pipeline.axes import Index
+from srr_core.pipeline.findings import misfit_of
+from srr_core.pipeline.image import InputImage
+from srr_core.pipeline.lazy.chunks import Chunk, Layout
+from srr_core.pipeline.lazy.cluster import compute
+from srr_core.pipeline.lazy.graph import Graph
+from srr_core.pipeline.lazy.tasks import Tasks
+from srr_core.pipeline.result import Progress, Step
 from srr_core.recipe.recipe import Recipe
 from srr_core.runtime.memory import check_memory
 
@@ -71,7 +72,7 @@ def in_chunks(
         making, client = _solving(image, settings, recipe, effort), effort.client
 
     layout, toml = making.layout, making.recipe.to_toml()
-    shape = (*layout.leading, *layout.grid.fine_shape, *layout.samples)
+    shape = layout.axes.shape(layout.grid.fine_shape)
     made = image.resampled(np.broadcast_to(np.zeros((), making.dtype), shape), layout.grid.scale)
     extras = dict(extra_files(item.output, made, making.extras))
     made = replace(made, recipe=toml, stamp=stamp)
@@ -107,7 +108,7 @@ def in_chunks(
 
 def _solving(image: ImageFile, settings: Settings, recipe: Recipe, effort: Effort) -> _Making:
     job = planned(image, settings, recipe, effort)
-    graph = Graph(job, _side(job.planes, job.grid))
+    graph = Graph(job, _side(job.image, job.grid))
     return _Making(
         graph.layout,
         job.recipe,
@@ -121,7 +122,7 @@ def _solving(image: ImageFile, settings: Settings, recipe: Recipe, effort: Effor
 
 def _copying(image: ImageFile, settings: Settings, recipe: Recipe) -> _Making:
     """Give each output pixel the label of its nearest input pixel."""
-    planes = Planes(image.pixels, image.color)
+    planes = InputImage(image)
     grid = Grid.of(planes.shape, recipe.scale, recipe.degradation.align)
     layout = Layout.of(planes, grid, [_side(planes, grid)] * 2)
     nearest = [nearest_pixels(grid, axis) for axis in (0, 1)]
@@ -141,7 +142,7 @@ def _copying(image: ImageFile, settings: Settings, recipe: Recipe) -> _Making:
     return _Making(layout, recipe.without_estimates(), planes.dtype, tasks, notices, labels=True)
 
 
-def _side(planes: Planes, grid: Grid) -> int:
+def _side(planes: InputImage, grid: Grid) -> int:
     """Return the largest side that leaves enough chunks to share out."""
     pixels = planes.count * math.prod(grid.fine_shape)
     return next((side for side in _SIDES if pixels >= MIN_CHUNKS * side**2), _SIDES[-1])
@@ -165,6 +166,6 @@ def _findings(notes: Sequence[Mapping[str, Any]], made: ImageFile) -> list[str]:
     clipped = sum(note["clipped"] for note in notes) / made.size
     return [
         *(notice for note in notes for notice in note["notices"]),
-        *judged(note["tally"] for note in notes)[1],
+        *misfit_of(note["tally"] for note in notes)[1],
         *losses(made.pixels.dtype, clipped, any(note["gaps"] for note in notes)),
     ]

@@ -24,7 +24,8 @@ from srr_core.io.writing import Guard, unfinished, write_image, write_text
 from srr_core.model.arrays import Array
 from srr_core.model.estimate import Estimate
 from srr_core.model.grid import Grid
-from srr_core.pipeline.job import Job, Progress
+from srr_core.pipeline.job import Job
+from srr_core.pipeline.result import Progress
 from srr_core.recipe.recipe import Recipe
 from srr_core.runtime import memory
 

@@ -61,7 +61,7 @@ def layer_arguments(file: Path) -> dict[str, Any]:
 def _lazy_levels(unread: Any, rows: int) -> list[Any]:
     """Return a dask array or, for large planes, a pyramid that starts with the file's own."""
     from srr_core.io.lazy import decoding
-    from srr_core.large.overview import chunked, thumbnails
+    from srr_core.pipeline.lazy.overview import chunked, thumbnails
 
     if math.prod(unread.shape[rows : rows + 2]) <= MAX_SHOWN:
         return [chunked(unread, rows)]

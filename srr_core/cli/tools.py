@@ -42,9 +42,9 @@ def degrade(
     import numpy as np
 
     from srr_core.io.casting import DTYPES, converted
-    from srr_core.io.provenance import files_of
     from srr_core.io.writing import Guard, check_free
     from srr_core.recipe.choices import check
+    from srr_core.recipe.files import files_of
 
     recipe = srr_core.Recipe(options.one_or_two(scale, "--scale"))
     recipe = recipe.changed(degradation=degradation, noise=options.number_or_text(noise))

@@ -12,7 +12,7 @@ from srr_core.evaluation.simulation import degrade
 from srr_core.io.image_file import ImageFile
 from srr_core.io.reading import stamp_of
 from srr_core.io.writing import check_free, write_image
-from srr_core.pipeline.job import Progress
+from srr_core.pipeline.result import Progress
 
 _STAMP = "demo"
 _SCALE, _BLUR, _NOISE = 2, 0.5, 2

@@ -8,11 +8,12 @@ import numpy as np
 
 from srr_core.context import Sample
 from srr_core.errors import SrrError
+from srr_core.io.image_file import ImageFile
 from srr_core.model.arrays import Array, as_image
 from srr_core.model.grid import Grid
 from srr_core.model.noise import NoiseModel
 from srr_core.model.operators import mirrored
-from srr_core.pipeline.planes import Planes
+from srr_core.pipeline.image import InputImage
 from srr_core.plugins import Spec, registry
 from srr_core.recipe.choices import checked_noise, checked_scale, pair
 
@@ -52,7 +53,11 @@ def degrade(
     >>> degrade(np.array([[0.0, 2, 4, 6], [2, 4, 6, 8]]), 2).round(3).tolist()
     [[2.0, 6.0]]
     """
-    planes, factors, noise = Planes(image, color), checked_scale(scale), checked_noise(noise)
+    planes, factors, noise = (
+        InputImage(ImageFile.of(image, color=color)),
+        checked_scale(scale),
+        checked_noise(noise),
+    )
     shape = tuple(math.floor(round(n / f, 6)) for n, f in zip(planes.shape, factors, strict=True))
     if 0 in shape:
         raise SrrError(
@@ -81,9 +86,9 @@ def degrade(
 
     out = np.empty((*planes.leading, *shape, *(planes.samples or (1,))), np.float32)
     for index in np.ndindex(planes.leading):
-        pixels = np.atleast_3d(np.asarray(planes.image[index], np.float32))
+        pixels = np.atleast_3d(np.asarray(planes.pixels[index], np.float32))
         out[index] = _each_band(observed, pixels)
-    _add_noise(out[..., : len(planes.to_components)], noise, np.random.default_rng(rng))
+    _add_noise(out[..., : planes.bands], noise, np.random.default_rng(rng))
     return out if planes.samples else out[..., 0]
 
 
@@ -107,6 +112,8 @@ def _add_noise(bands: Array, noise: Any, rng: np.random.Generator) -> None:
             bands += (rng.poisson(photons) - photons) * model.gain
         noise = model.read
     elif not isinstance(noise, float):
-        noise = Planes(bands[..., 0], False).fitted(noise, "noise map")[..., None]
+        noise = InputImage(ImageFile.of(bands[..., 0], color=False), noise=noise).arrays[2][
+            ..., None
+        ]
     if np.any(noise):
         bands += noise * rng.standard_normal(bands.shape, np.float32)

@@ -8,16 +8,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from srr_core.api import Options, plan
+from srr_core.api import plan
 from srr_core.errors import SrrError
 from srr_core.evaluation.compare import Scores, score
 from srr_core.model.arrays import Array, Image, as_image
 from srr_core.model.grid import Grid
 from srr_core.model.operators import enlarge
 from srr_core.model.problem import DataTerm
-from srr_core.pipeline.job import Job, Progress
-from srr_core.pipeline.planes import Index
-from srr_core.pipeline.result import Step
+from srr_core.pipeline.axes import Index
+from srr_core.pipeline.job import Job
+from srr_core.pipeline.options import Options
+from srr_core.pipeline.result import Progress, Step
 from srr_core.pipeline.start import data_term
 from srr_core.plugins import Spec
 
@@ -99,7 +100,7 @@ def compare_methods(
         trials.insert(0, Trial(name, made, time.perf_counter() - start))
     if sharp is None:
         return trials
-    scored = [replace(t, scores=score(sharp, t.image, color=first.planes.rgb)) for t in trials]
+    scored = [replace(t, scores=score(sharp, t.image, color=first.image.rgb)) for t in trials]
     return [*scored, Trial("truth", sharp, None)]
 
 
@@ -148,7 +149,7 @@ def _baseline(
     around = region.grown(*(_SPREAD * rim + 4 for rim in channel.rim)).clipped(job.grid)
     grid, margins = around.grown(*channel.rim), [(rim, rim) for rim in channel.rim]
     counts, made = np.pad(np.ones(around.shape, bool), margins), []
-    for band in job.planes.read(index, around.rows, around.cols).bands:
+    for band in job.image.read(index, around.rows, around.cols).bands:
         data = data_term(
             grid,
             channel.degradation.operator(grid),
@@ -161,15 +162,15 @@ def _baseline(
         else:
             made.append(richardson_lucy(data, iterations, lambda _: report(Step(0, 1))))
     bands = np.stack(made, -1)[grid.owned_slices(region)]
-    return bands if job.planes.rgb else bands[..., 0]
+    return bands if job.image.rgb else bands[..., 0]
 
 
 def _opaque(job: Job, pixels: Array) -> Array:
-    return pixels[..., :3] if job.planes.rgb else pixels[..., 0] if job.planes.samples else pixels
+    return pixels[..., :3] if job.image.rgb else pixels[..., 0] if job.image.samples else pixels
 
 
 def _truth(job: Job, truth: Any, index: Index, region: Grid) -> Array:
-    planes, start = job.planes, len(job.planes.leading)
+    planes, start = job.image, len(job.image.leading)
     wanted, shape = (*planes.leading, *job.grid.fine_shape, *planes.samples), tuple(truth.shape)
     slack = (*[1] * start, *job.grid.scale, *[1] * len(planes.samples))
     if len(shape) != len(wanted) or not all(

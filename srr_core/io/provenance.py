@@ -4,9 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from srr_core.io.finding import find_images
 from srr_core.io.reading import stamp_of
-from srr_core.recipe.recipe import Recipe
 from srr_core.recipe.records import file_hash
 
 
@@ -24,12 +22,6 @@ def content_hash(path: Path) -> str:
                 facts = f"{file.relative_to(path).as_posix()} {status.st_size} {status.st_mtime_ns}"
                 digest.update(os.fsencode(facts))
     return digest.hexdigest()
-
-
-def files_of(recipe: Recipe) -> list[Path]:
-    """Return the files that a checked recipe reads, with the images in any folder that it names."""
-    paths = recipe.files()
-    return [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
 
 
 def made_from(result: Path, source: Path) -> bool:

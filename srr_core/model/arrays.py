@@ -30,3 +30,13 @@ def as_image(values: Any) -> Image:
     """Return `values` as a writable, contiguous float32 array, copying only if need be."""
     image = np.asarray(values, np.float32, order="C")
     return image if image.flags.writeable else image.copy()
+
+
+def is_dask(array: Any) -> bool:
+    """Return whether `array` is a dask array, without importing dask."""
+    return hasattr(array, "__dask_graph__") and array.__dask_graph__() is not None
+
+
+def is_lazy(array: Any) -> bool:
+    """Return whether `array` is a dask or zarr array, for which a result is lazy too."""
+    return is_dask(array) or type(array).__module__.partition(".")[0] == "zarr"

@@ -27,6 +27,8 @@ class Estimate:
     smoothing: tuple[float, float] = (0.0, 0.0)
     """If neighbours share the noise: the variance of the Gaussian that smoothed it, in square
     pixels, down and across. `noise` is then its level at lower frequencies."""
+    notices: tuple[str, ...] = ()
+    """What the estimators had to say. A recipe keeps them, so each run with it says them again."""
 
     def spread(self, luma: Array, given: Array | None) -> float | Image:
         """Return the noise in its own units, for pixels of this brightness or with this map."""

@@ -18,3 +18,5 @@ class Pixels:
     """The user's standard deviations, if there is a map of them."""
     integer: bool
     """Whether the values were stored as integers, so that rounding is part of their noise."""
+    stored: Array
+    """The bands as they are stored, where pixels are masked or transparent too."""

@@ -1,1 +1,1 @@
-"""The way from an array to a result: planes, tiles, threads and stitching."""
+"""From an image to a result: calibration, tiles, who solves them, and stitching."""

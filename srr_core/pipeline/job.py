@@ -1,35 +1,28 @@
-"""A run whose estimates are made: planes -> tiles -> a stitched result."""
+"""A calibrated run, and its tiles on this machine's threads."""
 
 import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import psutil
 
-from srr_core.context import Extra
 from srr_core.errors import SrrError
+from srr_core.io.image_file import ImageFile
+from srr_core.model.estimate import Estimate
 from srr_core.model.grid import Grid
-from srr_core.pipeline.planes import Index, Planes
-from srr_core.pipeline.pool import Task, work
-from srr_core.pipeline.reading import Channel
-from srr_core.pipeline.result import (
-    NO_ERROR_BARS,
-    Result,
-    Step,
-    Tally,
-    gathered,
-    judged,
-    shown,
-    tally,
-)
-from srr_core.pipeline.tiles import Method, Plane
-from srr_core.recipe.recipe import Recipe
+from srr_core.pipeline.axes import Index
+from srr_core.pipeline.calibration import Calibration
+from srr_core.pipeline.canvas import Canvas
+from srr_core.pipeline.findings import Findings, misfit_of
+from srr_core.pipeline.image import InputImage
+from srr_core.pipeline.result import Progress, Result, Step, result_of
+from srr_core.pipeline.tiles import SolveOptions, TileSolver
 from srr_core.runtime.compiling import compiling_note
+from srr_core.runtime.threads import Cancellation, Task, default_workers, run_tasks
 from srr_core.sum_prior import NonNegative
-
-type Progress = Callable[[Step], object]
 
 _STEPS = 1000
 _VIEWED_SIDE = 512
@@ -39,55 +32,45 @@ class Job:
     """What `plan` returns. It can be run whole, or a region at a time."""
 
     def __init__(
-        self, planes: Planes, recipe: Recipe, channel_axis: int | None, notices: Sequence[str],
-        tile: int | str | None, workers: int,
-    ) -> None:  # fmt: skip
-        self.planes, self.recipe, self.notices = planes, recipe, list(notices)
-        self.tile, self.workers, self.channel_axis = tile, workers, channel_axis
-        self.grid = Grid.of(planes.shape, recipe.scale, recipe.degradation.align)
-        size = len(planes.to_components)
-        self._channels = [
-            Channel(self.grid, recipe.calibrated_degradation(estimates[0]), estimates)
-            for estimates in (
-                recipe.estimates[k : k + size] for k in range(0, len(recipe.estimates), size)
-            )
-        ]
+        self,
+        file: ImageFile,
+        image: InputImage,
+        calibration: Calibration,
+        tile: int | str | None = "auto",
+        workers: int | None = None,
+    ) -> None:
+        self.file, self.image, self.calibration = file, image, calibration
+        self.tile, self.workers = tile, workers or default_workers()
+        self.recipe = recipe = calibration.recipe
+        self.notices, self.channel_axis = list(calibration.notices), calibration.channel_axis
+        self.grid = calibration.channels[0].grid
+        self.dtype = _result_type(image.dtype, recipe.estimates)
         prior = recipe.full_prior()
-        self._method = Method(
-            NonNegative((prior,)) if recipe.nonnegative and not planes.rgb else prior,
+        self.options = SolveOptions(
+            NonNegative((prior,)) if recipe.nonnegative and not image.rgb else prior,
             recipe.solver, recipe.uncertainty, recipe.nonnegative, recipe.remove_hot_pixels,
+            self.dtype,
         )  # fmt: skip
-        self._latest: Plane | None = None
+        self._latest: TileSolver | None = None
 
-    def plane(self, index: Index) -> Plane:
+    def plane(self, index: Index, checkpoint: Callable[[], None] = lambda: None) -> TileSolver:
         """Return one plane, prepared. The latest is kept, so that a preview prepares only once."""
-        plane = self._latest
-        if plane is None or plane.index != index:
+        solver = self._latest
+        if solver is None or solver.index != index:
             # The planes of a stack are prepared side by side, each on one thread.
-            workers = self.workers if self.planes.count == 1 else 1
-            self._latest = plane = self.prepared(self.planes, index, workers)
-        return plane
-
-    def prepared(self, planes: Planes, index: Index, workers: int = 1) -> Plane:
-        """Do the prior's whole-image step for one plane, which is read from `planes`."""
-        channel = self._channels[0 if self.channel_axis is None else index[self.channel_axis]]
-        return Plane(planes, index, channel, self._method, workers)
-
-    @property
-    def firsts(self) -> list[Index]:
-        """The first plane of each channel."""
-        axes = range(len(self.planes.leading))
-        return [
-            tuple(k if axis == self.channel_axis else 0 for axis in axes)
-            for k in range(len(self._channels))
-        ]
+            workers = self.workers if self.image.count == 1 else 1
+            channel = self.calibration.channels[self.image.axes.along(self.channel_axis, index)]
+            self._latest = solver = TileSolver.prepare(
+                self.image, index, channel, self.options, workers, checkpoint
+            )
+        return solver
 
     def lazy(self, side: int = 1024) -> Result:
         """Return a result of dask arrays, of which only what is asked for is solved.
 
         Its chunks measure about `side` output pixels, or one tile if the job has a size for those.
         """
-        from srr_core.large.lazy import lazy_result
+        from srr_core.pipeline.lazy.arrays import lazy_result
 
         return lazy_result(self, side)
 
@@ -96,9 +79,9 @@ class Job:
 
         The other levels show the input. `coarser` are its own smaller levels, if it has any.
         """
-        from srr_core.large.overview import overviews
+        from srr_core.pipeline.lazy.overview import overviews
 
-        return [self.lazy(_VIEWED_SIDE).image, *overviews(self.planes, self.grid, coarser)]
+        return [self.lazy(_VIEWED_SIDE).image, *overviews(self.image, self.grid, coarser)]
 
     def run(self, progress: Progress | None = None) -> Result:
         """Solve everything. `progress` is called on this thread, and cancels by raising."""
@@ -114,19 +97,17 @@ class Job:
         self, index: Index | None = None, rows: range | None = None, cols: range | None = None
     ) -> Generator[Step, None, Result]:
         """Do as `run` or `region`, as a generator that yields progress. Closing it cancels."""
-        region = self.grid.over(rows or self.grid.rows, cols or self.grid.cols).clipped(self.grid)
+        *depth, all_rows, all_cols = self.grid.spans
+        region = self.grid.over(*depth, rows or all_rows, cols or all_cols).clipped(self.grid)
         if 0 in region.shape:
             raise SrrError("the region lies outside the image")
-        canvas = _Canvas(self, region, self.planes.leading if index is None else ())
-        indices: Iterable[Index] = (
-            np.ndindex(self.planes.leading) if index is None else [tuple(index)]
-        )
-        with closing(work(map(canvas.prepare, indices), self.workers)) as working:
+        run = _ThreadedRun(self, region, index)
+        with closing(run_tasks(run.tasks, self.workers, run.cancellation)) as working:
             yield Step(0, _STEPS)
             for _ in working:
-                yield Step(min(int(canvas.done * _STEPS), _STEPS - 1), _STEPS, compiling_note())
+                yield Step(min(int(run.done * _STEPS), _STEPS - 1), _STEPS, compiling_note())
         yield Step(_STEPS, _STEPS)
-        return canvas.result()
+        return run.result()
 
 
 def _finish(steps: Generator[Step, None, Result], progress: Progress | None) -> Result:
@@ -141,76 +122,53 @@ def _finish(steps: Generator[Step, None, Result], progress: Progress | None) -> 
                 progress(step)
 
 
-class _Canvas:
-    """The arrays of one run, into which its tasks write. No two write the same pixel."""
+def _result_type(stored: np.dtype[Any], estimates: Iterable[Estimate]) -> type[np.floating]:
+    """Return float32, unless the input is finer and float32's steps would come near the noise."""
+    step = float(np.finfo(np.float32).eps)
+    fits = all(max(8 * step * abs(e.level), 1e-36) < e.unit < 1e30 for e in estimates)
+    return np.float32 if fits or np.can_cast(stored, np.float32) else np.float64
 
-    def __init__(self, job: Job, region: Grid, leading: tuple[int, ...]) -> None:
-        self._job, self._region, self._leading = job, region, leading
-        coarse = (*leading, *region.shape, *job.planes.samples)
-        fine = (*leading, *map(len, region.owned), *job.planes.samples)
-        needed = 4 * (math.prod(fine) * (1 + job.recipe.uncertainty) + math.prod(coarse))
-        if needed > (free := psutil.virtual_memory().available):
-            raise SrrError(
-                f"the result needs {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB are free; "
-                "crop the image, or pass a dask array for a lazy result"
-            )
-        self._image, self._residual = np.empty(fine, np.float32), np.empty(coarse, np.float32)
-        self._uncertainty = np.empty(fine, np.float32) if job.recipe.uncertainty else None
-        self._pixels = math.prod(leading) * math.prod(region.shape)
-        self._extras: dict[Index, dict[str, Extra]] = {}
-        self._notices: dict[Index, Sequence[str]] = {}
-        self._squares: list[Tally] = []
-        self.done = 0.0
 
-    def prepare(self, index: Index) -> Task:
-        """Do a plane's whole-image step, and return its tiles."""
-        yield
-        plane, place = self._job.plane(index), index[: len(self._leading)]
-        self._notices[place] = plane.prepared[0].notices
-        self._extras[place] = shown(plane, self._region)
-        return [
-            self._solve(plane, place, tile) for tile in plane.tiles(self._region, self._job.tile)
-        ]
+class _ThreadedRun:
+    """The tasks of one run in memory: a region of all planes, or of the one at `index`."""
 
-    def _solve(self, plane: Plane, place: Index, tile: Grid) -> Task:
+    def __init__(self, job: Job, region: Grid, index: Index | None) -> None:
+        self._job, self._region, self._file = job, region, job.file
+        axes = job.image.axes
+        indices: Iterable[Index] = np.ndindex(axes.leading)
+        if index is not None:
+            axes, indices = replace(axes, leading=()), [tuple(index)]
+            letters = "ZYX"[-region.ndim :] + "S" * job.file.color
+            self._file = replace(job.file, axes=letters, native={})
+        self._canvas = Canvas(axes, region.owned, region.spans, job.options)
+        self._findings = Findings(job.notices, region, axes.leading)
+        self._pixels = axes.count * math.prod(region.shape)
+        self.tasks = (partial(self._prepare, index) for index in indices)
+        self.cancellation, self.done = Cancellation(), 0.0
+
+    def _prepare(self, index: Index) -> list[Task]:
+        solver = self._job.plane(index, self.cancellation.check)
+        self._findings.add(solver)
+        return [partial(self._solve, solver, t) for t in solver.tiles(self._region, self._job.tile)]
+
+    def _solve(self, solver: TileSolver, tile: Grid) -> None:
         share, counted = math.prod(tile.shape) / self._pixels, 0.0
-        solving = plane.solve(tile)
-        try:
-            while True:
-                done = next(solving)
-                self.done, counted = self.done + (done - counted) * share, done
-                yield
-        except StopIteration as end:
-            piece = end.value
-        self.done += (1 - counted) * share
-        fine: Any = (*place, *self._region.owned_slices(tile, trimmed=True))
-        coarse: Any = (*place, *self._region.slices(tile))
-        self._image[fine] = piece.image
-        self._residual[coarse] = piece.residual
-        if piece.uncertainty is None:
-            self._uncertainty = None
-        elif (uncertainty := self._uncertainty) is not None:
-            uncertainty[fine] = piece.uncertainty
-        self._squares.append(tally(plane, piece.residual))
-        return None
+
+        def report(done: float) -> None:
+            nonlocal counted
+            self.cancellation.check()
+            self.done, counted = self.done + (done - counted) * share, done
+
+        report(0)
+        self._canvas.solve(solver, tile, report)
+        report(1)
 
     def result(self) -> Result:
-        """Return the stitched result."""
-        job, region = self._job, self._region
-        misfit, verdict = judged(self._squares)
-        notices = [
-            *job.notices,
-            *(n for place in sorted(self._notices) for n in self._notices[place]),
-        ]
-        if job.recipe.uncertainty and self._uncertainty is None:
-            notices.append(NO_ERROR_BARS)
-        notices += verdict
-        down, across = (
-            float(region.centres(axis)[0]) + region.fine[axis].start - region.owned[axis].start
-            for axis in (0, 1)
+        canvas, recipe = self._canvas, self._job.recipe
+        misfit, verdict = misfit_of(canvas.statistics)
+        notices = self._findings.notices(
+            recipe.uncertainty and canvas.uncertainty is None, *verdict
         )
-        return Result(
-            self._image, self._residual, self._uncertainty, job.recipe, region.scale,
-            (down, across), misfit, gathered(self._extras, self._leading),
-            list(dict.fromkeys(notices)),
-        )  # fmt: skip
+        arrays = canvas.image, canvas.residual, canvas.uncertainty
+        extras = self._findings.extras()
+        return result_of(self._file, self._region, recipe, arrays, misfit, extras, notices)

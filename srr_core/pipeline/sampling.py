@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from itertools import batched
 
 import numpy as np
 
 from srr_core.errors import SrrError
-from srr_core.pipeline.planes import Index, Pixels, Planes
+from srr_core.model.pixels import Pixels
+from srr_core.pipeline.axes import Index
+from srr_core.pipeline.image import InputImage
+from srr_core.recipe.recipe import Recipe
 
 _SIDE, _PATCHES, MAX_FRAMES = 128, 16, 64
 MAX_CHANNELS, MAX_DISPARITY = 6, 1.3
+MAX_SHARED_PIXELS = 2**19
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def sample(planes: Planes, indices: Sequence[Index], patches: int = _PATCHES) -> list[Pixels]:
+def _sample(planes: InputImage, indices: Sequence[Index], patches: int) -> list[Pixels]:
     """Return whole planes if they are small, and else patches spread over them all."""
     height, width = planes.shape
     budget = patches * _SIDE**2
@@ -25,8 +30,8 @@ def sample(planes: Planes, indices: Sequence[Index], patches: int = _PATCHES) ->
     # A lattice first. If much of the image is blank or masked, finer ones look for more.
     for fineness in (1, 2, 4):
         rectangles = _lattice(planes.shape, indices, math.ceil(math.sqrt(patches)) * fineness)
-        for first in range(0, len(rectangles), patches):
-            latest = planes.read_all(rectangles[first : first + patches])
+        for some in batched(rectangles, patches, strict=False):
+            latest = planes.read_all(some)
             found += filter(_varies, latest)
             if len(found) >= patches:
                 return found[:patches]
@@ -40,17 +45,17 @@ def _lattice(
 ) -> list[tuple[Index, range, range]]:
     """Return `side` by `side` patches, in an order that scatters them over places and frames."""
     height, width = shape
-    down = min(height, max(_SIDE, _SIDE**2 // width))
-    across = min(width, _SIDE**2 // down)
+    rows = min(height, max(_SIDE, _SIDE**2 // width))
+    cols = min(width, _SIDE**2 // rows)
     tops, lefts = (
         [round(k * room / max(side - 1, 1)) for k in range(side)]
-        for room in (height - down, width - across)
+        for room in (height - rows, width - cols)
     )
     rectangles = []
     for turn, cell in enumerate(np.argsort(np.arange(side**2) * _GOLDEN % 1)):
         top, left = tops[cell // side], lefts[cell % side]
         index = indices[int((turn * _GOLDEN + 0.5) % 1 * len(indices))]
-        rectangles.append((index, range(top, top + down), range(left, left + across)))
+        rectangles.append((index, range(top, top + rows), range(left, left + cols)))
     return rectangles
 
 
@@ -58,47 +63,59 @@ def _varies(pixels: Pixels) -> bool:
     return bool(np.fmax.reduce(pixels.bands, None) > np.fmin.reduce(pixels.bands, None))
 
 
-def frames(planes: Planes, axis: int | None) -> list[list[Index]]:
-    """Return the planes of each channel."""
-    indices = list(np.ndindex(planes.leading))
-    if axis is None:
-        return [indices]
-    return [[index for index in indices if index[axis] == k] for k in range(planes.leading[axis])]
+def thinned(patches: list[Pixels]) -> list[Pixels]:
+    """Return as many of the patches of several images as one estimate takes."""
+    count = max(len(patches) * MAX_SHARED_PIXELS // sum(p.bands[0].size for p in patches), 4)
+    chosen = np.unique(np.linspace(0, len(patches) - 1, count).round().astype(int))
+    return [patches[k] for k in chosen]
 
 
-def channel_axis_of(planes: Planes, given: int | str | None, estimates: int) -> int | None:
-    """Return the leading axis whose planes have estimates of their own.
+def channel_samples(
+    image: InputImage, axis: int | None, patches: int = _PATCHES
+) -> list[list[Pixels]]:
+    """Return two-dimensional patches of each channel along `axis`."""
+    planes = image.as_planes()
+    channels: list[list[Index]] = [[] for _ in range(1 if axis is None else planes.leading[axis])]
+    for index in np.ndindex(planes.leading):
+        channels[planes.axes.along(axis, index)].append(index)
+    return [_sample(planes, indices, patches) for indices in channels]
 
-    For "auto" it is the one that fits a recipe's `estimates`, or else a short one along which the
-    grain differs too much for frames of one series.
+
+def channel_axis_of(image: InputImage, given: int | str | None, recipe: Recipe) -> int | None:
+    """Return the axis whose planes have estimates of their own.
+
+    For "auto" it is the one that fits the recipe's channels, or else a short one along which the
+    noise differs too much for frames of one series.
     """
-    axes = list(range(len(planes.leading))) if given == "auto" else []
-    if isinstance(given, int):
-        axes = [given + len(planes.image.shape) * (given < 0)]
-        if not 0 <= axes[0] < len(planes.leading):
-            raise SrrError(f"channel_axis must be one of the {len(planes.leading)} leading axes")
-    if estimates == len(planes.to_components):
-        return None
-    if estimates:
-        axes = [a for a in axes if planes.leading[a] * len(planes.to_components) == estimates]
-        if not axes:
+    sizes = image.as_planes().leading
+    axes = [a for a in range(len(sizes)) if a != image.axes.z and given in ("auto", a)]
+    listed, estimated = recipe.channel_count(), len(recipe.estimates) / image.bands
+    if channels := estimated or listed:
+        axes = [axis for axis in axes if sizes[axis] == channels > 1]
+        fits = (axes or channels == 1) and listed in (0, channels)
+        if estimated and not fits:
             raise SrrError(
-                f"the recipe's estimates are for {estimates} channels, which do not fit this "
-                "image; use the recipe without its estimates"
+                f"the recipe's estimates are for {len(recipe.estimates)} channels, which do not "
+                "fit this image; use the recipe without its estimates"
+            )
+        if not fits:
+            raise SrrError(
+                f"the noise or the degradation is given for {listed} channels, but the image has "
+                "no such axis; for the bands of a colour image, give channel_axis=-1"
             )
     elif given == "auto":
-        short = [axis for axis in axes if 1 < planes.leading[axis] <= MAX_CHANNELS]
-        axes = [axis for axis in short if _disparity(planes, axis) > MAX_DISPARITY]
+        short = [axis for axis in axes if 1 < sizes[axis] <= MAX_CHANNELS]
+        axes = [axis for axis in short if _disparity(image, axis) > MAX_DISPARITY]
     if len(axes) > 1:
-        return max(axes, key=lambda axis: _disparity(planes, axis))
+        return max(axes, key=lambda axis: _disparity(image, axis))
     return axes[0] if axes else None
 
 
-def _disparity(planes: Planes, axis: int) -> float:
-    """Return the ratio of the coarsest grain along `axis` to the finest."""
-    grains = []
-    for indices in frames(planes, axis):
-        steps = np.concatenate([np.diff(p.bands[0], 2).ravel() for p in sample(planes, indices, 4)])
+def _disparity(image: InputImage, axis: int) -> float:
+    """Return the ratio of the largest pixel-to-pixel roughness along `axis` to the smallest."""
+    roughness = []
+    for sample in channel_samples(image, axis, 4):
+        steps = np.concatenate([np.diff(pixels.bands[0], 2).ravel() for pixels in sample])
         steps = np.abs(steps[np.isfinite(steps)])
-        grains.append(float(np.sqrt(steps).mean()) ** 2 if steps.size else 0.0)
-    return max(grains) / max(min(grains), 1e-300)
+        roughness.append(float(np.sqrt(steps).mean()) ** 2 if steps.size else 0.0)
+    return max(roughness) / max(min(roughness), 1e-300)

@@ -1,20 +1,43 @@
 """Checks of the choices that are not components: the scale, the noise and the reference."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from numbers import Real
 from pathlib import Path
-from typing import Any, cast
-
-import numpy as np
+from typing import Any, NoReturn
 
 from srr_core.errors import SrrError
 from srr_core.fields import Parameter, parameters
-from srr_core.interfaces import DataSource, Prior
+from srr_core.interfaces import DataSource, Degradation, Prior
+from srr_core.model.arrays import is_lazy
 from srr_core.model.estimate import Estimate
+from srr_core.model.grid import Grid
 from srr_core.model.noise import NoiseModel
-from srr_core.plugins import Spec, registry
+from srr_core.plugins import AUTO, Spec, registry
 
 MAX_SCALE = 8
+
+
+@dataclass(frozen=True)
+class PerChannel(Degradation):
+    """A degradation for each channel. `Recipe.of_channel` picks the one that runs."""
+
+    name = "per channel"
+
+    parts: tuple[Degradation, ...]
+
+    def __post_init__(self) -> None:
+        if len({part.align for part in self.parts}) != 1:
+            raise SrrError("give a degradation for each channel, all with the same alignment")
+        object.__setattr__(self, "align", self.parts[0].align)
+
+    def operator(self, grid: Grid) -> NoReturn:
+        """Refuse, as there is one for each channel."""
+        raise SrrError("a degradation for each channel has no single operator")
+
+    def reach(self, scale: tuple[float, ...]) -> Any:
+        """Return the widest reach."""
+        return tuple(map(max, zip(*(part.reach(scale) for part in self.parts), strict=True)))
 
 
 def check(value: Any, name: str, kind: str, **rules: Any) -> Any:
@@ -35,8 +58,27 @@ def checked_scale(scale: Any) -> tuple[float, float]:
     return pair(scale, "scale", least=1, most=MAX_SCALE)
 
 
+def checked_degradation(spec: Spec) -> Degradation:
+    """Return one degradation, or from a list one for each channel."""
+    spec = spec.parts if isinstance(spec, PerChannel) else spec
+    if isinstance(spec, list | tuple):
+        return PerChannel(tuple(registry().create("degradation", part) for part in spec))
+    return registry().create("degradation", spec)
+
+
+def checked_map(values: Any, name: str) -> Any:
+    """Return None, an array or its file. A lazy array stays lazy, as it is read in parts."""
+    return values if is_lazy(values) else check(values, name, "picture", optional=True)
+
+
 def checked_noise(noise: Any) -> Any:
-    """Return "auto", a standard deviation, a map of them or its file, or a model's mapping."""
+    """Return "auto", a standard deviation, a map of them or its file, or a model's mapping.
+
+    A list of numbers or models gives a tuple, with one for each channel.
+    """
+    single = (Real, Mapping, NoiseModel)
+    if isinstance(noise, list | tuple) and noise and all(isinstance(n, single) for n in noise):
+        return tuple(map(checked_noise, noise))
     if isinstance(noise, NoiseModel):
         noise = asdict(noise)
     if isinstance(noise, Mapping):
@@ -48,17 +90,24 @@ def checked_noise(noise: Any) -> Any:
             key: check(value, f"the noise's {key}", "float", least=None if key == "offset" else 0)
             for key, value in noise.items()
         }
-    if isinstance(noise, str) and not Path(noise).is_file():
-        if noise != "auto":
-            raise SrrError(f"noise must be 'auto', a number, or a map or its file, not {noise!r}")
-        return noise
-    if isinstance(noise, int | float | np.number):
+    if isinstance(noise, str) and noise == AUTO:
+        return AUTO
+    if isinstance(noise, Real):
         return check(noise, "noise", "float", least=0)
-    return check(noise, "noise", "picture")
+    values = checked_map(noise, "noise")
+    if values is None or (isinstance(noise, str) and not values.is_file()):
+        raise SrrError(f"noise must be 'auto', a number, or a map or its file, not {noise!r:.80}")
+    return values
 
 
 def checked_estimate(
-    noise: Any, level: Any, unit: Any, contrast: Any, degradation: Any = (), smoothing: Any = 0
+    noise: Any,
+    level: Any,
+    unit: Any,
+    contrast: Any,
+    degradation: Any = (),
+    smoothing: Any = 0,
+    notices: Any = (),
 ) -> Estimate:
     """Return the estimate that a recipe's table holds."""
     return Estimate(
@@ -68,6 +117,7 @@ def checked_estimate(
         check(contrast, "contrast", "float", least=0),
         dict(degradation),
         pair(smoothing, "smoothing", least=0),
+        check(notices, "notices", "str", count=None),
     )
 
 
@@ -79,20 +129,26 @@ def checked_reference(reference: Any) -> Any:
 
 
 def with_reference(prior: Prior, reference: Any) -> Prior:
-    """Hand a checked reference to the prior if it takes a source, or to a cloner around it."""
+    """Hand a checked reference to the prior if it takes a source, or to a prior around it."""
     if reference is None:
         return prior
-    source: Spec = reference
+    source = reference
     if isinstance(reference, tuple):
         folder = len(reference) == 1 and isinstance(reference[0], Path) and reference[0].is_dir()
-        source = (
-            {"name": "folder", "folder": reference[0]}
-            if folder
-            else {"name": "image", "images": reference}
+        role, given = (
+            ("folder", {"path": reference[0]}) if folder else ("image", {"picture": reference})
         )
-    for parameter in parameters(type(prior)):
-        if parameter.type == "source":
-            cls, given = registry().unpack("prior", prior)
-            lent = cls(**given | {parameter.name: registry().create("source", source)})
-            return cast("Prior", lent)
-    return registry().create("prior", {"name": "clone", "base": prior, "source": source})
+        source = _filled("source", registry().default(f"{role} source"), given)
+    if any(parameter.type == "source" for parameter in parameters(type(prior))):
+        return _filled("prior", prior, {"source": source})
+    return _filled(
+        "prior", registry().default("reference prior"), {"prior": prior, "source": source}
+    )
+
+
+def _filled(kind: str, spec: Spec, by_type: Mapping[str, Any]) -> Any:
+    """Return a component in which the first field of each of these types has the given value."""
+    cls, given = registry().unpack(kind, spec)
+    for type_, value in by_type.items():
+        given[next(p.name for p in parameters(cls) if p.type == type_)] = value
+    return registry().create(kind, cls(**given))

@@ -17,11 +17,11 @@ from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
 from srr_core.io.reading import read_image
-from srr_core.io.recipes import write_recipe
 from srr_core.io.writing import write_image
 from srr_core.model.arrays import Array
 from srr_core.pipeline.job import Job
 from srr_core.plugins import registry
+from srr_core.recipe.files import write_recipe
 from srr_core.recipe.recipe import Recipe
 from srr_core.recipe.records import MAX_EMBEDDED
 from srr_core.runtime.memory import check_memory
@@ -115,9 +115,9 @@ def _digest(content: Any) -> str:
 
 def _source(run: Run, folder: Path | None) -> Path:
     """Return a file that holds the run's image with the same axes."""
-    planes = run.job.planes
-    check_memory(3 * planes.dtype.itemsize * float(np.prod(planes.image.shape)), "a copy of it")
-    pixels, color = np.asarray(planes.image), bool(planes.samples)
+    planes = run.job.image
+    check_memory(3 * planes.dtype.itemsize * float(np.prod(planes.pixels.shape)), "a copy of it")
+    pixels, color = np.asarray(planes.pixels), bool(planes.samples)
     axis = run.job.channel_axis
     if run.path and _holds(run.path, pixels, color, axis):
         return run.path.resolve()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from importlib import metadata
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,9 @@ from srr_core.errors import SrrError
 from srr_core.fields import COMPONENT_KINDS, parameters
 from srr_core.interfaces import Degradation, Prior
 from srr_core.model.estimate import Estimate
-from srr_core.plugins import DEFAULT_PRIOR, DISTRIBUTION, Spec, registry
+from srr_core.plugins import AUTO, DISTRIBUTION, Spec, registry
 from srr_core.recipe import choices
+from srr_core.recipe.choices import PerChannel
 from srr_core.recipe.records import decode, encode, file_hash
 
 FORMAT = 1
@@ -26,7 +28,10 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "scale": choices.checked_scale,
     "noise": choices.checked_noise,
     "reference": choices.checked_reference,
-    "mask": partial(choices.check, name="mask", kind="picture", optional=True),
+    "mask": partial(choices.checked_map, name="mask"),
+    "degradation": choices.checked_degradation,
+    "prior": lambda spec: registry().create("prior", spec),
+    "solver": lambda spec: registry().create("solver", spec),
 }
 
 
@@ -38,10 +43,10 @@ class Recipe:
     """
 
     scale: Any = None
-    degradation: Spec = "camera"
-    noise: Any = "auto"
-    prior: Spec = DEFAULT_PRIOR
-    solver: Spec = "auto"
+    degradation: Spec = AUTO
+    noise: Any = AUTO
+    prior: Spec = AUTO
+    solver: Spec = AUTO
     reference: Any = None
     mask: Any = None
     nonnegative: bool = False
@@ -59,13 +64,18 @@ class Recipe:
         """
         given = {key: value for key, value in given.items() if value is not None}
         made = replace(self, **given)
-        if self.estimates and any(
-            encode(made._checked(key)) != self._recorded(key)
+        return made if "estimates" in given else made.with_estimates_of(self)
+
+    def with_estimates_of(self, other: Recipe) -> Recipe:
+        """Return these choices with the estimates of `other`, or with none if those do not hold.
+
+        They hold, for the same image, while the scale, degradation, noise and mask are the same.
+        """
+        holds = other.estimates and all(
+            getattr(self, key) is getattr(other, key) or self._recorded(key) == other._recorded(key)
             for key in _ESTIMATED_FROM
-            if key in given
-        ):
-            return made.without_estimates()
-        return made
+        )
+        return replace(self, estimates=other.estimates if holds else ())
 
     def without_estimates(self) -> Recipe:
         """Return the choices alone."""
@@ -110,6 +120,31 @@ class Recipe:
         """Return the prior of a checked recipe, with the reference worked in."""
         return choices.with_reference(self.prior, self.reference)
 
+    def channel_count(self) -> int:
+        """Return for how many channels a checked recipe lists its choices, or 0 if for none."""
+        lists = [self.noise, getattr(self.degradation, "parts", None)]
+        counts = {len(each) for each in lists if isinstance(each, tuple)}
+        if len(counts) > 1:
+            raise SrrError(
+                "the noise and the degradation are given for different numbers of channels"
+            )
+        return max(counts, default=0)
+
+    def of_channel(self, channel: int) -> Recipe:
+        """Return a checked recipe with the noise and the degradation of one channel."""
+        noise, degradation = self.noise, self.degradation
+        return replace(
+            self,
+            noise=noise[channel] if isinstance(noise, tuple) else noise,
+            degradation=degradation.parts[channel]
+            if isinstance(degradation, PerChannel)
+            else degradation,
+        )
+
+    def estimates_by_channel(self, components: int) -> list[tuple[Estimate, ...]]:
+        """Return each channel's estimates: one, or three for the luma and chroma of colour."""
+        return list(batched(self.estimates, components, strict=True))
+
     def calibrated_degradation(self, estimate: Estimate) -> Degradation:
         """Return the degradation of a checked recipe, with one channel's estimated fields."""
         cls, given = registry().unpack("degradation", self.degradation)
@@ -122,8 +157,6 @@ class Recipe:
 
     def _checked(self, key: str) -> Any:
         value = getattr(self, key)
-        if key in COMPONENT_KINDS:
-            return registry().create(key, value)
         return _CHECKS[key](value) if key in _CHECKS else choices.check(value, key, "bool")
 
     def _recorded(self, key: str) -> Any:
@@ -138,7 +171,7 @@ class Recipe:
         data = {"format": FORMAT, **{key: self._recorded(key) for key in _CHOICES}}
         if isinstance(data["scale"], list) and len(set(data["scale"])) == 1:
             data["scale"] = data["scale"][0]
-        estimates = [asdict(estimate) for estimate in self.estimates]
+        estimates = [asdict(e) | {"notices": e.notices or None} for e in self.estimates]
         return tomli_w.dumps(
             encode(data | {"estimates": estimates or None, "versions": self.versions or None})
         )
@@ -194,10 +227,10 @@ def _assigned(kind: str, spec: Any, path: Sequence[str], value: Any) -> Any:
     key, *rest = path
     if kind not in COMPONENT_KINDS:
         return {**(spec if isinstance(spec, Mapping) else {}), key: value}
-    spec = getattr(spec, "priors", spec or (DEFAULT_PRIOR if kind == "prior" else None))
+    spec = getattr(spec, "priors", spec.parts if isinstance(spec, PerChannel) else spec or AUTO)
     if isinstance(spec, list | tuple):
         if key not in map(str, range(len(spec))):
-            raise SrrError(f"there are {len(spec)} priors; say which, as in prior.0.{key}")
+            raise SrrError(f"there are {len(spec)} {kind}s; say which, as in {kind}.0.{key}")
         return [_assigned(kind, s, rest, value) if str(k) == key else s for k, s in enumerate(spec)]
     if key == "name":
         return value

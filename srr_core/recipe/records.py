@@ -14,6 +14,8 @@ import numpy as np
 from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.fields import Missing, parameters
+from srr_core.model.arrays import is_lazy
+from srr_core.recipe.choices import PerChannel
 from srr_core.sum_prior import SumPrior
 
 MAX_EMBEDDED = 129 * 129
@@ -23,6 +25,10 @@ def encode(value: Any) -> Any:
     """Return `value` as plain TOML data. TOML has no None, so keys that hold it are left out."""
     if type(value) is SumPrior:
         return encode(value.priors)
+    if type(value) is PerChannel:
+        return encode(value.parts)
+    if is_lazy(value):
+        return {"array_shape": list(value.shape)}
     if isinstance(value, Component):
         fields = {p.name: getattr(value, p.name) for p in parameters(type(value))}
         # Leaving None out would bring back a default that is something else.

@@ -13,10 +13,11 @@ from skimage import data
 
 import srr_core
 from srr_core import IDENTITY, Extra, Prepared, Prior, Recipe, Schedule, SrrError, Term
-from srr_core.large.chunks import Layout
+from srr_core.io.image_file import ImageFile
 from srr_core.model.grid import Grid
 from srr_core.pipeline import tiles
-from srr_core.pipeline.planes import Planes
+from srr_core.pipeline.image import InputImage
+from srr_core.pipeline.lazy.chunks import Layout
 
 FIXED = {"degradation": "bicubic", "noise": 2.0}
 
@@ -50,8 +51,10 @@ class TowardsMean(Prior):
 
 @pytest.fixture
 def solves(monkeypatch):
-    seen, solve = [], tiles.Plane.solve
-    monkeypatch.setattr(tiles.Plane, "solve", lambda self, t: seen.append(t) or solve(self, t))
+    seen, solve = [], tiles.TileSolver.solve
+    monkeypatch.setattr(
+        tiles.TileSolver, "solve", lambda s, t, *a: seen.append(t) or solve(s, t, *a)
+    )
     return seen
 
 
@@ -171,7 +174,7 @@ def test_an_unknown_size_is_refused():
 @given(st.integers(1, 900), st.floats(1, 8), st.floats(1, 60))
 def test_chunks_cover_the_result_and_the_residual_once(size, scale, tile):
     grid = Grid.of((1, size), scale)
-    layout = Layout.of(Planes(np.zeros((1, size))), grid, [8, tile * scale])
+    layout = Layout.of(InputImage(ImageFile(np.zeros((1, size)))), grid, [8, tile * scale])
     places = [(0, k) for k in range(layout.counts[1])]
     assert [n for place in places for n in layout.fine(place)[1]] == list(grid.fine[1])
     assert [n for place in places for n in layout.coarse(place)[1]] == list(range(size))

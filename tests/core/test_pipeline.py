@@ -229,7 +229,7 @@ def test_raising_in_progress_stops_the_workers(seen):
         ({"image": np.ones((5, 5), complex)}, "real numbers"),
         ({"image": np.ones((8, 8, 3))}, "color=True"),
         ({"color": True}, "last axis of RGB"),
-        ({"image": np.broadcast_to(np.uint8(0), (10**6, 10**6))}, "GB are free"),
+        ({"image": np.broadcast_to(np.uint8(0), (10**6, 10**6))}, "GB is free"),
     ],
 )
 def test_wrong_arguments_get_one_line_that_names_the_cause(options, message):

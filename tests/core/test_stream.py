@@ -14,13 +14,13 @@ from skimage import data
 
 import srr_core
 from srr_core import SrrError, read_image, run_files
+from srr_core.batch import stage
 from srr_core.cli import main
 from srr_core.cli.gui import layer_arguments
 from srr_core.io.lazy import LazyPixels
 from srr_core.io.reading import open_images
 from srr_core.io.stored import load_lazily
-from srr_core.large import stage
-from srr_core.pipeline.tiles import Plane
+from srr_core.pipeline.tiles import TileSolver
 
 QUICK = {"prior": "tikhonov", "degradation": "bicubic", "noise": 40.0, "tile": 20, "workers": 1}
 
@@ -300,13 +300,13 @@ def test_a_run_keeps_to_its_threads_and_opens_no_port(monkeypatch):
     def ports():
         return {c.laddr for c in psutil.Process().net_connections() if c.status == "LISTEN"}
 
-    def noting(plane, tile):
+    def noting(plane, tile, *report):
         threads.add(threading.get_ident())
         opened.update(ports() - before)
-        return solve(plane, tile)
+        return solve(plane, tile, *report)
 
-    threads, opened, before, solve = set(), set(), ports(), Plane.solve
-    monkeypatch.setattr(Plane, "solve", noting)
+    threads, opened, before, solve = set(), set(), ports(), TileSolver.solve
+    monkeypatch.setattr(TileSolver, "solve", noting)
     written(ome_zarr("in.zarr", scene(2)), "out.zarr", 2, workers=2)
     assert 1 <= len(threads) <= 2 and not opened
 
@@ -427,7 +427,7 @@ def test_the_viewer_gets_a_large_file_as_a_lazy_pyramid(name, monkeypatch):
     monkeypatch.setattr("srr_core.cli.gui.MAX_LOADED", 0)
     assert srr_core.is_lazy(layer_arguments(Path(name))["data"])
     monkeypatch.setattr("srr_core.cli.gui.MAX_SHOWN", 0)
-    monkeypatch.setattr("srr_core.large.overview._SMALLEST", 8)
+    monkeypatch.setattr("srr_core.pipeline.lazy.overview._SMALLEST", 8)
     lazy = layer_arguments(Path(name))
     levels, pixels = lazy.pop("data"), whole.pop("data")
     assert lazy == whole | {"multiscale": True}

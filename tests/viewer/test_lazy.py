@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import srr_core
 from napari_srr.layers import lazy
-from srr_core.pipeline.tiles import Plane
+from srr_core.pipeline.tiles import TileSolver
 
 
 @pytest.fixture
@@ -24,14 +24,14 @@ def gate():
 @pytest.fixture
 def solves(monkeypatch, gate):
     """The size of each tile that is solved."""
-    sizes, solve = [], Plane.solve
+    sizes, solve = [], TileSolver.solve
 
-    def counted(self, tile):
+    def counted(self, tile, *report):
         assert gate.wait(60), "the window waited for a tile"
         sizes.append(np.prod(tile.shape))
-        return solve(self, tile)
+        return solve(self, tile, *report)
 
-    monkeypatch.setattr(Plane, "solve", counted)
+    monkeypatch.setattr(TileSolver, "solve", counted)
     return sizes
 
 

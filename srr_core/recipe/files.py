@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from srr_core.errors import SrrError
-from srr_core.io.finding import is_zarr
+from srr_core.io.finding import find_images, is_zarr
 from srr_core.io.formats import is_image_name
 from srr_core.io.reading import naming, open_images
 from srr_core.io.writing import write_text
@@ -30,6 +30,12 @@ def read_recipe(path: str | os.PathLike[str], *folders: Path) -> Recipe:
 def write_recipe(path: str | os.PathLike[str], recipe: Recipe, *, overwrite: bool = False) -> None:
     """Save a recipe as TOML."""
     write_text(Path(path), recipe.to_toml(), overwrite=overwrite)
+
+
+def files_of(recipe: Recipe) -> list[Path]:
+    """Return the files that a checked recipe reads, with the images in any folder that it names."""
+    paths = recipe.files()
+    return [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
 
 
 def _text(path: Path) -> str:

@@ -19,8 +19,8 @@ from srr_core.errors import SrrError
 from srr_core.io.casting import stored_as
 from srr_core.io.pyramid import Pyramid
 from srr_core.io.writing import unfinished
-from srr_core.large.chunks import Chunk, Layout
-from srr_core.pipeline.planes import Index
+from srr_core.pipeline.axes import Index
+from srr_core.pipeline.lazy.chunks import Chunk, Layout
 
 _FORMAT = 1
 
@@ -89,11 +89,15 @@ def write_chunk(sink: Sink, place: Index, solve: Callable[[], Chunk]) -> dict[st
             return note
     chunk = solve()
     dtype = sink.pyramids["image"].levels[0].dtype
-    spans, scale, color = sink.layout.fine(place), sink.layout.grid.scale, bool(sink.layout.samples)
+    spans, scale, color = (
+        sink.layout.fine(place),
+        sink.layout.grid.scale,
+        bool(sink.layout.axes.samples),
+    )
     pixels, clipped = stored_as(chunk.image, dtype, sink.top, spans, scale, color)
     parts = vars(chunk) | {"image": pixels}
     note = {
-        "tally": chunk.tally,
+        "tally": chunk.statistics,
         "notices": list(chunk.notices),
         "clipped": clipped * pixels.size,
         "gaps": bool(np.isnan(chunk.image.min())),

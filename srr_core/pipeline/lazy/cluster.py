@@ -1,4 +1,4 @@
-"""Running a graph on this machine's threads or on a dask cluster, with news on the way."""
+"""Running a graph on this machine's threads or on a dask cluster, with progress on the way."""
 
 import contextlib
 import queue
@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from srr_core.errors import SrrError
-from srr_core.pipeline.job import Progress
-from srr_core.pipeline.result import Step
+from srr_core.pipeline.result import Progress, Step
 
-_PATIENCE = 0.5  # seconds between reports
+_REPORT_INTERVAL = 0.5  # seconds
 _CONNECTING = 10  # seconds
 
 
@@ -72,7 +71,7 @@ def _on_cluster(graph: Any, keys: Sequence[Any], client: Any, progress: Progress
     try:
         while done < len(futures):
             try:
-                future, note = finished.get(timeout=_PATIENCE), ""
+                future, note = finished.get(timeout=_REPORT_INTERVAL), ""
                 if future.status != "finished":
                     _result(future)
                 done += 1

@@ -1,4 +1,7 @@
-"""Which dask tasks there are, and which chunks of the input each of them waits for."""
+"""Which dask tasks there are, and which chunks of the input each of them waits for.
+
+Dask's own `map_overlap` would rechunk the input and make every task of the image beforehand.
+"""
 
 import bisect
 import itertools
@@ -12,11 +15,11 @@ import numpy as np
 from dask.highlevelgraph import Layer, MaterializedLayer
 from dask.task_spec import List, Task, TaskRef
 
-from srr_core.large.chunks import Layout, Window
-from srr_core.large.parcel import Parcel
 from srr_core.model.arrays import Array
-from srr_core.model.grid import Grid
-from srr_core.pipeline.planes import Index
+from srr_core.model.grid import Grid, overlap, within
+from srr_core.pipeline.axes import Axes, Index
+from srr_core.pipeline.lazy.chunks import Layout, Window
+from srr_core.pipeline.lazy.payload import Payload
 
 
 class Tasks(Layer):
@@ -58,64 +61,61 @@ class Tasks(Layer):
 
 
 @dataclass(frozen=True)
-class Source:
+class InputChunks:
     """The keys of a dask array's chunks."""
 
     name: str
     edges: Sequence[Sequence[int]]
 
     @classmethod
-    def of(cls, array: Any) -> Source:
+    def of(cls, array: Any) -> InputChunks:
         """Describe a dask array."""
         return cls(array.name, [[0, *itertools.accumulate(sizes)] for sizes in array.chunks])
 
-    def window(self, index: Index, grid: Grid) -> Any:
-        """Return the task that joins a rectangle from the chunks that it touches."""
-        spans = [*(range(k, k + 1) for k in index), grid.rows, grid.cols]
+    def window(self, axes: Axes, index: Index, grid: Grid) -> Any:
+        """Return the task that joins a box from the chunks that it touches."""
+        spans = list(axes.arranged([range(k, k + 1) for k in index], grid.spans))
         spans += [range(edges[-1]) for edges in self.edges[len(spans) :]]
         touched = [
-            [
-                (k, range(max(span.start, edges[k]), min(span.stop, edges[k + 1])), edges[k])
+            {
+                k: range(edges[k], edges[k + 1])
                 for k in range(
                     bisect.bisect_right(edges, span.start) - 1, bisect.bisect_left(edges, span.stop)
                 )
-            ]
+            }
             for span, edges in zip(spans, self.edges, strict=True)
         ]
-        keys: Any = itertools.product([self.name], *([k for k, *_ in axis] for axis in touched))
-        return Task(None, partial(_joined, spans, touched, grid), List(*map(TaskRef, keys)))
+        keys: Any = itertools.product([self.name], *touched)
+        boxes = list(itertools.product(*(axis.values() for axis in touched)))
+        squeeze = axes.arranged([0] * len(index), [slice(None)] * grid.ndim)
+        return Task(None, partial(_joined, spans, boxes, squeeze, grid), List(*map(TaskRef, keys)))
 
 
 def _joined(
-    spans: Sequence[range], touched: Sequence[Any], grid: Grid, chunks: Sequence[Array]
+    spans: Sequence[range], boxes: Sequence[Any], squeeze: Any, grid: Grid, chunks: Sequence[Array]
 ) -> Window:
     kind = np.ma if any(map(np.ma.isMaskedArray, chunks)) else np
     values = kind.empty([len(span) for span in spans], np.result_type(*{c.dtype for c in chunks}))
-    for parts, chunk in zip(itertools.product(*touched), chunks, strict=True):
-        own = tuple(slice(part.start - edge, part.stop - edge) for _, part, edge in parts)
-        there = tuple(
-            slice(part.start - span.start, part.stop - span.start)
-            for (_, part, _), span in zip(parts, spans, strict=True)
-        )
-        values[there] = chunk[own]
-    leading = next(axis for axis, span in enumerate(spans) if span is grid.rows)
-    return Window(values[(0,) * leading], grid)
+    for box, chunk in zip(boxes, chunks, strict=True):
+        common = overlap(box, spans)
+        values[within(common, spans)] = chunk[within(common, box)]
+    return Window(values[squeeze], grid)
 
 
 @dataclass(frozen=True)
-class Wiring:
+class TaskMaker:
     """Makes the tasks. It holds only numbers and names, since the scheduler gets it too."""
 
     layout: Layout
-    sources: Sequence[Source | None]
-    margins: Sequence[int]
+    inputs: Sequence[InputChunks | None]
+    halo: Sequence[int]
     read: Grid | None
     """What a plane's whole-image step is given, if each plane has its own."""
     firsts: set[Index]
     token: str = ""
 
     @property
-    def parcel(self) -> str:
+    def payload(self) -> str:
         """The key of what all tasks share."""
         return f"srr-job-{self.token}"
 
@@ -127,24 +127,28 @@ class Wiring:
     def preparation(self, key: Any) -> Any:
         """Return the task that does one plane's whole-image step."""
         windows = self._windows(key[1:], self.read or self.layout.grid)
-        return Task(key, _prepare, TaskRef(self.parcel), key[1:], windows)
+        return Task(key, _prepare, TaskRef(self.payload), key[1:], windows)
 
     def chunk(self, run: Callable[..., Any], key: Any) -> Any:
         """Return the task that solves one chunk."""
-        place, index = key[1:], key[1:-2]
+        place, index = key[1:], self.layout.index(key[1:])
         own = TaskRef((self.planes, *index)) if self.read and index not in self.firsts else None
-        wider = self.layout.region(place).grown(*self.margins).clipped(self.layout.grid)
-        windows = self._windows(index, wider)
-        return Task(key, partial(_run, run), TaskRef(self.parcel), place, own, windows)
+        # A plane's own preparation may reach further than the first's, as when a reference matches.
+        # So its chunks take the whole plane from it, if it was given that.
+        windows = None
+        if own is None or self.read != self.layout.grid:
+            wider = self.layout.region(place).grown(*self.halo).clipped(self.layout.grid)
+            windows = self._windows(index, wider)
+        return Task(key, partial(_run, run), TaskRef(self.payload), place, own, windows)
 
     def _windows(self, index: Index, grid: Grid) -> Any:
-        return List(*(source and source.window(index, grid) for source in self.sources))
+        return List(*(each and each.window(self.layout.axes, index, grid) for each in self.inputs))
 
 
-def _prepare(parcel: Parcel[Any], index: Index, windows: Any) -> Any:
-    return parcel.open()[0].prepare(index, windows)
+def _prepare(payload: Payload[Any], index: Index, windows: Any) -> Any:
+    return payload.open()[0].prepare(index, windows)
 
 
-def _run(run: Callable[..., Any], parcel: Parcel[Any], place: Index, *given: Any) -> Any:
-    work, content = parcel.open()
-    return run(content, place, partial(work.solve, place, *given))
+def _run(run: Callable[..., Any], payload: Payload[Any], place: Index, *given: Any) -> Any:
+    solver, content = payload.open()
+    return run(content, place, partial(solver.solve, place, *given))

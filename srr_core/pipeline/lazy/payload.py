@@ -1,17 +1,16 @@
 """What every task of a run needs, wrapped so that it travels to each worker once."""
 
-import ctypes
 import io
-import os
 import pickle
-import platform
+import shutil
 import socket
 import tempfile
 import threading
 import uuid
-from collections.abc import Collection, Mapping
+import weakref
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -19,35 +18,31 @@ import numpy as np
 from srr_core.errors import SrrError
 from srr_core.plugins import registry
 
-_T = TypeVar("_T")
 _OPENING = threading.Lock()
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
-class Parcel[T]:
-    """Holds `content`. Sent to another process, it stays sealed until a task opens it.
+class Payload[T]:
+    """Holds `content`. Sent to another process, it stays pickled until a task opens it.
 
     So the scheduler needs no plugin, and a worker that lacks one can say which. `files` travel
     inside it. Any other path must be there for the worker too. It is never stored.
     """
 
-    def __init__(self, content: _T, files: Collection[Path], versions: Mapping[str, str]) -> None:
+    def __init__(self, content: T, files: Collection[Path], versions: Mapping[str, str]) -> None:
         self.token = uuid.uuid4().hex
-        self._content: _T | None = content
-        self._files, self._sealed = set(files), b""
+        self._content: T | None = content
+        self._files, self._pickled = set(files), b""
         packages = {name for name, _ in registry().origins.values()}
         self._versions = {name: version for name, version in versions.items() if name in packages}
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
 
-    def open(self) -> _T:
+    def open(self) -> T:
         """Return the content."""
         with _OPENING:
             if self._content is None:
-                self._content = self._unsealed()
-                _keep_freed_memory()
+                self._content = self._unpickled()
             return self._content
 
-    def _unsealed(self) -> _T:
+    def _unpickled(self) -> T:
         worker, installed = socket.gethostname(), dict(registry().origins.values())
         for name, version in self._versions.items():
             if installed.get(name, version) != version:
@@ -55,9 +50,8 @@ class Parcel[T]:
                     f"a worker on {worker} has {name} {installed[name]}, and this run uses "
                     f"{version}; install the same version there"
                 )
-        self._folder = tempfile.TemporaryDirectory(prefix="srr-")
         try:
-            content: _T = _Opener(self._sealed, Path(self._folder.name)).load()
+            content: T = _Unpickler(self._pickled, self._folder).load()
         except (ImportError, AttributeError) as error:
             lacking = ", ".join(name for name in self._versions if name not in installed)
             what = f"the plugin {lacking}" if lacking else "code that this run uses"
@@ -66,30 +60,24 @@ class Parcel[T]:
             ) from None
         return content
 
+    def _folder(self) -> Path:
+        """Return a new folder that lasts as long as this payload."""
+        folder = tempfile.mkdtemp(prefix="srr-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
+
     def __getstate__(self) -> dict[str, Any]:
-        if not self._sealed:
+        if not self._pickled:
             buffer = io.BytesIO()
-            _Sealer(buffer, self._files).dump(self._content)
-            self._sealed = buffer.getvalue()
-        return vars(self) | {"_content": None, "_files": set(), "_folder": None}
+            _Pickler(buffer, self._files).dump(self._content)
+            self._pickled = buffer.getvalue()
+        return vars(self) | {"_content": None, "_files": set()}
 
     def __dask_tokenize__(self) -> str:
         return self.token
 
 
-def _keep_freed_memory() -> None:
-    """Give a worker the limits that glibc would reach by itself, unless its owner chose others.
-
-    Under dask's default, each of a tile's temporary arrays goes back to the system and is faulted
-    in again, which takes half as long as solving.
-    """
-    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
-
-
-class _Sealer(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, buffer: io.BytesIO, files: set[Path]) -> None:
         super().__init__(buffer)
         self._records = {path: (k, path.name, path.read_bytes()) for k, path in enumerate(files)}
@@ -108,18 +96,19 @@ class _Sealer(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-class _Opener(pickle.Unpickler):
-    def __init__(self, sealed: bytes, folder: Path) -> None:
-        super().__init__(io.BytesIO(sealed))
-        self._folder = folder
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, new_folder: Callable[[], Path]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._new_folder = new_folder
+        self._unpacked: dict[int, Path] = {}
 
     def persistent_load(self, record: tuple[Any, ...]) -> Path:
         if len(record) == 3:
             number, name, content = record
-            path: Path = self._folder / f"{number}" / name
-            path.parent.mkdir(exist_ok=True)
-            path.write_bytes(content)
-            return path
+            if number not in self._unpacked:
+                self._unpacked[number] = self._new_folder() / name
+                self._unpacked[number].write_bytes(content)
+            return self._unpacked[number]
         path, existed = Path(record[0]), record[1]
         # Zarr would read a folder that is not there as zeros.
         if existed and not path.exists():

@@ -9,31 +9,31 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from srr_core.model.arrays import Array
+from srr_core.model.arrays import Array, is_dask
 from srr_core.model.grid import Grid
-from srr_core.pipeline.planes import Planes, is_dask
+from srr_core.pipeline.image import InputImage
 
 _SIDE = 1024  # of a level's chunks
 _SMALLEST = 512
 MAX_DECODED = 2**14  # stored pixels along each axis, for one chunk of a level
 
 
-def overviews(planes: Planes, grid: Grid, coarser: Sequence[Any]) -> list[Any]:
+def overviews(image: InputImage, grid: Grid, coarser: Sequence[Any]) -> list[Any]:
     """Return float32 dask arrays that halve in size, from half the result's down to a thumbnail.
 
     A viewer shows a level until the next one fills the screen, so a wider step below the result
     would have it solve many screens' worth.
     """
-    axis, levels = len(planes.leading), []
+    axis, levels = len(image.leading), []
     shape = _halved(grid.fine_shape)
     while math.prod(shape) > 1.5 * math.prod(grid.shape):
-        levels.append(_resized(planes.image, axis, shape, np.float32))
+        levels.append(_resized(image.pixels, axis, shape, np.float32))
         shape = _halved(shape)
-    stored = [planes.image, *coarser]
+    stored = [image.pixels, *coarser]
     levels += [_resized(a, axis, a.shape[axis : axis + 2], np.float32) for a in stored]
     levels += thumbnails(stored[-1], axis, np.float32)
     if math.prod(grid.fine_shape) < 1.5 * math.prod(grid.shape):  # The first is no smaller.
-        return levels[1:] or [_resized(planes.image, axis, _halved(grid.shape), np.float32)]
+        return levels[1:] or [_resized(image.pixels, axis, _halved(grid.shape), np.float32)]
     return levels
 
 

@@ -1,1 +1,0 @@
-"""Images larger than memory: the same tiles, solved in chunks on dask."""

@@ -1,0 +1,141 @@
+"""Noise and blur, estimated once for each channel, and what tiles derive from them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from srr_core.context import Sample
+from srr_core.errors import SrrError
+from srr_core.estimation.estimates import estimate_channel
+from srr_core.interfaces import Degradation
+from srr_core.io.image_file import ImageFile
+from srr_core.model.estimate import Estimate
+from srr_core.model.grid import Grid
+from srr_core.model.pixels import Pixels
+from srr_core.pipeline.image import InputImage
+from srr_core.pipeline.sampling import channel_axis_of, channel_samples, thinned
+from srr_core.recipe.recipe import Recipe
+from srr_core.runtime.blas import single_threaded
+from srr_core.runtime.interrupts import uninterrupted
+
+MAX_SAMPLED_IMAGES = 16
+
+type Source = tuple[ImageFile, InputImage, int | str | None]
+"""An image, its pixels, and the channel axis that is asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """What all the frames of one channel share."""
+
+    grid: Grid
+    degradation: Degradation
+    estimates: Sequence[Estimate]
+    """One for each component: grey, or luma and two of chroma."""
+
+    @cached_property
+    def rim(self) -> tuple[int, ...]:
+        """How many input pixels along a region's edge see past it.
+
+        They get no weight, and a plane is padded by as many. So the scene beyond a border is
+        solved for like any other, rather than taken to be a mirror image, which would ring.
+        """
+        slack = 0.5 if self.grid.align == "center" else 0
+        pairs = zip(self.degradation.reach(self.grid.scale), self.grid.scale, strict=True)
+        return tuple(math.ceil(round(reach / scale - slack, 6)) for reach, scale in pairs)
+
+    def halo(self, reach: float) -> tuple[int, ...]:
+        """Return the margin of input pixels that a tile needs under a prior of this reach."""
+        pairs = zip(self.grid.scale, self.rim, strict=True)
+        return tuple(math.ceil(reach / scale) + rim for scale, rim in pairs)
+
+    @cached_property
+    def sharpest(self) -> float:
+        """The least share of a point's peak that the PSF puts in a neighbour along y or x."""
+        middle = [2 * rim + 2 for rim in self.rim]
+        grid = self.grid.over(*(range(2 * place + 1) for place in middle))
+        point = np.zeros(grid.fine_shape, np.float32)
+        point[*(round(grid.centres(axis)[place]) for axis, place in enumerate(middle))] = 1
+        seen = np.pad(self.degradation.operator(grid).forward(point), 1)
+        *z, row, col = np.unravel_index(seen.argmax(), seen.shape)
+        lines = seen[*z, row - 1 : row + 2, col], seen[*z, row, col - 1 : col + 2]
+        if np.min(lines) <= 0:
+            return 0.0
+        # The product of opposite neighbours hardly depends on where in its pixel the point lies.
+        return math.sqrt(min(line[0] * line[2] for line in lines)) / float(lines[0][1])
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What holds for all tiles of an image."""
+
+    recipe: Recipe
+    """Checked, and with its estimates."""
+    channel_axis: int | None
+    channels: Sequence[Channel]
+    notices: Sequence[str]
+
+
+def calibrate(source: Source, recipe: Recipe) -> Calibration:
+    """Estimate noise and blur from a bounded sample, unless the recipe has its estimates."""
+    file, image, axis = source
+    axis = channel_axis_of(image, axis, recipe)
+    if not recipe.estimates:
+        recipe = _estimated(recipe, file, channel_samples(image, axis))
+    grid = Grid.of(image.shape, recipe.scale, recipe.degradation.align)
+    channels, notices = [], []
+    for number, estimates in enumerate(recipe.estimates_by_channel(image.bands)):
+        degradation = recipe.of_channel(number).calibrated_degradation(estimates[0])
+        channels.append(Channel(grid, degradation, estimates))
+        notices += estimates[0].notices or degradation.notices(_facts(recipe, file, number))
+    return Calibration(recipe, axis, channels, notices)
+
+
+def calibrate_together(sources: Iterable[Source], recipe: Recipe) -> Recipe:
+    """Return the recipe with estimates from a sample of images, which are read one at a time."""
+    file, axis, stride = None, None, 1
+    kept: list[list[list[Pixels]]] = []
+    for number, (file, image, asked) in enumerate(sources):  # noqa: B007
+        axis = axis if number else channel_axis_of(image, asked, recipe)
+        if number % stride == 0:
+            kept.append(channel_samples(image, axis))
+        if len(kept) > MAX_SAMPLED_IMAGES:
+            kept, stride = kept[::2], 2 * stride
+    if file is None or len({len(channels) for channels in kept}) > 1:
+        raise SrrError("a shared estimate needs one or more images, all with the same channels")
+    samples = [thinned([p for part in parts for p in part]) for parts in zip(*kept, strict=True)]
+    return _estimated(recipe, file, samples)
+
+
+def _facts(recipe: Recipe, file: ImageFile, channel: int) -> Sample:
+    """Return what is known of a channel without looking at its pixels."""
+    size: tuple[float, ...] | None = file.pixel_size
+    if size and file.z_step and len(recipe.scale) == 3:
+        size = (file.z_step, *size)
+    optics = file.optics[channel] if channel < len(file.optics) else {}
+    return Sample((), (), recipe.scale, channel, size, optics)
+
+
+@single_threaded()
+@uninterrupted()  # It is brief, and the estimators import their libraries in it.
+def _estimated(recipe: Recipe, file: ImageFile, samples: Sequence[Sequence[Pixels]]) -> Recipe:
+    estimates: list[Estimate] = []
+    for channel, pixels in enumerate(samples):
+        _check_bands(pixels)
+        own, facts = recipe.of_channel(channel), _facts(recipe, file, channel)
+        (luma, *chroma), notices = estimate_channel(pixels, own.noise, own.degradation, facts)
+        estimates += [replace(luma, notices=tuple(notices)), *chroma]
+    return replace(recipe, estimates=tuple(estimates))
+
+
+def _check_bands(sample: Sequence[Pixels]) -> None:
+    """Refuse colour that has data but no complete pixel, such as a raw mosaic with NaN."""
+    known = [np.isfinite(pixels.stored) for pixels in sample]
+    if any(k.any() for k in known) and not any(k.all(0).any() for k in known):
+        raise SrrError(
+            "every pixel is NaN in some band, so none has a colour; "
+            "solve the bands one by one, with channel_axis=-1 in place of color"
+        )

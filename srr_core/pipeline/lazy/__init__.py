@@ -1,0 +1,1 @@
+"""The same tiles, solved by dask: for lazy results, streamed files and clusters."""
