@@ -1,7 +1,9 @@
 """The registry: every installed component, by kind and name."""
 
 import inspect
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
 from typing import Any, Literal, overload
@@ -11,7 +13,7 @@ import pluggy
 from srr_core import hooks
 from srr_core.component import Component
 from srr_core.errors import SrrError
-from srr_core.fields import COMPONENT_KINDS, parameters
+from srr_core.fields import COMPONENT_KINDS, all_fields
 from srr_core.interfaces import DataSource, Degradation, Prior, Solver
 from srr_core.runtime.interrupts import uninterrupted
 from srr_core.sum_prior import SumPrior
@@ -69,7 +71,7 @@ class Registry:
             try:
                 self._admit(cls)
                 self.origins[cls] = (name, version)
-            except (SrrError, NameError) as error:
+            except SrrError as error:
                 self.faults.append(f"the plugin {name} was left out in part: {error}")
 
     def _admit(self, cls: Any) -> None:
@@ -83,8 +85,22 @@ class Registry:
             raise SrrError(f"{cls.__name__} lacks {', '.join(sorted(cls.__abstractmethods__))}")
         if taken := self._classes[cls.kind].get(cls.name):
             raise SrrError(f"the {cls.kind} name '{cls.name}' is taken by {self.origins[taken][0]}")
-        parameters(cls)
+        if unset := [p.name for p in all_fields(cls) if p.type == "object" and p.required]:
+            raise SrrError(
+                f"no recipe can hold the field {cls.__name__}.{unset[0]}; give it a default, or a "
+                "type that recipes know, imported outside TYPE_CHECKING"
+            )
         self._classes[cls.kind][cls.name] = cls
+
+    @contextmanager
+    def including(self, cls: type[Component]) -> Iterator[None]:
+        """Let a class be known by its name for a while, whether or not it is installed."""
+        before = self._classes[cls.kind]
+        self._classes[cls.kind] = before | {cls.name: cls}
+        try:
+            yield
+        finally:
+            self._classes[cls.kind] = before
 
     def classes(self, kind: str) -> dict[str, type[Component]]:
         """Return the classes of one kind: "degradation", "prior", "solver" or "source"."""
@@ -102,7 +118,9 @@ class Registry:
         if not isinstance(name, str) or name not in self._classes[kind]:
             faults = "".join(f"; {fault}" for fault in self.faults)
             names = ", ".join(self._classes[kind])
-            raise SrrError(f"there is no {kind} named {name!r}; choose from {names}{faults}")
+            raise SrrError(
+                f"there is no {kind} named {reprlib.repr(name)}; choose from {names}{faults}"
+            )
         return self._classes[kind][name]
 
     @overload
@@ -120,7 +138,7 @@ class Registry:
         if kind == "prior" and isinstance(spec, list | tuple) and spec:
             return self.create(kind, spec[0] if len(spec) == 1 else SumPrior(tuple(spec)))
         cls, given = self.unpack(kind, spec)
-        known = {parameter.name: parameter for parameter in parameters(cls)}
+        known = {parameter.name: parameter for parameter in all_fields(cls)}
         try:
             if unknown := [key for key in given if key not in known]:
                 raise SrrError(
@@ -137,7 +155,7 @@ class Registry:
     def unpack(self, kind: str, spec: Spec) -> tuple[type[Component], dict[str, Any]]:
         """Return a spec's class and the parameters that it gives, unchecked."""
         if isinstance(spec, Component) and spec.kind == kind:
-            return type(spec), {p.name: getattr(spec, p.name) for p in parameters(type(spec))}
+            return type(spec), {p.name: getattr(spec, p.name) for p in all_fields(type(spec))}
         given = dict(spec) if isinstance(spec, Mapping) else {"name": spec}
         if "name" not in given:
             raise SrrError(

@@ -9,14 +9,15 @@ from srr_core.io.formats import is_image_name
 from srr_core.io.reading import naming, open_images
 from srr_core.io.writing import write_text
 from srr_core.recipe.recipe import Recipe
-
-_LARGEST = 1 << 25
+from srr_core.recipe.records import MAX_LENGTH
 
 
 def read_recipe(path: str | os.PathLike[str], *folders: Path) -> Recipe:
     """Read a TOML recipe, or the one in a result's metadata.
 
-    Files that it names are looked for beside it, in the working folder, and in `folders`.
+    Files that it names are looked for beside it, in the working folder, and in `folders`. Nobody
+    reads the recipe in a result before running it, so that one may name only what lies in its own
+    folder, or a file whose hash it records.
     """
     path = Path(path)
     with naming(path):
@@ -24,7 +25,9 @@ def read_recipe(path: str | os.PathLike[str], *folders: Path) -> Recipe:
         text = open_images(path)[0].recipe if result else _text(path)
         if text is None:
             raise SrrError("it holds no recipe; give a result of srr, or a TOML file")
-        return Recipe.from_toml(text, [path.parent, Path(), *folders])
+        return Recipe.from_toml(
+            text, [path.parent], elsewhere=[Path(), *folders], trusted=not result
+        )
 
 
 def write_recipe(path: str | os.PathLike[str], recipe: Recipe, *, overwrite: bool = False) -> None:
@@ -40,9 +43,8 @@ def files_of(recipe: Recipe) -> list[Path]:
 
 def _text(path: Path) -> str:
     try:
-        if path.stat().st_size > _LARGEST:
-            raise SrrError(f"a recipe is under {_LARGEST >> 20} MB; give a result or a TOML file")
-        return path.read_text("utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MAX_LENGTH + 1)  # Enough to refuse it, even if it has no end.
     except OSError as error:
         raise SrrError(str(error.strerror).lower()) from error
     except UnicodeDecodeError as error:

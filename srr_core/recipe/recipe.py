@@ -1,7 +1,6 @@
 """The choices of a run and, apart from them, its estimates. Saved as TOML."""
 
 import dataclasses
-import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -20,9 +19,10 @@ from srr_core.model.estimate import Estimate
 from srr_core.plugins import AUTO, DISTRIBUTION, Spec, registry
 from srr_core.recipe import choices
 from srr_core.recipe.choices import PerChannel
-from srr_core.recipe.records import decode, encode, file_hash
+from srr_core.recipe.records import Decoder, encode, file_hash, parse
 
 FORMAT = 1
+MAX_PRIORS = 16
 _ESTIMATED_FROM = ("scale", "degradation", "noise", "mask")
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "scale": choices.checked_scale,
@@ -87,14 +87,10 @@ class Recipe:
         `text` is read as a TOML value, or else as plain text. A number in `key` picks one of a
         list of priors, from 0.
         """
-        try:
-            value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            value = text
         head, *rest = key.split(".")
         if head not in _CHOICES:
             raise SrrError(f"there is no setting {head!r}; choose from {', '.join(_CHOICES)}")
-        return self.changed(**{head: _assigned(head, getattr(self, head), rest, value)})
+        return self.changed(**{head: _assigned(head, getattr(self, head), rest, text)})
 
     def checked(self) -> Recipe:
         """Return this recipe with components in place of their names, and today's versions.
@@ -104,6 +100,8 @@ class Recipe:
         made = replace(self, **{key: self._checked(key) for key in _CHOICES})
         versions = {DISTRIBUTION: metadata.version(DISTRIBUTION)}
         origins = registry().origins
+        if sum(isinstance(part, Prior) for part in _parts([made.prior])) > MAX_PRIORS:
+            raise SrrError(f"a run may have {MAX_PRIORS} priors at most")
         for part in _parts((made.degradation, made.full_prior(), made.solver)):
             if type(part) in origins:
                 versions.update([origins[type(part)]])
@@ -177,26 +175,33 @@ class Recipe:
         )
 
     @classmethod
-    def from_toml(cls, text: str, folders: Sequence[str | Path] = (".",)) -> Recipe:
-        """Read a recipe. The files that it names are looked for in `folders`."""
-        try:
-            data = tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            raise SrrError(f"the recipe is not valid TOML: {error}") from error
+    def from_toml(
+        cls,
+        text: str,
+        folders: Sequence[str | Path] = (".",),
+        *,
+        elsewhere: Sequence[Path] = (),
+        trusted: bool = False,
+    ) -> Recipe:
+        """Read a recipe. The files that it names must lie within `folders`.
+
+        Those whose hash it records may also lie `elsewhere`. A `trusted` one may name any path.
+        """
+        data = parse(text)
         version = data.pop("format", None)
-        if type(version) is not int:
+        if type(version) is not int or not 0 < version < 2**16:
             raise SrrError(f"a recipe needs a first line of format = {FORMAT}, without quotes")
         if version > FORMAT:
             raise SrrError(
                 f"the recipe has format {version}, newer than {FORMAT}; upgrade {DISTRIBUTION}"
             )
-        places = [Path(folder) for folder in folders]
-        data = {key: decode(value, places, key) for key, value in data.items()}
+        decoder = Decoder([Path(folder) for folder in folders], elsewhere, trusted)
+        data = {key: decoder.decode(value, key) for key, value in data.items()}
         try:
             estimates = tuple(
                 choices.checked_estimate(**table) for table in data.pop("estimates", ())
             )
-            versions = dict(data.pop("versions", {}))
+            versions = {k: str(v) for k, v in dict(data.pop("versions", {})).items()}
         except (TypeError, ValueError) as error:
             raise SrrError(f"the recipe's estimates or versions are damaged: {error}") from error
         if unknown := [key for key in data if key not in _CHOICES]:
@@ -220,10 +225,18 @@ def _parts(values: Sequence[Any]) -> Iterator[Any]:
             yield from _parts([getattr(value, p.name) for p in parameters(type(value))])
 
 
-def _assigned(kind: str, spec: Any, path: Sequence[str], value: Any) -> Any:
-    """Return `spec` with the field at `path` set to `value`."""
-    if not path:
-        return value
+def _assigned(kind: str, spec: Any, path: Sequence[str], text: str) -> Any:
+    """Return `spec` with the field at `path` set to what `text` says."""
+    try:
+        value = parse(f"value = {text}")["value"]
+    except SrrError:
+        value = text
+    if not path:  # A label or a file may be called 2.
+        return (
+            text
+            if kind in ("str", "path", "model") and not isinstance(value, str | list)
+            else value
+        )
     key, *rest = path
     if kind not in COMPONENT_KINDS:
         return {**(spec if isinstance(spec, Mapping) else {}), key: value}
@@ -231,9 +244,9 @@ def _assigned(kind: str, spec: Any, path: Sequence[str], value: Any) -> Any:
     if isinstance(spec, list | tuple):
         if key not in map(str, range(len(spec))):
             raise SrrError(f"there are {len(spec)} {kind}s; say which, as in {kind}.0.{key}")
-        return [_assigned(kind, s, rest, value) if str(k) == key else s for k, s in enumerate(spec)]
+        return [_assigned(kind, s, rest, text) if str(k) == key else s for k, s in enumerate(spec)]
     if key == "name":
         return value
     cls, given = registry().unpack(kind, spec)
     inner = next((p.type for p in parameters(cls) if p.name == key), "")
-    return {"name": cls.name, **given, key: _assigned(inner, given.get(key), rest, value)}
+    return {"name": cls.name, **given, key: _assigned(inner, given.get(key), rest, text)}

@@ -20,7 +20,7 @@ GOOD = """
     @dataclass(frozen=True)
     class Odd(Mine):
         name = "odd"
-        table: dict | None = None
+        table: dict
 
     @dataclass(frozen=True)
     class Unfinished(Prior):
@@ -54,7 +54,7 @@ def test_faulty_plugins_are_named_and_stop_no_other(tmp_path, monkeypatch):
         ("a_broken", "no_such_module"),
         ("a_hookless", "srr_components"),
         ("b_mixed", "'welsch' is taken by napari-srr"),
-        ("b_mixed", "table"),
+        ("b_mixed", "Odd.table"),
         ("b_mixed", "lacks terms"),
         ("b_mixed", "is not a Degradation"),
     ]
