@@ -2,8 +2,9 @@
 
     xvfb-run -a -s "-screen 0 1400x900x24" python benchmarks/timing.py  # or on a real display
 
-Each cell runs in a new process, with Numba's cache full and the index of reference folders empty.
-Figures are saved as they come. A run of some rows, sizes or doors replaces only those.
+`--quick` takes about two minutes, and the whole half an hour. Each cell runs in a new process,
+with Numba's cache full and the index of reference folders empty. Figures are saved as they come.
+A run of some rows, sizes or interfaces replaces only those.
 """
 
 import argparse
@@ -16,22 +17,22 @@ import time
 from pathlib import Path
 
 import timing_tables
-from timing_cases import SIZES, TRAINED, components, specials
+from timing_cases import SIZES, TRAINED, components, is_quick, specials
 from timing_inputs import make
 
 FORMAT = 1
 _HUNG = 600  # seconds after which a cell is given up
-DOORS = ("API", "command", "widget")
-_CHILD = Path(__file__).resolve().with_name("timing_doors.py")
+INTERFACES = ("API", "command", "widget")
+_CHILD = Path(__file__).resolve().with_name("timing_cell.py")
 
 
-def measure(folder, door, arguments, empty=()):
+def measure(folder, interface, arguments, empty=()):
     """Return one cell's figures. The variables in `empty` point to caches with nothing in them."""
     with tempfile.TemporaryDirectory() as scratch:
         caches = {name: f"{scratch}/{name}" for name in ("SRR_CACHE", *empty)}
         try:
             ended = subprocess.run(
-                [sys.executable, _CHILD, door, json.dumps(arguments)],
+                [sys.executable, _CHILD, interface, json.dumps(arguments)],
                 cwd=folder,
                 env=os.environ | caches | {"NAPARI_CONFIG": f"{scratch}/napari.yaml"},
                 capture_output=True,
@@ -46,9 +47,9 @@ def measure(folder, door, arguments, empty=()):
     return json.loads(ended.stdout.splitlines()[-1]) | {"compiled": "Compiling" in ended.stderr}
 
 
-def _cell(case, door):
+def _cell(case, interface):
     arguments = {"image": case.image, "options": case.options, "once": case.once}
-    return (case.row, case.size, door), filter(None, (case.image, case.needs)), [arguments]
+    return (case.row, case.size, interface), filter(None, (case.image, case.needs)), [arguments]
 
 
 def expected(known, row, size):
@@ -60,34 +61,40 @@ def expected(known, row, size):
 
 
 def cells(known):
-    """Yield each cell's row, size and door, the files that it needs, and what `measure` takes.
+    """Yield each cell's row, size and interface, the files that it needs, and what `measure` takes.
 
     The API goes first, and fills Numba's cache for the others. The largest inputs come last: the
     default prior, and then the quickest first, so that a time limit costs the fewest cells.
     """
     small, medium, large = map(components, SIZES)
-    yield from (_cell(case, door) for case in (*small, *medium, *specials()) for door in DOORS)
+    yield from (
+        _cell(case, interface)
+        for case in (*small, *medium, *specials())
+        for interface in INTERFACES
+    )
     first = {"image": "grey-256.png", "options": {"scale": 2}, "once": True}
     yield ("First use", 256, "command"), [first["image"]], [first, ["NUMBA_CACHE_DIR"]]
     for row, prior in TRAINED.items():
         lesson = {"prior": prior, "images": "references-512", "seconds": 5}
         yield (row, 512, "training"), [lesson["images"]], [lesson]
     default = large.pop(0)
-    yield from (_cell(default, door) for door in DOORS)
-    for doors in (DOORS[:1], DOORS[1:]):
+    yield from (_cell(default, interface) for interface in INTERFACES)
+    for interfaces in (INTERFACES[:1], INTERFACES[1:]):
         large.sort(key=lambda case: expected(known, case.row, case.size))
-        yield from (_cell(case, door) for case in large for door in doors)
+        yield from (_cell(case, interface) for case in large for interface in interfaces)
 
 
 def run(known, given):
     """Measure the cells that the arguments choose, and save each."""
-    start, filters = time.perf_counter(), (given.rows, given.sizes, given.doors)
+    start, filters = time.perf_counter(), (given.rows, given.sizes, given.interfaces)
     given.results.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         for key, needs, arguments in cells(known):
             if any(
                 chosen and part not in chosen for part, chosen in zip(key, filters, strict=True)
             ):
+                continue
+            if given.quick and not is_quick(*key):
                 continue
             if given.missing and "wall" in known.get(key, ()):
                 continue
@@ -112,9 +119,10 @@ def main():
     parser.add_argument("--results", type=Path, default=Path("timing.json"))
     parser.add_argument("--rows", nargs="+", choices=rows, metavar="ROW", help="as in the tables")
     parser.add_argument("--sizes", nargs="+", type=int, help="sides of the input")
-    parser.add_argument("--doors", nargs="+", choices=(*DOORS, "training"))
+    parser.add_argument("--interfaces", nargs="+", choices=(*INTERFACES, "training"))
+    parser.add_argument("--quick", action="store_true", help="each feature once, at one size")
     parser.add_argument("--missing", action="store_true", help="skip the cells that have a time")
-    parser.add_argument("--minutes", type=float, default=22, help="skip what would end later")
+    parser.add_argument("--minutes", type=float, default=30, help="skip what would end later")
     parser.add_argument("--print", action="store_true", help="run nothing")
     parser.add_argument("--cpu", action="store_true", help="print CPU time, not wall time")
     given = parser.parse_args()
@@ -124,7 +132,7 @@ def main():
     known = {tuple(key): figures for key, figures in saved.get("cells", ())}
     if not given.print:
         run(known, given)
-    print(timing_tables.report(known, DOORS, "cpu" if given.cpu else "wall"))
+    print(timing_tables.report(known, INTERFACES, "cpu" if given.cpu else "wall"))
 
 
 if __name__ == "__main__":

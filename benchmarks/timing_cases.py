@@ -7,6 +7,9 @@ from timing_inputs import FACE
 SIZES = (64, 512, 4096)
 LINEAR = {"name": "gcrf", "model": "linear"}
 TRAINED = {"gcrf": "gcrf", "gcrf, linear": LINEAR, "clone": "clone"}
+_FORMATS = {"OME-TIFF": "ome.tif", "CZI": "czi", "DeltaVision": "dv", "FITS": "fits"}
+_EVERY_INTERFACE = ("gcrf", "tikhonov")
+_API_ONLY = ("gcrf, linear", "lorentzian", "face", "clone, image", "kernel", "microscope", "RGB")
 _MICROSCOPE = {
     "name": "microscope",
     "mode": "widefield",
@@ -69,7 +72,7 @@ def specials():
     """Return the other kinds of input. The prior is the default one, unless the row names it."""
     psf = "psf-65.tif"
     wide = {"scale": 2, "degradation": {"name": "kernel", "psf": psf, "grid": "input"}}
-    cheap = {"prior": "tikhonov"}
+    cheap, fused = {"prior": "tikhonov"}, {"scale": 2, "fuse": "all"}
     return [
         Case("PNG", 256, "grey-256.png", {"scale": 2}),
         Case("RGB", 512, "rgb-512.png", {"scale": 2, "color": True}),
@@ -79,4 +82,23 @@ def specials():
         Case("65 x 65 PSF, tikhonov", 512, "blurred-512.tif", wide | cheap, psf, once=True),
         Case("Scale 2.5", 512, "grey-512.tif", {"scale": 2.5}),
         Case("Scale 8", 128, "grey-128.tif", {"scale": 8}),
+        Case("Volume, 32 planes", 128, "volume-128.ome.tif", {"scale": 1}, once=True),
+        Case("Volume, 64 planes", 512, "volume-512.ome.tif", {"scale": 1}, once=True),
+        Case("Fusion, 8 frames", 128, "burst-128.ome.tif", fused, once=True),
+        Case("Fusion, 32 frames", 512, "burst-512.ome.tif", fused, once=True),
+        *(
+            Case(f"{name}, 8 frames, tikhonov", 512, f"series-512.{end}", {"scale": 2} | cheap)
+            for name, end in _FORMATS.items()
+        ),
     ]
+
+
+def is_quick(row, size, interface):
+    """Return whether `--quick` measures a cell."""
+    if size == 512 and row in _EVERY_INTERFACE:
+        return interface != "training"
+    if size == 128 and row.startswith(("Volume", "Fusion")):
+        return interface != "widget"
+    if ", 8 frames, " in row or row == "First use":
+        return interface == "command"
+    return interface == "API" and size == 512 and row in _API_ONLY

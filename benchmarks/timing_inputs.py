@@ -1,11 +1,13 @@
 """The files that the timing benchmark reads, made from the pictures that scikit-image bundles."""
 
+import runpy
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import tifffile
 from PIL import Image, ImageOps
+from scipy import ndimage
 from skimage import data
 
 import srr_core
@@ -54,7 +56,7 @@ def observed(sharp, scale=2, degradation=CAMERA, color=False):
     seen = srr_core.degrade(
         np.asarray(sharp), scale, degradation=degradation, noise=3, rng=0, color=color
     )
-    return srr_core.cast(seen, np.dtype(np.uint8))[0]
+    return seen.clip(0, 255).round().astype(np.uint8)
 
 
 def measured_psf(side):
@@ -72,6 +74,36 @@ def _references(folder, side):
     view.point(lambda level: 255 * (level / 255) ** 0.8).save(folder / "view.tif")
     for seed in range(1, 8):
         scene(512, seed).save(folder / f"other-{seed}.tif")
+
+
+def _volume(side):
+    """Return a widefield z-stack of scattered points, with its optics."""
+    rng, shape = np.random.default_rng(0), (32 if side < 512 else 64, side, side)
+    light = ndimage.gaussian_filter(np.float32(2e5) * (rng.random(shape) < 2e-4), (2.5, 1.3, 1.3))
+    lens = {"numerical_aperture": 1.4, "refractive_index": 1.515}
+    optics = (lens | {"mode": "widefield", "wavelength": 520},)
+    counts = rng.poisson(light + 100).astype(np.uint16)
+    return srr_core.ImageFile(counts, "ZYX", (0.08, 0.08), optics=optics, z_step=0.2)
+
+
+def _burst(side, count):
+    """Return frames of one scene, each shifted at random."""
+    shifts, sharp = np.random.default_rng(0).uniform(-4, 4, (count, 2)), scene(2 * side)
+    views = [sharp.rotate(0.2, Image.BICUBIC, translate=tuple(shift)) for shift in shifts]
+    return srr_core.ImageFile(observed(np.stack(views)).astype(np.uint16), "TYX")
+
+
+def _write_series(path, image):
+    """Write frames in the format that the name gives. The tests have a writer of CZI."""
+    if path.suffix == ".czi":
+        writers = runpy.run_path(str(Path(__file__).parents[1] / "tests/vendor_files.py"))
+        writers["write_czi"](path, [(frame, {"T": k}) for k, frame in enumerate(image.pixels)])
+    elif path.suffix == ".dv":
+        import mrc
+
+        mrc.save(image.pixels, str(path), zAxisOrder="t")
+    else:
+        srr_core.write_image(path, image)
 
 
 def _pixels(kind, side):
@@ -92,9 +124,15 @@ def make(path: Path):
     """Write the file or folder whose name is KIND-SIDE, such as `grey-64.tif`, unless it exists."""
     if path.exists():
         return
-    kind, side = path.stem.split("-")
+    kind, side = path.name.partition(".")[0].split("-")
     if kind == "references":
         _references(path, int(side))
+    elif kind == "volume":
+        srr_core.write_image(path, _volume(int(side)))
+    elif kind == "burst":
+        srr_core.write_image(path, _burst(int(side), 8 if int(side) < 512 else 32))
+    elif kind == "series":
+        _write_series(path, _burst(int(side), 8))
     elif path.suffix == ".png":
         Image.fromarray(_pixels(kind, int(side))).save(path)
     else:

@@ -30,22 +30,26 @@ def _training(figures, clock):
     return _number(first), _number(figures["steps"] / rest)
 
 
-def report(known, doors, clock):
-    """Return the tables for `known`, which maps (row, size, door) to figures."""
+def report(known, interfaces, clock):
+    """Return the tables for `known`, which maps (row, size, interface) to figures."""
 
     def across(row, *sizes):
-        return [cell(known.get((row, n, door), {}), clock) for n in sizes for door in doors]
+        return [
+            cell(known.get((row, n, interface), {}), clock)
+            for n in sizes
+            for interface in interfaces
+        ]
 
     others = [*((case.row, case.size) for case in specials()), ("First use", 256)]
     parts = [
         f"Seconds of {'CPU' if clock == 'cpu' else clock} time, cold / warm. "
         "A single figure is one cold run.",
         _table(
-            ["At x2", *(f"{size}, {door}" for size in SIZES for door in doors)],
+            ["At x2", *(f"{size}, {interface}" for size in SIZES for interface in interfaces)],
             [[case.row, *across(case.row, *SIZES)] for case in components(SIZES[0])],
         ),
         _table(
-            ["Input", *doors],
+            ["Input", *interfaces],
             [[f"{row} ({size} x {size})", *across(row, size)] for row, size in others],
         ),
         _table(
@@ -53,8 +57,8 @@ def report(known, doors, clock):
             [[row, *_training(known.get((row, 512, "training"), {}), clock)] for row in TRAINED],
         ),
         "\n".join(
-            f"- {row}, {size}, {door}, {figures['outcome']}: {figures['why']}"
-            for (row, size, door), figures in known.items()
+            f"- {row}, {size}, {interface}, {figures['outcome']}: {figures['why']}"
+            for (row, size, interface), figures in known.items()
             if "why" in figures
         ),
     ]

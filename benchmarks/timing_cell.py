@@ -1,6 +1,6 @@
 """One measurement of the timing benchmark, in a process of its own.
 
-    python timing_doors.py DOOR JSON
+    python timing_cell.py INTERFACE JSON
 
 It prints JSON. Imports stand inside the functions, because a cold call has to pay for them.
 """
@@ -33,6 +33,11 @@ def timed(found):
         found.setdefault(clock, []).append(after - before)
 
 
+def _is_plain(path):
+    """Return whether a file holds only pixels, which are then timed as a bare array."""
+    return path.partition(".")[2] in ("tif", "png")
+
+
 def _read(path):
     import imagecodecs
     import tifffile
@@ -41,14 +46,15 @@ def _read(path):
 
 
 def api(found, image, options, once):
-    """Time `super_resolve` on an array. The first call includes the import."""
-    pixels = _read(image)
+    """Time `super_resolve` on an array, or on a file with metadata. The first call imports."""
+    pixels = _read(image) if _is_plain(image) else None
     for _ in range(1 if once else 6):
         with timed(found):
             import srr_core
 
             try:
-                result = srr_core.super_resolve(pixels, **options)
+                given = srr_core.read_image(image) if pixels is None else pixels
+                result = srr_core.super_resolve(given, **options)
             except srr_core.SrrError as error:
                 raise RefusedError(error) from error
         if sum(found["wall"][1:]) > 0.3:
@@ -68,7 +74,7 @@ def _settings(options, prefix=""):
 
 def command(found, image, options, once):
     """Time `srr run` as a whole process, from file to file."""
-    output = Path("result").with_suffix(Path(image).suffix)
+    output = Path("result" + (Path(image).suffix if _is_plain(image) else ".ome.tif"))
     line = [sys.executable, "-m", "srr_core.cli", "run", image, "-o", output, *_settings(options)]
     for _ in range(1 if once else 2):
         output.unlink(missing_ok=True)
@@ -94,7 +100,10 @@ def widget(found, image, options, once):
     for _ in range(1 if once else 2):
         viewer.layers.clear()
         rest(0.05)
-        viewer.add_image(_read(image), rgb=color)
+        if _is_plain(image):
+            viewer.add_image(_read(image), rgb=color)
+        else:
+            viewer.open(image, plugin="napari-srr")
         wait(lambda: panel.preview.settled)
         rest(0.05)
         with timed(found):
@@ -120,10 +129,12 @@ def training(found, prior, images, seconds):
 
 
 if __name__ == "__main__":
-    door = {"API": api, "command": command, "widget": widget, "training": training}[sys.argv[1]]
+    interface = {"API": api, "command": command, "widget": widget, "training": training}[
+        sys.argv[1]
+    ]
     figures = {}
     try:
-        door(figures, **json.loads(sys.argv[2]))
+        interface(figures, **json.loads(sys.argv[2]))
     except RefusedError as refusal:
         figures = {"outcome": "refused", "why": str(refusal)}
     print(json.dumps(figures), flush=True)
