@@ -27,3 +27,8 @@ def srr_defaults() -> Mapping[str, str]:  # type: ignore[empty-body]
 
     The first answer for a role stands, and the built-in components answer first.
     """
+
+
+@pluggy.HookspecMarker("srr")
+def srr_presets() -> Mapping[str, Mapping[str, Any]]:  # type: ignore[empty-body]
+    """Return, by name, protocols for `srr trial`: a scale, degradation, noise and priors."""

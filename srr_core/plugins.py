@@ -34,6 +34,8 @@ class Registry:
         """Each plugin's `FileFormat`s."""
         self.origins: dict[type[Component], tuple[str, str]] = {}
         """The name and version of the distribution that brought each class."""
+        self.presets: dict[str, Mapping[str, Any]] = {}
+        """The protocols of `srr trial`."""
         self._defaults: dict[str, str] = {}
         self._classes: dict[str, dict[str, type[Component]]] = {
             kind: {} for kind in COMPONENT_KINDS
@@ -65,6 +67,8 @@ class Registry:
         self.formats += [found for each in formats for found in each]
         for defaults in manager.hook.srr_defaults():
             self._defaults = {**defaults, **self._defaults}
+        for presets in manager.hook.srr_presets():
+            self.presets = {**presets, **self.presets}
         if not (lists or formats):
             raise SrrError("it has no function srr_components marked with srr_core.hookimpl")
         for cls in lists[0] if lists else ():

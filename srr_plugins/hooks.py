@@ -1,11 +1,15 @@
 """The entry point that registers the built-in components."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from srr_core import Component, FileFormat, hookimpl
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.degradations.kernel import Kernel
 from srr_plugins.degradations.microscope import Microscope
 from srr_plugins.formats import FORMATS
+from srr_plugins.presets import PRESETS
 from srr_plugins.priors.clone.prior import Clone
 from srr_plugins.priors.face.prior import Aam, Face
 from srr_plugins.priors.gcrf.prior import Gcrf
@@ -63,3 +67,9 @@ def srr_defaults() -> dict[str, str]:
         "image source": ImageSource.name,
         "folder source": FolderSource.name,
     }
+
+
+@hookimpl
+def srr_presets() -> Mapping[str, Mapping[str, Any]]:
+    """Return the thesis's protocols."""
+    return PRESETS

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 import typer
 
-from srr_core.cli import gui, plugins, run, tools, train
+from srr_core.cli import gui, plugins, run, tools, train, trial
 from srr_core.errors import SrrError
 
 _START_UP = 2.0  # seconds
@@ -32,6 +32,7 @@ for _command in (
     gui.gui,
     tools.degrade,
     tools.compare,
+    trial.trial,
     tools.psf,
     train.train,
     plugins.plugins,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -96,10 +97,13 @@ def common_part(image: ImageFile, other: ImageFile) -> ImageFile:
     return replace(image, pixels=image.pixels[first])
 
 
-def side_by_side(panels: Mapping[str, Array], *, color: bool = False) -> Array:
+def side_by_side(
+    panels: Mapping[str, Array], *, color: bool = False, columns: int | None = None
+) -> Array:
     """Return captioned panels of one shape as an 8-bit RGB picture, with the first one's contrast.
 
     Of a stack the middle plane is shown, and of a large image the middle 1024 pixels, unshrunk.
+    A row holds up to `columns` panels.
     """
     from PIL import Image, ImageDraw, ImageFont
 
@@ -107,15 +111,20 @@ def side_by_side(panels: Mapping[str, Array], *, color: bool = False) -> Array:
     finite = views[0][np.isfinite(views[0])].astype(float)
     full_range = views[0].dtype == np.uint8 or not finite.size
     low, high = (0, 255) if full_range else np.quantile(finite, [0.001, 0.999])
-    font, gap, head = ImageFont.load_default(15), 8, 28
+    font, gap, columns = ImageFont.load_default(15), 8, min(columns or len(views), len(views))
     rows, cols = views[0].shape[:2]
-    width = max(cols, *(math.ceil(font.getlength(caption)) for caption in panels)) + gap
-    picture = Image.new("RGB", (width * len(views) + gap, head + rows + gap), "white")
+    lines = [caption.splitlines() for caption in panels]
+    head = 9 + 19 * max(map(len, lines))
+    width = max(cols, *(math.ceil(font.getlength(line)) for line in chain(*lines))) + gap
+    height = head + rows + gap
+    size = width * columns + gap, height * math.ceil(len(views) / columns)
+    picture = Image.new("RGB", size, "white")
     for index, (caption, view) in enumerate(zip(panels, views, strict=True)):
         shown = np.nan_to_num((view.astype(float) - low) * (255 / (high - low or 1)))
-        left = gap + index * width
-        picture.paste(Image.fromarray(shown.clip(0, 255).round().astype(np.uint8)), (left, head))
-        ImageDraw.Draw(picture).text((left, 5), caption, "black", font)
+        left, top = gap + index % columns * width, index // columns * height
+        panel = Image.fromarray(shown.clip(0, 255).round().astype(np.uint8))
+        picture.paste(panel, (left, top + head))
+        ImageDraw.Draw(picture).text((left, top + 5), caption, "black", font)
     return np.asarray(picture)
 
 

@@ -1,7 +1,7 @@
 """Several methods on one region, under the same estimates, beside the usual baselines."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
@@ -9,8 +9,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from srr_core.api import plan
+from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.evaluation.compare import Scores, score
+from srr_core.fields import parameters
 from srr_core.model.arrays import Array, Image, as_image
 from srr_core.model.grid import Grid
 from srr_core.model.operators import enlarge
@@ -23,7 +25,7 @@ from srr_core.pipeline.start import data_term
 from srr_core.plugins import Spec
 
 _STEPS = 1000
-_SPREAD = 4  # times the PSF's reach: how far the iterations carry the effect of a region's edge
+_MARGIN = 4  # times the PSF's reach: how far the iterations carry the effect of a region's edge
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Trial:
     """What one method made of the region."""
 
     name: str
+    """For a prior, followed by the settings that differ from its defaults."""
     image: Array
     """On the output grid, in the input's units. Alpha is left out."""
     seconds: float | None
@@ -109,19 +112,20 @@ def richardson_lucy(
 ) -> Image:
     """Return `x * H'(y / H x) / H' 1`, iterated from bicubic interpolation.
 
-    Pixels without weight are left out. The method needs positive data, so any that are not are
-    raised for the time being. `tick` is called with the number of each iteration.
+    Pixels without weight are left out. The method needs positive data, so a constant is added to
+    any others and taken off again. `tick` is called with the number of each iteration.
     """
-    counts, operator = as_image(data.weight > 0), data.operator
+    valid, operator = as_image(data.weight > 0), data.operator
     span = float(np.ptp(data.observed)) or 1.0
     lift, tiny = max(-float(data.observed.min()), 0.0), 1e-6 * span
     observed = data.observed + np.float32(lift)
     estimate = np.maximum(enlarge(observed, data.grid), np.float32(tiny))
-    seen = operator.adjoint(counts)
-    known = seen > 1e-3 * seen.max()
+    sensitivity = operator.adjoint(valid)
+    known = sensitivity > 1e-3 * sensitivity.max()
     for iteration in range(iterations):
-        ratio = counts * observed / np.maximum(operator.forward(estimate), np.float32(tiny))
-        estimate[known] *= np.maximum(operator.adjoint(as_image(ratio))[known] / seen[known], 0)
+        ratio = valid * observed / np.maximum(operator.forward(estimate), np.float32(tiny))
+        correction = operator.adjoint(as_image(ratio))[known] / sensitivity[known]
+        estimate[known] *= np.maximum(correction, 0)
         if tick:
             tick(iteration)
     return as_image(estimate - lift)
@@ -137,8 +141,27 @@ def _timed(job: Job, index: Index, region: Grid, report: Progress) -> Trial:
     start = time.perf_counter()
     result = job.region(index, region.rows, region.cols, report)
     seconds = preparing + time.perf_counter() - start
-    name = "+".join(p.name for p in getattr(job.recipe.prior, "priors", [job.recipe.prior]))
+    priors = getattr(job.recipe.prior, "priors", [job.recipe.prior])
+    name = " + ".join(" ".join([prior.name, *_settings(prior)]) for prior in priors)
     return Trial(name, _opaque(job, result.image), seconds, None, result.notices)
+
+
+def _settings(component: Component, prefix: str = "") -> Iterator[str]:
+    """Yield KEY=VALUE for each parameter that is not at its default."""
+    for parameter in parameters(type(component)):
+        value, key = getattr(component, parameter.name), prefix + parameter.name
+        if (text := _spelt(value)) != _spelt(parameter.default):
+            yield f"{key}={text}"
+        if isinstance(value, Component):
+            yield from _settings(value, f"{key}.")
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(_spelt, value))
+    if isinstance(value, np.ndarray):
+        return "x".join(map(str, value.shape)) + " array"
+    return f"{value:g}" if isinstance(value, float) else str(getattr(value, "name", value))
 
 
 def _baseline(
@@ -146,16 +169,16 @@ def _baseline(
 ) -> Array:
     """Return Richardson-Lucy's result for each band or, without `iterations`, bicubic's."""
     channel = job.plane(index).channel
-    around = region.grown(*(_SPREAD * rim + 4 for rim in channel.rim)).clipped(job.grid)
+    around = region.grown(*(_MARGIN * rim + 4 for rim in channel.rim)).clipped(job.grid)
     grid, margins = around.grown(*channel.rim), [(rim, rim) for rim in channel.rim]
-    counts, made = np.pad(np.ones(around.shape, bool), margins), []
+    valid, made = np.pad(np.ones(around.shape, bool), margins), []
     for band in job.image.read(index, around.rows, around.cols).bands:
         data = data_term(
             grid,
             channel.degradation.operator(grid),
             as_image(np.pad(band, margins, "symmetric")),
             1,
-            counts,
+            valid,
         )
         if iterations is None:
             made.append(enlarge(data.observed, grid))

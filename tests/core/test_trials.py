@@ -30,7 +30,7 @@ def test_each_method_gives_that_part_of_its_whole_result():
         srr_core.degrade(truth, 2, degradation=CAMERA, noise=1, rng=0),
         Recipe(2, CAMERA),
     )
-    priors, steps = ["tikhonov", "tikhonov"], []
+    priors, steps = ["tikhonov", "tikhonov", {"name": "welsch", "c": 3.0, "rounds": 4}], []
     whole = compare_methods(
         image, priors, (), range(40), range(40), recipe=recipe, truth=truth, progress=steps.append
     )
@@ -40,6 +40,7 @@ def test_each_method_gives_that_part_of_its_whole_result():
         "Richardson-Lucy",
         "tikhonov",
         "tikhonov #2",
+        "welsch c=3",
         "truth",
     ]
     for small, large in zip(part, whole[:-1], strict=True):
