@@ -85,7 +85,7 @@ def store(path):
 
 
 MAKERS = {
-    micrograph: ["cells.tif", "other.tif", "slide.ome.tif"],
+    micrograph: ["cells.tif", "other.tif", "slide.ome.tif", "field.fits"],
     micrographs: ["control", "treated"],
     beads: ["beads.tif"],
     portrait: ["photo.jpg", "photo.png", "coarse.png"],

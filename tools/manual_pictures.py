@@ -1,4 +1,4 @@
-"""Redraw the pictures of docs/priors.md and the README's, as after a change of model.
+"""Redraw the gallery, the comparisons of methods and the README's picture, as for a new model.
 
 python tools/manual_pictures.py
 """
@@ -11,27 +11,41 @@ from skimage import data
 
 import srr_core
 from srr_core.evaluation.demo import write_demo
+from srr_core.evaluation.experiment import run_experiment
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 CAMERA = {"name": "camera", "blur": 0.4}
-PRIORS = {
-    "tikhonov": "tikhonov",
-    "lorentzian": "lorentzian",
-    "gcrf, linear": {"name": "gcrf", "model": "linear"},
-    "gcrf": "gcrf",
-}
+PRIORS = ["tikhonov", "lorentzian", {"name": "gcrf", "model": "linear"}, "gcrf"]
 SCALE, ZOOM, COLUMNS = 2, 2, 4
+# For each picture of the gallery: its name in skimage.data, and the corner of the part shown.
+GALLERY = {
+    "cell": ("cell", 325, 370),
+    "tissue": ("immunohistochemistry", 130, 190),
+    "retina": ("microaneurysms", 0, 0),
+    "galaxies": ("hubble_deep_field", 440, 670),
+    "astronaut": ("astronaut", 320, 120),
+    "coins": ("coins", 150, 286),
+}
+GALLERY_SCALE, GALLERY_SIDE = 4, 96
 
 
 def methods(truth, noise):
-    """Return the observation, what each method makes of it, and the truth."""
-    seen = srr_core.degrade(truth, SCALE, degradation=CAMERA, noise=noise, rng=0)
-    whole = map(range, seen.shape)
-    recipe = srr_core.Recipe(SCALE, CAMERA, noise)
-    trials = srr_core.compare_methods(seen, list(PRIORS.values()), (), *whole, recipe=recipe)
-    names = [trial.name for trial in trials[: -len(PRIORS)]] + list(PRIORS)
-    made = {scored(name, truth, t.image): t.image for name, t in zip(names, trials, strict=True)}
-    return {"observation": zoomed(seen, SCALE), **made, "original": truth}
+    """Return the truth, the observation, and what each method makes of that."""
+    camera = srr_core.Recipe(SCALE, CAMERA, noise).checked()
+    trials = run_experiment(srr_core.ImageFile(truth), camera, PRIORS)
+    return {scored(t.name, truth, t.image) if t.scores else t.name: t.image for t in trials}
+
+
+def before_and_after(sample, top, left):
+    """Return a part of a real image, interpolated and restored. All of it gives the estimates."""
+    image = getattr(data, sample)()
+    job = srr_core.plan(image, GALLERY_SCALE, color=image.ndim == 3)
+    part = range(top, top + GALLERY_SIDE), range(left, left + GALLERY_SIDE)
+    after = job.region((), *part).image
+    box = left, top, left + GALLERY_SIDE, top + GALLERY_SIDE
+    before = Image.fromarray(image).resize(after.shape[:2], Image.Resampling.BICUBIC, box)
+    # As floats, both are stretched to the contrast of the first.
+    return {"bicubic": np.asarray(before, float), "napari-srr": after}
 
 
 def blurs(truth, noise):
@@ -49,24 +63,21 @@ def scored(name, truth, image):
     return f"{name}, {srr_core.score(truth, image, peak=255).psnr:.1f} dB"
 
 
-def zoomed(image, factor):
-    """Return an image with larger pixels."""
-    return image.repeat(factor, 0).repeat(factor, 1)
-
-
 def save(name, panels):
     """Write panels in rows, all on the grey scale of 0 to 255."""
-    shown = [
-        (caption, zoomed(image, ZOOM).clip(0, 255).round().astype(np.uint8))
+    shown = {
+        caption: image.repeat(ZOOM, 0).repeat(ZOOM, 1).clip(0, 255).round().astype(np.uint8)
         for caption, image in panels.items()
-    ]
-    rows = [
-        srr_core.side_by_side(dict(shown[k : k + COLUMNS])) for k in range(0, len(shown), COLUMNS)
-    ]
-    Image.fromarray(np.vstack(rows)).save(IMAGES / f"{name}.webp", lossless=True)
+    }
+    picture = srr_core.side_by_side(shown, columns=COLUMNS)
+    Image.fromarray(picture).save(IMAGES / f"{name}.webp", lossless=True)
 
 
 if __name__ == "__main__":
+    for name, place in GALLERY.items():
+        pair = before_and_after(*place)
+        picture = srr_core.side_by_side(pair, color=pair["bicubic"].ndim == 3)
+        Image.fromarray(picture).save(IMAGES / f"gallery-{name}.webp", quality=95)
     photograph = data.camera()[100:204, 220:324]
     sky = srr_core.read_grey(data.hubble_deep_field())[300:404, 400:504]
     save("methods-photograph", methods(photograph, noise=4))
