@@ -23,6 +23,7 @@ import numpy as np
 from srr_core.api import plan
 from srr_core.component import Component
 from srr_core.evaluation.simulation import degrade
+from srr_core.fields import parameters
 from srr_core.interfaces import Solver
 from srr_core.model.arrays import Image, as_image
 from srr_core.model.grid import Grid
@@ -31,6 +32,7 @@ from srr_core.model.problem import Problem
 from srr_core.pipeline.job import Job
 from srr_core.pipeline.start import initial_context
 from srr_core.pipeline.tile_data import read_tile
+from srr_core.plugins import registry
 from srr_core.recipe.export import save_recipe
 from srr_core.recipe.files import read_recipe
 
@@ -54,8 +56,13 @@ class Finding:
     """Empty if it passed."""
 
 
-def examine(component: Component) -> Iterator[Finding]:
-    """Run every check that applies to a component's kind, and yield what each finds."""
+def examine(component: Component | type[Component]) -> Iterator[Finding]:
+    """Run every check that applies to a component's kind, and yield what each finds.
+
+    A class is checked with its defaults. It need not be installed.
+    """
+    if isinstance(component, type):
+        component = _instance(component)
     own: dict[str, list[Callable[[Any], None]]] = {
         "degradation": [check_adjoint, check_reach, check_bound],
         "prior": [check_gradient],
@@ -73,12 +80,19 @@ def examine(component: Component) -> Iterator[Finding]:
             yield Finding(name, str(error) if plain else f"{type(error).__name__}: {error}")
 
 
-def assert_sound(component: Component) -> None:
-    """Raise an AssertionError that lists the failed checks, if there are any."""
-    faults = [
-        f"{finding.check}: {finding.fault}" for finding in examine(component) if finding.fault
-    ]
+def assert_sound(component: Component | type[Component]) -> None:
+    """Raise an AssertionError that lists the checks of `examine` that fail, if there are any."""
+    faults = [f"{found.check}: {found.fault}" for found in examine(component) if found.fault]
     _require(not faults, "\n".join(faults))
+
+
+def _instance(cls: type[Component]) -> Component:
+    """Return a component with its defaults. A data source gets the scene as its picture."""
+    pictures = [p.name for p in parameters(cls) if p.type == "picture" and cls.kind == "source"]
+    with registry().including(cls):
+        return registry().create(
+            cls.kind, {"name": cls.name} | dict.fromkeys(pictures[:1], scene())
+        )
 
 
 def scene() -> Image:

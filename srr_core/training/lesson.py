@@ -23,7 +23,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Lesson:
-    """What to learn from, for how long, and where the model goes."""
+    """A training job: what to learn from, for how long, and where the model goes."""
 
     examples: Sequence[Example]
     output: Path
@@ -49,6 +49,22 @@ class TrainingStep:
     loss: float | None = None
     figures: Mapping[str, float] = field(default_factory=dict)
     """Validation scores, by names that include their units."""
+    steps: int | None = None
+    """How many optimiser steps the model has had, over all stretches, if it is trained in steps."""
+    gain: float | None = None
+    """In dB, by how much it beats the model that training started from, on held-out images."""
+
+    @property
+    def verdict(self) -> str:
+        """The steps and the gain in words, as far as they are known."""
+        said = [] if self.steps is None else [f"Trained for {self.steps:,} steps."]
+        if self.gain is not None and self.gain >= 0.005:
+            said.append(f"The model beats its start by {self.gain:.2f} dB on held-out images.")
+        elif self.gain is not None:
+            said.append(
+                f"The model does not beat its start on held-out images ({self.gain:+.2f} dB)."
+            )
+        return " ".join(said)
 
 
 @runtime_checkable

@@ -64,10 +64,10 @@ def train(
         Whether to replace a finished model at `output`.
     """
     output = Path(output)
-    pupil = registry().create("prior", prior)
-    if not isinstance(pupil, Trainable):
+    trainable = registry().create("prior", prior)
+    if not isinstance(trainable, Trainable):
         able = [n for n, cls in registry().classes("prior").items() if issubclass(cls, Trainable)]
-        raise SrrError(f"the prior {pupil.name} does not learn; choose from {', '.join(able)}")
+        raise SrrError(f"the prior {trainable.name} does not learn; choose from {', '.join(able)}")
     minutes = check(minutes, "minutes", "float")
     if minutes <= 0:
         raise SrrError("minutes must be above 0")
@@ -78,7 +78,17 @@ def train(
     camera = None if degradation is None else registry().create("degradation", degradation)
     examples = [_shrunk(example, shrink) for example in _examples(images)]
     output.parent.mkdir(parents=True, exist_ok=True)
-    yield from pupil.train(Lesson(examples, output, minutes, scale, camera, noise, fresh, seed))
+    lesson = Lesson(examples, output, minutes, scale, camera, noise, fresh, seed)
+    latest = TrainingStep(0)
+    steps = iter(trainable.train(lesson))
+    try:
+        for step in steps:
+            # What one report has counted or measured stands until another does so again.
+            absent = [key for key in ("steps", "gain") if getattr(step, key) is None]
+            yield (latest := replace(step, **{key: getattr(latest, key) for key in absent}))
+    finally:
+        if isinstance(steps, Generator):
+            steps.close()  # This saves the model so far.
 
 
 def _examples(sources: _Source | Iterable[_Source]) -> Iterator[Example]:

@@ -58,7 +58,7 @@ class Fit[N: nn.Module]:
 
     def __init__(self, network: _N, lesson: Lesson, rate: float) -> None:
         self.network, self.average = network, copy.deepcopy(network).requires_grad_(False)
-        self._lesson, self._rate = lesson, rate
+        self._lesson, self._rate, self._start = lesson, rate, copy.deepcopy(self.average)
         self._checkpoint = lesson.output.with_name(lesson.output.name + ".checkpoint")
         named = list(network.named_parameters())
         others = [p for name, p in named if not name.endswith("matrix")]
@@ -80,6 +80,7 @@ class Fit[N: nn.Module]:
     ) -> Iterator[TrainingStep]:
         """Train, validate and `save` the running average of the weights, and yield each step.
 
+        The first figure of `validate` is the score in dB that is compared with the start's.
         However the run ends, the model so far is saved. Only a finished one drops its checkpoint.
         """
         budget, kept, finished = self._lesson.minutes * 60, self.seconds, False
@@ -92,7 +93,7 @@ class Fit[N: nn.Module]:
                     kept, figures = self.seconds, validate(self.average)
                     self._keep()
                 self.seconds += min(time.monotonic() - began, _LONGEST_STEP)
-                yield TrainingStep(min(self.seconds / budget, 0.999), value, figures)
+                yield TrainingStep(min(self.seconds / budget, 0.999), value, figures, self.steps)
             finished = True
         finally:
             if self.steps:
@@ -100,6 +101,8 @@ class Fit[N: nn.Module]:
                 save(self.average)
             if finished:
                 self._checkpoint.unlink(missing_ok=True)
+        before, after = (next(iter(validate(n).values())) for n in (self._start, self.average))
+        yield TrainingStep(0.999, steps=self.steps, gain=after - before)
 
     def _step(self, loss: Callable[[_N, np.random.Generator], Tensor], left: float) -> float:
         value = loss(self.network, np.random.default_rng([self._lesson.seed, self.steps]))
