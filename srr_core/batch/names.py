@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from srr_core.io.finding import named_zarr
-from srr_core.io.formats import TIFF_SUFFIXES, plugin_format, split_name
+from srr_core.io.formats import INSTRUMENT_SUFFIXES, TIFF_SUFFIXES, plugin_format, split_name
+
+MEASUREMENTS = ("residual", "uncertainty")
 
 
 def beside(result: Path, ending: str) -> Path:
@@ -21,7 +23,8 @@ def result_paths(sources: Sequence[Path], tiff: Sequence[bool], folder: Path) ->
 
     Results keep their sources' stems. If sources in different folders share one, all results go
     into subfolders like theirs. If sources in one folder do, the first to keep its format keeps
-    the stem, and the others add their old suffix (a_jpg.png) and if need be a number.
+    the stem, and the others add their old suffix (a_jpg.png) and if need be a number. So does
+    a.residual.tif beside a.tif, whose residual has that name.
     """
     stems = [split_name(source)[0] for source in sources]
     homes = [Path(os.path.abspath(source.parent)) for source in sources]  # noqa: PTH100
@@ -34,7 +37,7 @@ def result_paths(sources: Sequence[Path], tiff: Sequence[bool], folder: Path) ->
     suffixes = [_suffix(source, as_tiff) for source, as_tiff in zip(sources, tiff, strict=True)]
     wanted = [place / stem for place, stem in zip(folders, stems, strict=True)]
     demand = Counter(_folded(base) for base in wanted)
-    taken: set[str] = set()
+    taken = {f"{name}.{word}" for name in demand for word in MEASUREMENTS}
     paths = []
     for source, base, suffix in zip(sources, wanted, suffixes, strict=True):
         first, converted = str(base), not source.name.lower().endswith(suffix.lower())
@@ -55,6 +58,8 @@ def _suffix(source: Path, tiff: bool) -> str:
         return split_name(source)[1]
     if found := plugin_format(source):
         return found.suffixes[0] if found.write else ".ome.tif"
+    if source.suffix.lower() in INSTRUMENT_SUFFIXES:
+        return ".ome.tif"
     if not tiff:
         return ".png"
     return split_name(source)[1] if source.suffix.lower() in TIFF_SUFFIXES else ".tif"

@@ -1,75 +1,127 @@
-"""An image that grows in zarr arrays, chunk by chunk, until it is whole and gets its own name."""
+"""The files of one result: the image, its companions, and what they may replace."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import zarr
-
-from srr_core.batch.stage import Stage
-from srr_core.io import ngff
+from srr_core.batch.names import MEASUREMENTS, beside
+from srr_core.batch.provenance import Stamp
+from srr_core.context import Extra
+from srr_core.errors import SrrError
 from srr_core.io.finding import named_zarr
+from srr_core.io.formats import split_name, writable_format
 from srr_core.io.image_file import ImageFile
-from srr_core.io.pyramid import Pyramid
-from srr_core.io.tiff_tiles import write_tiled
-from srr_core.io.writing import check_free, replacing, write_image
-from srr_core.model.grid import Grid
+from srr_core.io.reading import record_of, stamp_of
+from srr_core.io.writing import Guard, check_free, storing, write_image, write_text
+from srr_core.model.arrays import as_image
 
-MAX_UNTILED = 2**28  # bytes; a smaller TIFF keeps its source's dialect
+type Content = ImageFile | str | Callable[[Path, str], None]
+"""An image, a table's text, or a function that writes a path with a stamp."""
 
 
-class Output:
-    """The result of `source` or an image beside it, in the `stage`'s subfolder `part`.
+@dataclass(frozen=True)
+class Outputs:
+    """Where a result goes. Its user must hold the lock of `path`."""
 
-    The `header`'s pixels have the right shape and type, but no values. `grid` says how the source
-    lies on it, and `sides` are those of the pieces in which it arrives.
-    """
+    path: Path
+    stamp: Stamp
+    overwrite: bool
+    guard: Guard
 
-    def __init__(
-        self, path: Path, stage: Stage, part: str, source: ImageFile, header: ImageFile,
-        grid: Grid, sides: tuple[int, int], labels: bool,
-    ) -> None:  # fmt: skip
-        self.path, self._stage, self._part = path, stage, part
-        self._source, self._header, self._grid = source, header, grid
-        # Pieces have the source's axes, and any colour is stored before the rows.
-        rows, count = source.axes.index("Y"), len(source.axes)
-        order, names = [*range(rows), *range(rows + 2, count), rows, rows + 1], None
-        if named_zarr(path):
-            order, names = ngff.axis_order(source), ngff.axis_names(source)
-        shape = list(source.pixels.shape)
-        shape[rows : rows + 2] = header.plane_shape
-        self.pyramid = Pyramid.at(
-            stage.folder / part, shape, header.pixels.dtype, order, sides,
-            names=names, zarr_format=ngff.zarr_format(source), labels=labels,
-        )  # fmt: skip
-
-    def finish(self, overwrite: bool, heartbeat: Callable[[], object]) -> None:
-        """Fill the coarsest levels, and put the image in its place, in the format of its name."""
-        for _ in self.pyramid.complete():
-            heartbeat()
-        header, levels = self._header, self.pyramid.levels
+    def ending(self, measurement: str) -> str:
+        """Return how the name of the residual or the uncertainty ends."""
         if named_zarr(self.path):
-            self._describe()
-            check_free(self.path, overwrite)
-            self._stage.publish(self._part, self.path)
-        elif header.pixels.nbytes <= MAX_UNTILED or self.path.suffix.lower() == ".png":
-            pixels = np.moveaxis(levels[0][...], -3, -1) if header.color else levels[0][...]
-            whole = replace(header, pixels=np.ascontiguousarray(pixels))
-            write_image(self.path, whole, overwrite=overwrite)
-        else:
-            with replacing(self.path, overwrite=overwrite) as file:
-                write_tiled(file, header, levels, heartbeat)
+            return f"{measurement}.ome.zarr"
+        return measurement + (self.path.suffix if writable_format(self.path) else ".tif")
 
-    def _describe(self) -> None:
-        """Make the finished arrays an OME-Zarr image."""
-        levels, grid = self.pyramid.levels, self._grid
-        few_planes = tuple(slice(0, n, -(-n // 4)) for n in levels[-1].shape[:-2])
-        seen = np.nan_to_num(levels[-1][few_planes])
-        attributes = ngff.attributes(
-            self._source, self._header, grid.scale, grid.offset, len(levels),
-            labels=self.pyramid.labels, window=(float(seen.min()), float(seen.max())),
-        )  # fmt: skip
-        folder = self._stage.folder / self._part
-        group = zarr.open_group(folder, mode="a", zarr_format=levels[0].metadata.zarr_format)
-        group.attrs.put(attributes)
+    def check(self, endings: Iterable[str]) -> None:
+        """Refuse companions that would replace anything but those of an earlier result."""
+        earlier = Stamp.parse(stamp_of(self.path))
+        for ending in endings:
+            self.guard.check([path := beside(self.path, ending)])
+            if path.suffix == ".csv":  # A table has no stamp, and an equal one is left alone.
+                continue
+            found = record_of(path)
+            if "recipe" in found and ending not in earlier.companions:
+                raise SrrError(f"{path} is the result of another image; choose another name")
+            again = Stamp.parse(found.get("stamp")).run == self.stamp.run
+            check_free(path, self.overwrite or again, only_ours=True)
+
+    def write(
+        self, result: Content, companions: Mapping[str, Content], noticed: bool,
+        heartbeat: Callable[[], object],
+    ) -> tuple[Path, ...]:  # fmt: skip
+        """Write the result last, so that its presence means that its companions are there."""
+        self.check(companions)
+        earlier = Stamp.parse(stamp_of(self.path))
+        stamp = str(replace(self.stamp, companions=tuple(companions), noticed=noticed))
+        paths = {beside(self.path, ending): ending for ending in companions}
+        for path, content in (*zip(paths, companions.values(), strict=True), (self.path, result)):
+            if isinstance(content, str):
+                ours = paths[path] in earlier.companions
+                if path.exists() and not ours and path.read_bytes() != content.encode():
+                    raise SrrError(f"{path} exists and is no result of srr; move it")
+                write_text(path, content, overwrite=True)
+                continue
+            if path == self.path and earlier.run:
+                self._remove_companions(earlier, set(companions))
+            if isinstance(content, ImageFile):
+                write_image(path, replace(content, stamp=stamp), overwrite=True, progress=heartbeat)
+            else:
+                content(path, stamp)
+        return (self.path, *paths)
+
+    def _remove_companions(self, earlier: Stamp, kept: set[str]) -> None:
+        """Remove what went with the earlier result, and would pass for a part of the new one."""
+        # A stamp of 0.1.0 lists no companions.
+        for ending in {*earlier.companions, *map(self.ending, MEASUREMENTS)} - kept:
+            path = beside(self.path, ending)
+            if path.suffix == ".csv" or Stamp.parse(stamp_of(path)).run == earlier.run:
+                self.guard.check([path])
+                with storing(path):
+                    if path.is_dir():
+                        from srr_core.io.staging import remove_zarr
+
+                        remove_zarr(path)
+                    else:
+                        path.unlink(missing_ok=True)
+
+
+def check_result(path: Path, overwrite: bool, why: str) -> None:
+    """Refuse to write a result in place of anything but an earlier one."""
+    check_free(path, overwrite, why, only_ours=True)
+    found = record_of(path)
+    if "recipe" not in found and len(found.get("stamp", "").split()) >= 4:
+        stem = split_name(path)[0].rpartition(".")[0]
+        raise SrrError(f"{path} goes with the result {stem}; choose another name")
+
+
+def extra_files(made: ImageFile, extras: Mapping[str, Extra]) -> dict[str, Content]:
+    """Return a file's ending and content for each of the prior's extras."""
+    files: dict[str, Content] = {}
+    for name, extra in extras.items():
+        word = re.sub(r"\W+", "-", name)
+        if extra.kind == "table":
+            files[f"{word}.csv"] = _csv(extra.data)
+        elif extra.kind == "points":  # As napari saves and opens a Points layer.
+            axes = {f"axis-{axis}": column for axis, column in enumerate(extra.data.T)}
+            files[f"{word}.csv"] = _csv({"index": range(len(extra.data)), **axes})
+        else:
+            files[f"{word}.tif"] = made.measurement(as_image(extra.data))
+    return files
+
+
+def _csv(columns: Mapping[str, Sequence[Any]]) -> str:
+    def inert(cell: Any) -> Any:
+        """Keep a spreadsheet from running text, such as a file's name, as a formula."""
+        risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{cell}" if risky else cell
+
+    text = io.StringIO()
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    csv.writer(text).writerows([inert(cell) for cell in row] for row in rows)
+    return text.getvalue()

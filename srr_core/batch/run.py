@@ -1,29 +1,39 @@
 """Super-resolving files: one, or a batch that survives bad files and being killed."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import queue
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Unpack, get_args
 
-from srr_core.batch.items import Item, Settings, Sharing, finished, items_of
-from srr_core.batch.threads import Report, run_together
-from srr_core.batch.work import Effort, in_memory, shared_estimates, streams
+import numpy as np
+
+from srr_core.batch.groups import checked_pattern, group_of, shared_estimates
+from srr_core.batch.items import Item, items_of
+from srr_core.batch.names import beside
+from srr_core.batch.outputs import Outputs, check_result
+from srr_core.batch.provenance import Stamp
+from srr_core.batch.settings import Execution, Settings, Sharing
+from srr_core.batch.work import Noticed, write_result
 from srr_core.errors import SrrError
 from srr_core.io.casting import DTYPES
-from srr_core.io.finding import Places, named_zarr
-from srr_core.io.lazy import LazyPixels
-from srr_core.io.writing import Guard, check_format, check_free
+from srr_core.io.finding import Places
+from srr_core.io.image_file import ImageFile
+from srr_core.io.writing import Guard, check_format, locked
 from srr_core.model.estimate import Estimate
 from srr_core.pipeline.lazy.cluster import connection
-from srr_core.pipeline.options import Options
+from srr_core.pipeline.options import Options, split_options
 from srr_core.pipeline.result import Step
-from srr_core.recipe.choices import check, pair
+from srr_core.recipe.choices import check
 from srr_core.recipe.files import files_of
 from srr_core.recipe.recipe import Recipe
-from srr_core.runtime.threads import default_workers
+from srr_core.runtime.threads import Cancellation, default_workers, run_tasks
 
 _SMALL = 2**20  # values; an image with more has enough tiles to keep all cores busy by itself
 
@@ -46,6 +56,7 @@ class Outcome:
     notices: tuple[str, ...] = ()
     error: SrrError | None = None
     """Why it failed, with the file's name."""
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -65,10 +76,13 @@ def run_files(
     *,
     dtype: str | None = None,
     estimates: Sharing = "auto",
+    group_by: str | None = None,
     labels: bool | None = None,
     residual: bool = False,
     extras: bool = False,
     overwrite: bool = False,
+    redo: bool = False,
+    strict: bool = False,
     scheduler: Any = None,
     progress: Callable[[BatchStep], object] | None = None,
     **options: Unpack[Options],
@@ -89,12 +103,15 @@ def run_files(
     scale
         As in `super_resolve`.
     dtype
-        "float32", which keeps everything, "uint8" or "uint16". By default, each input's own.
-        Values are never rescaled.
+        "float32", "float64", "uint8" or "uint16". By default each input's own, or float32 for one
+        so dim that whole numbers would change its light. Values are never rescaled.
     estimates
-        "auto": calibrated files of one size, type and pixel size share one estimate of noise and
-        blur. "shared": all files of one type and with the same channels do. "separate": none do.
-        Estimates in a `recipe` take precedence.
+        "auto": calibrated files of one size, type, pixel size and channel share one estimate of
+        noise and blur. "shared": all files of one type and with as many channels do. "separate":
+        none do. Estimates in a `recipe` take precedence.
+    group_by
+        "channel": the files of each channel share their estimates, even if uncalibrated. Or a
+        regular expression: those do in whose paths it, or its groups, match the same text.
     labels
         Whether the images hold object numbers, which are copied rather than solved for. By
         default this is judged for each image.
@@ -103,160 +120,191 @@ def run_files(
     extras
         Whether to write the prior's maps and tables beside each result.
     overwrite
-        Whether to replace files that are in the way.
+        Whether to replace earlier results that are in the way. Other files are never replaced.
+    redo
+        Whether to replace even those that are up to date.
+    strict
+        Whether an image that has a notice fails, and is not written.
     scheduler
         The address of a dask scheduler, or a client, whose workers solve the chunks. By default,
         the client that is active, if any.
     progress
         Called on this thread with each `BatchStep`. It cancels by raising.
     **options
-        As in `super_resolve`. Colour, channels, pixel size, saturation and optics come from each
-        file unless given. With `uncertainty`, error bars are written beside each result.
+        As in `super_resolve`. Axes, pixel size, saturation and optics come from each file
+        unless given. With `uncertainty`, error bars are written beside each result.
     """
-    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-    if unknown := given.keys() - (Options.__annotations__.keys() - {"color"}):
-        raise TypeError(f"run_files takes no argument {unknown.pop()!r}")
-    saved = options.get("recipe") or Recipe()
-    choices = {key: value for key, value in given.items() if key in vars(saved)}
-    # The saved versions stay, so that each run can tell if they are no longer today's.
-    recipe = replace(saved.changed(scale=scale, **choices).checked(), versions=saved.versions)
-    if "pixel_size" in given:
-        given["pixel_size"] = pair(given["pixel_size"], "pixel_size", least=1e-9)
-    facts = ("channel_axis", "optics", "pixel_size", "saturation")
+    given = {key: value for key, value in options.items() if value is not None}
+    recipe, metadata, how = split_options(scale, given)
+    checked = recipe.checked()
+    ImageFile.of(np.empty((1, 1)), pixel_size=metadata.get("pixel_size"))  # Refuses a wrong one.
     settings = Settings(
         recipe,
-        {key: given[key] for key in facts if key in given},
+        metadata,
         check(dtype, "dtype", "choice", choices=DTYPES, optional=True),
         check(estimates, "estimates", "choice", choices=get_args(Sharing.__value__)),
+        checked_pattern(group_by),
         labels,
         residual,
         extras,
     )
-    workers = check(given.get("workers", default_workers()), "workers", "int", least=1)
     items, faults, as_file = items_of(inputs, output, settings)
-    guard = Guard([*(item.source for item in items), *faults, *files_of(recipe)])
+    guard = Guard([*(path for item in items for path in item.sources), *faults, *files_of(checked)])
     guard.check(item.output for item in items)
     with connection(scheduler) as client:
-        effort = Effort(options.get("tile", "auto"), workers, client, overwrite, guard)
-        batch = _Batch(items, settings, effort, progress)
+        tile, workers = options.get("tile", "auto"), how.get("workers") or default_workers()
+        execution = Execution(tile, workers, client, overwrite or redo, strict, guard)
+        batch = _Batch(items, settings, execution, progress, resume=not (as_file or redo))
         for source, error in faults.items():
-            batch.hear(None, Outcome(source, "failed", error=error))
-        batch.run(resume=not as_file)
+            batch.report(None, Outcome(source, "failed", error=error))
+        batch.run()
     return sorted(batch.outcomes, key=lambda outcome: (outcome.source, outcome.files))
 
 
 class _Batch:
-    """The state of one call. Only `_work` runs on other threads."""
+    """The state of one call. Only `_outcome` runs on other threads."""
 
     def __init__(
         self,
         items: Sequence[Item],
         settings: Settings,
-        effort: Effort,
+        execution: Execution,
         progress: Callable[[BatchStep], object] | None,
+        resume: bool,
     ) -> None:
-        self._items, self._settings, self._effort = items, settings, effort
-        self._progress = progress or (lambda step: None)
-        self._digest = settings.digest()
-        self._shared: dict[Hashable, Recipe | SrrError] = {}
+        self._items, self._settings, self._execution = items, settings, execution
+        self._progress, self._resume = progress or (lambda step: None), resume
+        self._groups = {item.output: group_of(item, settings) for item in items}
+        self._shared: dict[Hashable, tuple[Estimate, ...] | SrrError] = {}
         self._counted: dict[Path, int] = {}
         self._done, self._total = 0, sum(item.image.size for item in items) or 1
         self.outcomes: list[Outcome] = []
 
-    def run(self, resume: bool) -> None:
+    def run(self) -> None:
         """Skip what is done, make the shared estimates, and then do the rest."""
-        done, kept = finished(self._items if resume else (), self._settings, self._digest)
         waiting = []
         for item in self._items:
-            if item.output in done:
-                self.hear(item, Outcome(item.source, "skipped", (item.output,), done[item.output]))
-            elif error := self._obstacle(item, resume):
-                self.hear(item, _failure(item, error))
+            if outcome := self._without_work(item):
+                self.report(item, outcome)
             else:
                 waiting.append(item)
-        self._share_estimates(waiting, kept)
+        self._share_estimates(waiting)
         small = [item for item in waiting if item.image.size <= _SMALL]
-        self._run_all(small, min(self._effort.workers, len(small)) or 1)
+        self._run_all(small, min(self._execution.workers, len(small)) or 1)
         self._run_all([item for item in waiting if item.image.size > _SMALL], 1)
 
-    def hear(self, item: Item | None, news: Step | Outcome) -> None:
-        """Count the news of one image, and pass it on."""
+    def report(self, item: Item | None, news: Step | Outcome) -> None:
+        """Count the progress of one image, and pass it on."""
         if item:
             count = item.image.size
             if isinstance(news, Step):  # The last value counts once the result is written.
                 count = (count - 1) * news.done // news.total
-            self._done += count - self._counted.get(item.output, 0)
-            self._counted[item.output] = count
+            self._done += max(count - self._counted.get(item.output, 0), 0)
+            self._counted[item.output] = max(count, self._counted.get(item.output, 0))
         if isinstance(news, Outcome):
             self.outcomes.append(news)
             self._progress(BatchStep(self._done, self._total, "", news.source, news))
         else:
-            self._progress(
-                BatchStep(self._done, self._total, news.note, item.source if item else None)
-            )
+            source = item.source if item else None
+            self._progress(BatchStep(self._done, self._total, news.note, source))
 
-    def _share_estimates(
-        self, waiting: Sequence[Item], kept: Mapping[Hashable, tuple[Estimate, ...]]
-    ) -> None:
+    def _without_work(self, item: Item) -> Outcome | None:
+        """Return the outcome of an image that is done, or whose result cannot be written."""
+        try:
+            if result := self._resume and item.finished(self._settings):
+                estimates = Recipe.from_toml(result.recipe).estimates if result.recipe else ()
+                group, stamp = self._groups[item.output], Stamp.parse(result.stamp)
+                # The first finished result of a group sets the estimates of all the others.
+                alike = group is None or not estimates
+                alike = alike or self._shared.setdefault(group, estimates) == estimates
+                if alike and stamp.noticed and self._execution.strict:
+                    raise SrrError(f"{item.output} was made with notices; --redo shows them")
+                if alike:
+                    files = (item.output, *(beside(item.output, e) for e in stamp.companions))
+                    recipe = replace(self._settings.recipe, estimates=estimates)
+                    return Outcome(item.source, "skipped", files, recipe)
+            dtype = np.dtype(self._settings.dtype or item.image.pixels.dtype)
+            check_format(item.output, replace(item.image, pixels=np.empty(0, dtype)))
+            why = ", but not whole, or not from this input and these settings" * self._resume
+            check_result(item.output, self._execution.overwrite, why)
+        except SrrError as error:
+            return _failure(item, error)
+        return None
+
+    def _share_estimates(self, waiting: Sequence[Item]) -> None:
         """Estimate once for each group that has work left, unless its results already did."""
-        settings = self._settings
-        groups: dict[Hashable, list[Item]] = {}
+        members: dict[Hashable, list[Item]] = {}
         for item in self._items:
-            groups.setdefault(settings.group_of(item.image), []).append(item)
-        for group in dict.fromkeys(settings.group_of(item.image) for item in waiting):
-            if group is None or len(groups[group]) == 1:
+            members.setdefault(self._groups[item.output], []).append(item)
+        for group in dict.fromkeys(self._groups[item.output] for item in waiting):
+            if group is None or len(members[group]) == 1 or group in self._shared:
                 continue
-            note = f"estimating noise and blur from {len(groups[group])} files"
-            self._progress(BatchStep(self._done, self._total, note))
+            self.report(
+                None, Step(0, 1, f"estimating noise and blur from {len(members[group])} files")
+            )
             try:
-                estimates = kept.get(group) or shared_estimates(groups[group], settings)
-                self._shared[group] = replace(settings.recipe, estimates=estimates)
+                self._shared[group] = shared_estimates(members[group], self._settings)
             except SrrError as error:
                 self._shared[group] = error
 
-    def _obstacle(self, item: Item, resume: bool) -> SrrError | None:
-        pixels = item.image.pixels
-        retyped = LazyPixels(pixels.shape, self._settings.dtype_of(item.image), pixels.read)
-        try:
-            if not named_zarr(item.output):
-                check_format(item.output, replace(item.image, pixels=retyped))
-            why = ", but not from this input and these settings" if resume else ""
-            check_free(item.output, self._effort.overwrite, why)
-        except SrrError as error:
-            return error
-        return None
-
     def _run_all(self, items: Sequence[Item], at_once: int) -> None:
-        effort = replace(self._effort, workers=self._effort.workers // at_once)
-        jobs = [partial(self._work, item, effort) for item in items]
-        run_together(jobs, at_once, lambda index, news: self.hear(items[index], news))
+        """Work on `at_once` images, and pass their progress on from this thread."""
+        execution = replace(self._execution, workers=self._execution.workers // at_once)
+        news: queue.SimpleQueue[tuple[Item, Step | Outcome]] = queue.SimpleQueue()
+        cancellation, slots = Cancellation(), threading.Semaphore(at_once)
 
-    def _work(self, item: Item, effort: Effort, report: Report) -> None:
-        shared = self._shared.get(self._settings.group_of(item.image))
+        def send(item: Item, step: Step) -> None:
+            cancellation.check()
+            news.put((item, step))
+
+        def work(item: Item) -> None:
+            with slots:
+                start, outcome = (
+                    time.perf_counter(),
+                    self._outcome(item, execution, partial(send, item)),
+                )
+                news.put((item, replace(outcome, seconds=time.perf_counter() - start)))
+
+        tasks = (partial(work, item) for item in items)
         try:
-            if isinstance(shared, SrrError):
-                raise shared
-            report(Step(0, 1))
-            stamp, recipe = item.stamp(self._digest), shared or self._settings.recipe
-            make = in_memory
-            if effort.client or streams(item, self._settings):
-                from srr_core.batch.stream import in_chunks as make
-            files, recipe, notices = make(item, self._settings, recipe, stamp, effort, report)
+            with closing(run_tasks(tasks, at_once, cancellation)) as working:
+                for _ in working:
+                    while not news.empty():
+                        self.report(*news.get())
+        finally:  # No thread may still be writing when the call ends.
+            for _ in range(at_once):
+                slots.acquire()
+            slots.release(at_once)
+
+    def _outcome(self, item: Item, execution: Execution, send: Callable[[Step], None]) -> Outcome:
+        settings = self._settings
+        try:
+            send(Step(0, 1))
+            with locked(item.output, partial(send, Step(0, 1, "waiting for another run"))):
+                if outcome := self._without_work(item):  # Another run has written it meanwhile.
+                    return outcome
+                shared = self._shared.get(self._groups[item.output])
+                if isinstance(shared, SrrError):
+                    raise shared
+                recipe = replace(settings.recipe, estimates=shared) if shared else settings.recipe
+                stamp = item.stamp(settings)
+                outputs = Outputs(item.output, stamp, execution.overwrite, execution.guard)
+                files, recipe, notices = write_result(
+                    item.image, outputs, settings, recipe, execution, send
+                )
         except CancelledError:
             raise
         except Exception as error:  # Not even a plugin's fault on one file may end the batch.
-            report(_failure(item, error))
-            return
-        paths = (item.output, *(path for path in files if path != item.output))
+            return _failure(item, error)
         names = _channel_names(item, len(recipe.estimates))
-        told = tuple(notices)
-        report(Outcome(item.source, "written", paths, recipe, shared is not None, names, told))
+        return Outcome(item.source, "written", files, recipe, bool(shared), names, notices)
 
 
 def _failure(item: Item, cause: Exception) -> Outcome:
     error = SrrError(f"{item.source}: {cause if isinstance(cause, SrrError) else repr(cause)}")
     error.__cause__ = cause
-    return Outcome(item.source, "failed", error=error)
+    notices = cause.notices if isinstance(cause, Noticed) else ()
+    return Outcome(item.source, "failed", notices=notices, error=error)
 
 
 def _channel_names(item: Item, count: int) -> tuple[str, ...]:

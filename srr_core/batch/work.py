@@ -1,148 +1,158 @@
-"""One image of a batch: from its file, through the pipeline, to its result and what goes beside."""
+"""The one way from an image in a file to its result on disk, in memory or chunk by chunk."""
 
-import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from srr_core.api import estimate, plan
-from srr_core.batch.companions import companions
-from srr_core.batch.items import Item, Settings
+from srr_core.api import plan
+from srr_core.batch.outputs import Content, Outputs, extra_files
+from srr_core.batch.settings import Execution, Settings
 from srr_core.errors import SrrError
-from srr_core.io.casting import converted
+from srr_core.io.arrays import given_order
+from srr_core.io.casting import Conversion, converted, is_dim
 from srr_core.io.finding import named_zarr
 from srr_core.io.image_file import ImageFile
-from srr_core.io.labels import enlarge_labels
-from srr_core.io.reading import load, stamp_of
-from srr_core.io.stored import load_lazily, seems_labelled
-from srr_core.io.writing import Guard, unfinished, write_image, write_text
-from srr_core.model.arrays import Array
-from srr_core.model.estimate import Estimate
+from srr_core.io.writing import unfinished
 from srr_core.model.grid import Grid
 from srr_core.pipeline.job import Job
-from srr_core.pipeline.result import Progress
+from srr_core.pipeline.result import Progress, Step
 from srr_core.recipe.recipe import Recipe
 from srr_core.runtime import memory
 
-MAX_SAMPLED_FILES = 16
+_WHITE_IS_ZERO = 0
+_WIDER = {"bool": "uint8", "float16": "float32"}
+_LABELS = (
+    "This is a mask or a label image, so its values were copied to the nearest pixels. "
+    "If they are intensities, say --no-labels."
+)
+_DIM = "The image is so dim that whole numbers would change its light, so "
 
 
 @dataclass(frozen=True)
-class Effort:
-    """How a result is made, which does not change it."""
+class Made:
+    """A result that is ready to be written."""
 
-    tile: Any
-    workers: int
-    client: Any
-    overwrite: bool
-    guard: Guard
-
-
-def streams(item: Item, settings: Settings) -> bool:
-    """Return whether an image is to be solved and written a chunk at a time."""
-    header, recipe = item.image, settings.recipe
-    fine = 4 + 4 * recipe.uncertainty + 2 * settings.dtype_of(header).itemsize
-    needed = header.size * (header.pixels.dtype.itemsize + 4 + math.prod(recipe.scale) * fine)
-    resumed = unfinished(item.output).is_dir()
-    return named_zarr(item.output) or resumed or needed > memory.free_memory() / 2
+    result: Content
+    recipe: Recipe
+    notices: Sequence[str]
+    companions: Mapping[str, Content] = field(default_factory=dict)
+    """By the ending of each one's name."""
 
 
-def in_memory(
-    item: Item, settings: Settings, recipe: Recipe, stamp: str, effort: Effort, progress: Progress
-) -> tuple[list[Path], Recipe, list[str]]:
-    """Write an image's result. Return its files, the recipe that ran, and the notices."""
-    image = load(item.image)
-    if holds_labels(item, image, settings):
-        grid = Grid.of(image.plane_shape, recipe.scale, recipe.degradation.align)
-        made = image.resampled(enlarge_labels(image, grid), recipe.scale)
-        files, recipe, notices = {}, recipe.without_estimates(), label_notices(settings)
+def write_result(
+    image: ImageFile, outputs: Outputs, settings: Settings, recipe: Recipe, execution: Execution,
+    progress: Progress,
+) -> tuple[tuple[Path, ...], Recipe, tuple[str, ...]]:  # fmt: skip
+    """Write an unread image's result. Return its files, the recipe that ran, and the notices."""
+    resumed = unfinished(outputs.path).is_dir()
+    streamed = bool(execution.client or named_zarr(outputs.path) or resumed)
+    spacious = 8 * image.size * image.pixels.dtype.itemsize < memory.free_memory()
+    image = image.loaded(lazily=streamed or not spacious)
+    if holds_labels(image, settings):
+        making: Any = nullcontext(_copied(image, settings, recipe))
     else:
-        result = planned(image, settings, recipe, effort).run(progress)
-        made = image.resampled(result.image, result.scale)
-        files = dict(companions(item.output, image, made, result, settings))
-        made, lost = converted(made, settings.solved_dtype(image), result.scale)
-        recipe, notices = result.recipe, [*result.notices, *lost]
-    files[item.output] = replace(made, recipe=recipe.to_toml())
-    effort.guard.check(files)
-    write(files, stamp, effort.overwrite)
-    return list(files), recipe, [*image.notices, *notices]
+        making = _solved(image, outputs, settings, recipe, execution, progress, streamed)
+    with making as made:
+        notices = tuple(dict.fromkeys([*image.notices, *made.notices]))
+        if execution.strict and notices:
+            raise Noticed(notices)
+        heartbeat = partial(progress, Step(1, 1, f"writing {outputs.path.name}"))
+        files = outputs.write(made.result, made.companions, bool(notices), heartbeat)
+    return files, made.recipe, notices
 
 
-def planned(image: ImageFile, settings: Settings, recipe: Recipe, effort: Effort) -> Job:
-    """Return the job that solves an image."""
-    facts = _facts(image, settings)
-    return plan(
-        _intensities(image), recipe=recipe, tile=effort.tile, workers=effort.workers, **facts
-    )
+class Noticed(SrrError):
+    """A strict run has notices."""
+
+    def __init__(self, notices: tuple[str, ...]) -> None:
+        super().__init__(f"nothing was written, as --strict allows no notice. {' '.join(notices)}")
+        self.notices = notices
 
 
-def write(files: Mapping[Path, ImageFile | str], stamp: str, overwrite: bool) -> None:
-    """Write the files in order, so that a result on disk means that its companions are there."""
-    for path, content in files.items():
-        if isinstance(content, str):
-            write_text(path, content, overwrite=overwrite)
-            continue
-        write_image(
-            path, replace(content, stamp=stamp), overwrite=may_replace(path, stamp, overwrite)
-        )
-
-
-def may_replace(path: Path, stamp: str, overwrite: bool) -> bool:
-    """Return whether replacing was asked for, or `path` was left by this very run."""
-    return overwrite or stamp_of(path) == stamp
-
-
-def shared_estimates(items: Sequence[Item], settings: Settings) -> tuple[Estimate, ...]:
-    """Estimate noise and blur from files spread evenly over a group. Bad ones are passed over."""
-
-    def usable(candidates: Iterable[Item]) -> Iterator[ImageFile]:
-        for item in candidates:
-            with suppress(SrrError):  # Its own turn will name the fault.
-                image = load_lazily(item.image)
-                if not holds_labels(item, image, settings):
-                    yield image
-
-    parts = np.array_split(np.arange(len(items)), min(len(items), MAX_SAMPLED_FILES))
-    images = (i for part in parts for i in itertools.islice(usable(items[k] for k in part), 1))
-    first = next(images, None)
-    if first is None:
-        return ()
-    pixels = map(_intensities, itertools.chain([first], images))
-    return estimate(pixels, recipe=settings.recipe, **_facts(first, settings)).estimates
-
-
-def holds_labels(item: Item, image: ImageFile, settings: Settings) -> bool:
+def holds_labels(image: ImageFile, settings: Settings) -> bool:
     """Return whether the values are object numbers, as the user, the file or the pixels say."""
-    if settings.labels is not None:
-        return settings.labels
-    return image.native.get("ngff", {}).get("labels") or seems_labelled(image, item.source.stem)
+    return image.holds_labels() if settings.labels is None else settings.labels
 
 
-def label_notices(settings: Settings) -> list[str]:
-    """Say that an image was taken for labels, unless the user said that it is."""
-    notice = (
-        "This is a mask or a label image, so its values were copied to the nearest pixels. "
-        "If they are intensities, say --no-labels."
-    )
-    return [] if settings.labels else [notice]
+def _copied(image: ImageFile, settings: Settings, recipe: Recipe) -> Made:
+    recipe = recipe.without_estimates().checked()
+    sizes, align = image.sizes, getattr(recipe.degradation, "align", "center")
+    depth = [sizes.get("Z") or image.pixels.shape[image.axes.index("Y") - 1]]
+    shape = (*depth * (len(recipe.scale) == 3), *image.plane_shape)
+    if len(shape) > image.pixels.ndim - image.color:
+        raise SrrError(f"a volume needs an axis Z, and this image has the axes {image.axes}")
+    made = image.enlarged_labels(Grid.of(shape, recipe.scale, align))
+    return Made(replace(made, recipe=recipe.to_toml()), recipe, [_LABELS] * (not settings.labels))
 
 
-def _intensities(image: ImageFile) -> Array:
-    pixels: Array = image.pixels
-    return (
-        pixels.view(np.uint8) if isinstance(pixels, np.ndarray) and pixels.dtype == bool else pixels
-    )
+@contextmanager
+def _solved(
+    image: ImageFile, outputs: Outputs, settings: Settings, recipe: Recipe, execution: Execution,
+    progress: Progress, streamed: bool,
+) -> Iterator[Made]:  # fmt: skip
+    image = replace(image, labels=False)
+    conversion, notices = _conversion(image, settings, outputs.path)
+
+    def planned(recipe: Recipe) -> Job:
+        how = {"tile": execution.tile, "workers": execution.workers}
+        return plan(image, recipe=recipe, **how, **settings.arguments)
+
+    job = None if streamed else planned(recipe)
+    if job and _bytes_in_memory(job, conversion) <= memory.free_memory() / 2:
+        outputs.check(map(outputs.ending, ["residual"] * settings.residual))
+        made = _in_memory(job, conversion, outputs, settings, progress)
+        yield replace(made, notices=[*made.notices, *notices])
+        return
+    from srr_core.batch.stream import in_chunks
+
+    recipe = job.recipe if job else recipe
+    with in_chunks(planned, recipe, conversion, outputs, settings, execution, progress) as made:
+        yield replace(made, notices=[*made.notices, *notices])
 
 
-def _facts(image: ImageFile, settings: Settings) -> dict[str, Any]:
-    """Return what the file says, as arguments of `super_resolve`."""
-    names = ("color", "channel_axis", "pixel_size", "saturation", "optics")
-    facts = {name: getattr(image, name) for name in names}
-    if image.unnamed_axes:
-        facts["channel_axis"] = "auto"
-    return facts | dict(settings.facts)
+def _conversion(image: ImageFile, settings: Settings, path: Path) -> tuple[Conversion, list[str]]:
+    """Keep the input's type, unless the user names another or it would not hold the result."""
+    own = image.pixels.dtype
+    dtype = np.dtype(settings.dtype or _WIDER.get(own.name, own.name))
+    if named_zarr(path):  # It cannot pack 12 bits, so a peak may exceed them.
+        image = image.inheriting(bits=0)
+    if dtype.kind == "f" or own.kind in "fb" or not is_dim(image):
+        return Conversion.of(image, dtype), []
+    # Viewers show floats as a picture only from 0 to 1.
+    picture = image.color or image.native.get("photometric") == _WHITE_IS_ZERO
+    if settings.dtype or picture or path.suffix.lower() == ".png":
+        return Conversion.of(image, dtype, dither=True), [f"{_DIM}its result is dithered."]
+    return Conversion.of(image, np.float32), [f"{_DIM}its result is float32."]
+
+
+def _bytes_in_memory(job: Job, conversion: Conversion) -> float:
+    solved, values = np.dtype(job.dtype).itemsize, job.file.size
+    fine = solved * (1 + job.recipe.uncertainty) + 2 * conversion.dtype.itemsize
+    return values * (4 + math.prod(job.grid.scale) * fine)
+
+
+def _in_memory(
+    job: Job, conversion: Conversion, outputs: Outputs, settings: Settings, progress: Progress
+) -> Made:
+    result = job.run(progress)
+    made = result.to_file()
+    companions: dict[str, Content] = {}
+    if settings.residual:
+        companions[outputs.ending("residual")] = _measured(job.file, result.residual)
+    if result.uncertainty is not None:
+        companions[outputs.ending("uncertainty")] = _measured(made, result.uncertainty)
+    companions |= extra_files(made, result.extras if settings.extras else {})
+    made = converted(made, conversion)
+    return Made(made, result.recipe, [*result.notices, *made.notices], companions)
+
+
+def _measured(image: ImageFile, values: Any) -> ImageFile:
+    """Return one of a `Result`'s arrays, whose axes are in the file's order, on an image's grid."""
+    order = given_order(image.axes, image.native.get("axes", ""))
+    return image.measurement(values.transpose(np.argsort(order)))

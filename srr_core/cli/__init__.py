@@ -9,15 +9,17 @@ import io
 import logging
 import os
 import sys
-import threading
+import traceback
 from collections.abc import Sequence
 
 import typer
 
 from srr_core.cli import gui, plugins, run, tools, train, trial
+from srr_core.cli.options import Debug
+from srr_core.cli.terminal import warn
 from srr_core.errors import SrrError
 
-_START_UP = 2.0  # seconds
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 
 app = typer.Typer(
     help="Single-frame super-resolution that keeps to the measurement.",
@@ -53,6 +55,7 @@ def _options(
     version: bool = typer.Option(
         False, "--version", callback=_show_version, is_eager=True, help="Show the version."
     ),
+    debug: Debug = False,
 ) -> None:
     # Codecs log harmless oddities of ordinary files. Real damage arrives as an error.
     for codec in ("imagecodecs", "tifffile", "PIL"):
@@ -66,28 +69,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")  # Any file name, on any console.
     if arguments is None:  # The process is the command's own.
         arguments = sys.argv[1:]
-        _spare_collections()
+        # Seeking garbage among modules as they load, and at exit, took a third of a small run.
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
         if arguments[:1] == ["run"]:  # Tiles use every core, and idle BLAS threads would spin.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         status = int(app(arguments or ["--help"], prog_name="srr", standalone_mode=False) or 0)
         if status == 130:
-            print("Stopped. The same command goes on from what was saved.", file=sys.stderr)
+            warn("Stopped. The same command goes on from what was saved.")
         return status
     except typer.TyperException as error:
         message, status = error.format_message(), error.exit_code
-    except (SrrError, OSError) as error:
-        message, status = str(error), 1
-    except MemoryError:
-        message, status = "out of memory; crop the image, or lower --scale or --workers", 1
-    print(f"error: {' '.join(message.splitlines())}", file=sys.stderr)
+    except Exception as error:
+        if "--debug" in arguments:
+            warn(traceback.format_exc())
+        message, status = _explained(error), 1
+    warn(f"error: {' '.join(message.splitlines())}")
     return status
 
 
-def _spare_collections() -> None:
-    """Seek no garbage among modules as they load or at exit, which took a third of a small run."""
-    gc.disable()
-    timer = threading.Timer(_START_UP, gc.enable)
-    timer.daemon = True
-    timer.start()
-    atexit.register(gc.freeze)
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; crop the image, or lower --scale or --workers"
+    if isinstance(error, SrrError | OSError):
+        return str(error)
+    return f"{error!r}; this is a fault in srr or a plugin, and `srr --debug ...` shows where"

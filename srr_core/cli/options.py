@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from srr_core.recipe.recipe import Recipe
 
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that are in the way.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+Debug = Annotated[bool, Option("--debug", help="Show the traceback of any error.")]
 Settings = Annotated[
     list[str] | None,
     Option(
@@ -24,14 +25,14 @@ Settings = Annotated[
     ),
 ]
 Degradation = Annotated[
-    str | None, Option(metavar="NAME", help="The blur and sampling.  [default: camera]")
+    str | None, Option(metavar="NAME", help="The blur and sampling.  [default: auto]")
 ]
 Dtype = Annotated[
     str | None,
     Option(
         metavar="TYPE",
-        help="float32, which keeps everything, uint8 or uint16. Values are never rescaled.  "
-        "[default: the input's]",
+        help="float32, float64, uint8 or uint16. Values are never rescaled.  "
+        "[default: the input's, if it holds the result]",
     ),
 ]
 
@@ -49,16 +50,20 @@ def with_settings(
     return recipe
 
 
-def one_or_two(text: str | None, option: str) -> tuple[float, float] | None:
-    """Read "2" or "2x3" as a number down and a number across."""
+def numbers(text: str | None, option: str) -> tuple[float, ...] | None:
+    """Read "2" or "2x3" as numbers for y and x, and "1x2x2" as numbers for z, y and x."""
     if text is None:
         return None
     try:
-        numbers = [float(part) for part in re.split("[x×]", text.lower().strip("x×"), maxsplit=1)]
+        found = tuple(
+            float(part) for part in re.split("[x×]", text.lower().strip("x×"), maxsplit=2)
+        )
     except ValueError:
         # A comma is not guessed at: 2,5 is two numbers to some and one to others.
-        raise SrrError(f"{option} takes a number such as 2.5, or DOWNxACROSS, not {text}") from None
-    return numbers[0], numbers[-1]
+        raise SrrError(
+            f"{option} takes a number such as 2.5, or YxX or ZxYxX, not {text}"
+        ) from None
+    return found * 2 if len(found) == 1 else found
 
 
 def number_or_text(text: str | None) -> float | str | None:

@@ -1,6 +1,7 @@
 """The small commands: `srr demo`, `degrade`, `compare` and `psf`."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,7 @@ def demo(
 def degrade(
     source: Annotated[Path, Argument(help="A sharp image.")],
     output: options.Output,
-    scale: Annotated[str, Option(metavar="N", help="From 1 to 8, or DOWNxACROSS.")],
+    scale: Annotated[str, Option(metavar="N", help="From 1 to 8, or YxX.")],
     degradation: options.Degradation = None,
     noise: Annotated[
         str, Option(metavar="SD", help="In the image's units, or a map's file.")
@@ -39,19 +40,15 @@ def degrade(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Simulate an observation: blur, coarser pixels, noise."""
-    import numpy as np
-
-    from srr_core.io.casting import DTYPES, converted
-    from srr_core.io.writing import Guard, check_free
+    from srr_core.io.casting import DTYPES
     from srr_core.recipe.choices import check
     from srr_core.recipe.files import files_of
 
-    recipe = srr_core.Recipe(options.one_or_two(scale, "--scale"))
+    recipe = srr_core.Recipe(options.numbers(scale, "--scale"))
     recipe = recipe.changed(degradation=degradation, noise=options.number_or_text(noise))
     recipe = options.with_settings(recipe, settings, ("degradation", "noise")).checked()
     check(dtype, "dtype", "choice", choices=DTYPES, optional=True)
-    Guard([source, *files_of(recipe)]).check([output])
-    check_free(output, overwrite)
+    _check_output(output, overwrite, [source, *files_of(recipe)])
     image = srr_core.read_image(source)
     pixels = srr_core.degrade(
         image.pixels,
@@ -62,10 +59,10 @@ def degrade(
         color=image.color,
         pixel_size=image.pixel_size,
     )
-    coarse = image.resampled(pixels, (1 / recipe.scale[0], 1 / recipe.scale[1]))
-    coarse, notices = converted(coarse, np.dtype(dtype or image.pixels.dtype))
-    srr_core.write_image(output, coarse, overwrite=overwrite)
-    say("\n".join([f"{source} -> {output}", *(f"  note: {notice}" for notice in notices)]))
+    coarse = image.resampled(pixels, [1 / factor for factor in recipe.scale])
+    coarse = replace(coarse, labels=False).converted(dtype or image.pixels.dtype)
+    _write(output, coarse, overwrite)
+    say("\n".join([f"{source} -> {output}", *(f"  note: {notice}" for notice in coarse.notices)]))
 
 
 def compare(
@@ -84,9 +81,9 @@ def compare(
     """Print PSNR, SSIM and RMSE against a known truth."""
     from srr_core.evaluation.compare import common_part
     from srr_core.io.reading import naming
-    from srr_core.io.writing import Guard
 
-    Guard([truth, *images]).check([output] if output else [])
+    if output:
+        _check_output(output, overwrite, [truth, *images])
     original = srr_core.read_image(truth)
     pictures = [srr_core.read_image(path) for path in images]
     for path, picture in zip(images, pictures, strict=True):
@@ -104,7 +101,7 @@ def compare(
     say("Over {1} x {0} pixels, with a peak of {2:g}.".format(*original.plane_shape, found.peak))
     if output:
         shown = srr_core.side_by_side(panels, color=original.color)
-        srr_core.write_image(output, srr_core.ImageFile(shown, "YXS"), overwrite=overwrite)
+        _write(output, srr_core.ImageFile(shown, "YXS"), overwrite)
         say(f"Wrote {output}")
 
 
@@ -121,9 +118,8 @@ def psf(
 ) -> None:
     """Measure a PSF from beads, for --degradation kernel."""
     from srr_core.io.reading import luma, naming
-    from srr_core.io.writing import Guard
 
-    Guard([beads]).check([output])
+    _check_output(output, overwrite, [beads])
     image = srr_core.read_image(beads)
     pixels, axis = luma(image.pixels) if image.color else image.pixels, image.channel_axis
     count = 1 if axis is None else pixels.shape[axis]
@@ -135,7 +131,19 @@ def psf(
         stack = pixels.reshape(-1, *image.plane_shape)
         measured = srr_core.measure_psf(stack, radius=radius, saturation=image.saturation)
     made = srr_core.ImageFile(measured, pixel_size=image.pixel_size)
-    srr_core.write_image(output, made, overwrite=overwrite)
+    _write(output, made, overwrite)
     grid = "" if image.pixel_size else " --set degradation.grid=input"
     say(f"Wrote {output}, {len(measured)} pixels a side. To use it:")
     say(f"  --degradation kernel --set {shlex.quote(f'degradation.psf={output}')}{grid}")
+
+
+def _check_output(output: Path, overwrite: bool, inputs: list[Path]) -> None:
+    from srr_core.io.writing import Guard, check_free
+
+    Guard(inputs).check([output])
+    check_free(output, overwrite, only_ours=True)
+
+
+def _write(output: Path, image: srr_core.ImageFile, overwrite: bool) -> None:
+    """Write an image with a stamp, by which --overwrite knows it for this program's."""
+    srr_core.write_image(output, replace(image, stamp="srr"), overwrite=overwrite)

@@ -49,7 +49,7 @@ def trial(
     protocol = {"scale": 2, "noise": 0, "prior": ["auto"]} | _preset(preset)
     chosen = [_prior(text) for text in priors] if priors else protocol["prior"]
     camera = srr_core.Recipe(**protocol | {"prior": chosen}).changed(
-        scale=options.one_or_two(scale, "--scale"), degradation=degradation, noise=noise
+        scale=options.numbers(scale, "--scale"), degradation=degradation, noise=noise
     )
     camera = options.with_settings(camera, settings, ("degradation", "noise")).checked()
     outputs = [output, output.with_suffix(".csv")]

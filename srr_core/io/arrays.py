@@ -145,3 +145,15 @@ def restored(
             steps = np.diff(old.astype(float))
             kept[dim] = (dim, old[left] + (places - left) * steps[left], coords[dim].attrs)
     return xarray.DataArray(pixels, kept, dims, name, attributes)
+
+
+def halved(values: Any, labels: bool) -> Any:
+    """Return means of 2 by 2 pixels along the last two axes or, of labels, the first of each."""
+    if labels:
+        return values[..., ::2, ::2]
+    odd = [(0, 0)] * (values.ndim - 2) + [(0, side % 2) for side in values.shape[-2:]]
+    values = np.pad(values, odd, "edge") if np.any(odd) else values
+    exact = np.result_type(values.dtype, np.float32)
+    mean = np.add(values[..., ::2, :], values[..., 1::2, :], dtype=exact)
+    mean = (mean[..., ::2] + mean[..., 1::2]) / 4
+    return (mean if values.dtype.kind == "f" else np.rint(mean)).astype(values.dtype)

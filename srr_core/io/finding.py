@@ -14,7 +14,7 @@ type Places = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 def find_images(places: Places) -> list[Path]:
     """Return the image files that one or more files, folders or patterns name, each once.
 
-    A folder gives its PNG, JPEG, TIFF and zarr images by name, without hidden files or
+    A folder gives its images by name, without hidden files or
     subfolders. In a pattern, `**` matches subfolders. A place that gives nothing is an error.
     """
     found: dict[Path, Path] = {}
@@ -60,5 +60,5 @@ def _images_at(place: Path) -> list[Path]:
         and not any(above in zarrs or above.match("*.partial/srr-*") for above in path.parents)
     ]
     if not images:
-        raise SrrError(f"{place}: no PNG, JPEG, TIFF or zarr; for subfolders, use 'FOLDER/**/*'")
+        raise SrrError(f"{place}: it holds no images; for subfolders, use 'FOLDER/**/*'")
     return sorted(images)

@@ -10,8 +10,9 @@ from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif")
-BUILT_IN_SUFFIXES = (*PICTURE_SUFFIXES, *TIFF_SUFFIXES)
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".gif")
+INSTRUMENT_SUFFIXES = (".svs", ".ndpi", ".scn", ".qptiff", ".bif", ".stk")  # TIFF inside
+BUILT_IN_SUFFIXES = (*PICTURE_SUFFIXES, *TIFF_SUFFIXES, *INSTRUMENT_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,17 @@ def plugin_format(path: Path) -> FileFormat | None:
     return next((found for found in registry().formats if name.endswith(found.suffixes)), None)
 
 
+def writable_format(path: Path) -> FileFormat | None:
+    """Return the plugin's format that writes a name. No writer adds an ending such as ".gz"."""
+    found = plugin_format(path)
+    return found if found and found.write and path.suffix.lower() in found.suffixes else None
+
+
+def names_ome(path: Path) -> bool:
+    """Return whether a name such as cells.ome.tif asks for OME metadata."""
+    return path.stem.lower().endswith(".ome")
+
+
 def is_image_name(path: Path) -> bool:
     """Return whether a name has the suffix of a format that can be read."""
     return path.suffix.lower() in BUILT_IN_SUFFIXES or plugin_format(path) is not None
@@ -59,7 +71,7 @@ def is_image_name(path: Path) -> bool:
 
 def split_name(path: Path) -> tuple[str, str]:
     """Return a file's stem and suffix, counting ".ome.tif" or ".fits.gz" as one suffix."""
-    length = len(path.suffix) + (4 if path.stem.lower().endswith(".ome") else 0)
+    length = len(path.suffix) + len(".ome") * names_ome(path)
     if found := plugin_format(path):
         length = max(len(end) for end in found.suffixes if path.name.lower().endswith(end))
     return (path.name[:-length], path.name[-length:]) if length else (path.name, "")

@@ -9,6 +9,7 @@ import numpy as np
 
 from srr_core.errors import SrrError
 from srr_core.io import arrays
+from srr_core.model.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -201,13 +202,59 @@ class ImageFile:
         if axes.endswith("S"):  # Each colour's values are a channel of numbers, not a picture.
             pixels, axes = np.moveaxis(pixels, -1, -3), axes[:-3] + "SYX"
             axes = axes if "C" in axes else axes.replace("S", "C")
-        imagej = self.native.get("imagej", {})
-        kept = {key: imagej[key] for key in imagej.keys() & _IMAGEJ_CALIBRATION}
-        native = {"imagej": kept} if imagej else {}
-        native["orientation"] = self.native.get("orientation", 1)
+        native = {key: self.native[key] for key in self.native.keys() & _PLACEMENT}
+        if imagej := self.native.get("imagej"):
+            native["imagej"] = {key: imagej[key] for key in imagej.keys() & _IMAGEJ_PLACEMENT}
         return replace(
-            self, pixels=pixels, axes=axes, saturation=None, icc_profile=None, native=native
+            self,
+            pixels=pixels,
+            axes=axes,
+            saturation=None,
+            icc_profile=None,
+            nodata=None,
+            recipe=None,
+            native=native,
         )
 
+    def inheriting(self, **native: Any) -> ImageFile:
+        """Return this image with more `native` metadata."""
+        return replace(self, native={**self.native, **native})
 
-_IMAGEJ_CALIBRATION = {"unit", "yunit", "zunit", "spacing", "finterval", "tunit"}
+    # The modules that do the following need this one, so they are imported when called.
+
+    def loaded(self, *, lazily: bool = False) -> ImageFile:
+        """Decode an image from `open_images`. `lazily`, a large one stays in its file if it can."""
+        from srr_core.io.reading import load
+
+        return load(self, lazily=lazily)
+
+    def holds_labels(self) -> bool:
+        """Return whether this is a mask or a label image, by its metadata or a sample of it."""
+        from srr_core.io.labels import holds_labels
+
+        return holds_labels(self)
+
+    def enlarged_labels(self, grid: Grid) -> ImageFile:
+        """Return this image on a finer grid, with lazy pixels that each copy the nearest one."""
+        from srr_core.io.labels import enlarged_labels
+
+        return enlarged_labels(self, grid)
+
+    def converted(self, dtype: Any) -> ImageFile:
+        """Return a result in another type. What saturates is made up under the same input pixel."""
+        from srr_core.io.casting import Conversion, converted
+
+        return converted(replace(self, pixels=np.array(self.pixels)), Conversion.of(self, dtype))
+
+    def halved(self) -> ImageFile:
+        """Return the next level of a pyramid, of NumPy or dask pixels."""
+        pixels = np.moveaxis(self.pixels, -1, 0) if self.color else self.pixels
+        pixels = arrays.halved(pixels, bool(self.labels))
+        pixels = np.moveaxis(pixels, 0, -1) if self.color else pixels
+        return self.resampled(pixels, (0.5, 0.5), (0.0, 0.0) if self.labels else None)
+
+
+_PLACEMENT = {"orientation", "geotiff", "ngff", "fits"}
+_IMAGEJ_PLACEMENT = {
+    *("unit", "yunit", "zunit", "tunit", "spacing", "finterval", "xorigin", "yorigin", "zorigin")
+}

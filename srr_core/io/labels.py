@@ -1,50 +1,122 @@
-"""Label images, whose values name objects and must never be blended."""
+"""Masks and label images, whose values name objects and must never be blended."""
 
-import re
+from dataclasses import replace
 
 import numpy as np
 
 from srr_core.io.image_file import ImageFile
+from srr_core.io.lazy import Box, LazyPixels
+from srr_core.io.units import micrometres
+from srr_core.io.windows import windows
 from srr_core.model.arrays import Array
 from srr_core.model.grid import Grid
 
-_LOOKED_AT = 1 << 21
-_TELLING_NAME = re.compile(r"label|mask|segment|(^|[^a-z])(seg|lbl)([^a-z]|$)", re.IGNORECASE)
+_COARSEST_SCAN = 254.0  # µm a pixel, or 100 dpi
+_WHITE_IS_ZERO = 0
 
 
-def looks_like_labels(image: ImageFile, name: str = "") -> bool:
-    """Return whether `image` is a mask, or flat numbered objects on a background of zero.
+def holds_labels(image: ImageFile) -> bool:
+    """Return what the metadata says, and else whether nearly all of a sample is labels."""
+    if image.labels is not None:
+        return image.labels
+    if isinstance(image.pixels, LazyPixels) and not image.pixels.part:
+        image = replace(image, pixels=np.asarray(image.pixels))
+    labelled = other = 0
+    for window in windows(image):
+        if image.color:  # Each colour is one number.
+            if window.dtype != np.uint8:
+                return False
+            window = window.astype(np.int64) @ 256 ** np.arange(window.shape[-1])[::-1]
+        # Measured intensities differ from pixel to pixel, which settles most images at once.
+        if np.count_nonzero(window[:, 1:] == window[:, :-1]) < 0.45 * window[:, 1:].size:
+            return False
+        if window.dtype.kind == "f" and (window != np.rint(window)).any():
+            return False
+        area = np.count_nonzero(window != window.min())
+        if _are_labels(window) and not _is_page(image, window):
+            labelled += area
+        else:
+            other += area
+    return labelled > 4 * other
 
-    No format marks label images. Measured intensities differ from pixel to pixel, though, and
-    drawn ones use few of the values up to their largest or pass through them in order.
+
+def _are_labels(window: Array) -> bool:
+    """Return whether values form regions, rather than speckle or the contours of a slope."""
+    from skimage.measure import label
+
+    values, ranks, areas = np.unique(window, return_inverse=True, return_counts=True)
+    count, pairs = len(values), _neighbours(ranks)
+    if not pairs.size:
+        return False
+    lower, upper = pairs.min(axis=0), pairs.max(axis=0)
+    inside = lower == upper
+    # For each value but the background: the share of its pixels' neighbours that have it too.
+    alike = 2 * np.bincount(lower[inside], minlength=count)
+    solidity = (alike / np.bincount(pairs.ravel(), minlength=count))[1:]
+    if count == 2:
+        # Photons count in ones and fall singly, and a halftone changes at almost every pixel.
+        chance = areas[1] / window.size
+        clustered = solidity[0] - chance > 0.15 * (1 - chance)
+        return bool(inside.mean() > 0.7 and (clustered or (values[0] == 0 and values[1] >= 255)))
+    # On a slope, each value borders mostly on the one below it.
+    borders = np.bincount(upper[~inside], minlength=count)[2:]
+    steps = np.bincount(upper[upper == lower + 1], minlength=count)[2:]
+    if np.mean(steps > 0.6 * borders) > 0.5:
+        return bool(count <= 4 and solidity.min() > 0.8)
+    regions = label(ranks).max() / (count - 1)  # for each value
+    if np.median(solidity) > 0.45 and np.average(solidity, weights=areas[1:]) > 0.45:
+        return bool(regions < 3 or np.median(solidity) > (0.6 if count <= 16 else 0.8))
+    # Thin skeletons and points, each with a number of its own, on a background.
+    numbered = values[0] == 0 and count > values[-1] / 2
+    return bool(numbered and regions < 1.2 and np.mean(lower[~inside] == 0) > 0.9)
+
+
+def _neighbours(ranks: Array) -> Array:
+    """Return the two values of each pair of pixels that share a side or a corner."""
+    pairs = [
+        (ranks[:, 1:], ranks[:, :-1]),
+        (ranks[1:], ranks[:-1]),
+        (ranks[1:, 1:], ranks[:-1, :-1]),
+        (ranks[1:, :-1], ranks[:-1, 1:]),
+    ]
+    return np.hstack([np.reshape(pair, (2, -1)) for pair in pairs])
+
+
+def _is_page(image: ImageFile, window: Array) -> bool:
+    """Return whether an image is black on white, and was scanned or is to be printed."""
+    if ((window != window.min()) & (window != window.max())).any() or image.pixel_size:
+        return False
+    unit, density = micrometres(image.resolution_unit), image.resolution
+    printed = image.native.get("fax") or (
+        unit and density and unit / min(density) <= _COARSEST_SCAN
+    )
+    paper = window.min() if image.native.get("photometric") == _WHITE_IS_ZERO else window.max()
+    return bool(printed and np.mean(window == paper) > 0.5)
+
+
+def enlarged_labels(image: ImageFile, grid: Grid) -> ImageFile:
+    """Return labels on the output grid, lazily, with each pixel's value from the nearest input.
+
+    An indexed image gives its indices, with its palette.
     """
-    pixels = image.pixels
-    if pixels.dtype.kind not in "ui" or image.color:
-        return bool(pixels.dtype == bool and not image.color)
-    rows = pixels.reshape(-1, pixels.shape[-1])[:: 1 + pixels.size // _LOOKED_AT].astype(np.int64)
-    left, right = rows[:, :-1], rows[:, 1:]
-    flat = left == right
-    if rows.min() != 0 or not left.any() or flat[left > 0].mean() < 0.7:
-        return False
-    # In a drawing most values occur only along edges, and in a ramp most steps are of one.
-    values, which, counts = np.unique(left, return_inverse=True, return_counts=True)
-    solid = np.bincount(which.ravel(), flat.ravel()) / counts
-    steps = (left > 0) & (right > 0) & (np.abs(left - right) == 1)
-    if np.median(solid) < 0.6 or steps.sum() > 0.5 * (~flat).sum():
-        return False
-    numbered = values.size > values[-1] / 2
-    return bool(numbered or pixels.itemsize > 2 or _TELLING_NAME.search(name))
+    image = image.native.get("indices", image)
+    source = image.pixels
+    if isinstance(source, LazyPixels) and not source.part:
+        source = np.asarray(source)
+    nearest = [np.arange(side) for side in source.shape]
+    y = image.axes.index("Y")
+    z = image.axes.index("Z") if "Z" in image.axes else y - 1
+    for axis, place in enumerate((z, y, y + 1)[-grid.ndim :]):
+        centres = grid.centres(axis)
+        nearest[place] = np.searchsorted((centres[1:] + centres[:-1]) / 2, grid.fine[axis], "right")
 
+    def part(box: Box) -> Array:
+        wanted = [indices[cut] for indices, cut in zip(nearest, box, strict=True)]
+        values = np.asarray(source[tuple(slice(w[0], w[-1] + 1) for w in wanted)])
+        for axis, indices in enumerate(wanted):
+            values = values.take(indices - indices[0], axis)
+        return values
 
-def nearest_pixels(grid: Grid, axis: int) -> Array:
-    """Return the nearest input pixel of each output pixel along one axis of a whole image."""
-    centres = grid.centres(axis)
-    return np.searchsorted((centres[1:] + centres[:-1]) / 2, grid.fine[axis], "right")
-
-
-def enlarge_labels(image: ImageFile, grid: Grid) -> Array:
-    """Give each output pixel of `grid` the value of the nearest input pixel."""
-    pixels: Array = image.pixels
-    for axis in (0, 1):
-        pixels = pixels.take(nearest_pixels(grid, axis), image.axes.index("Y") + axis)
-    return pixels
+    shape = tuple(map(len, nearest))
+    pixels = LazyPixels(shape, source.dtype, lambda: part((slice(None),) * len(shape)), part)
+    return replace(image.resampled(pixels, grid.scale, grid.offset), labels=True)

@@ -1,138 +1,99 @@
-"""The OME-Zarr metadata of a result: axes, channels, and a place that is the input's."""
+"""The OME-Zarr metadata of an image: its axes, its channels, and its place."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
 from yaozarrs import v04, v05
 
 from srr_core.errors import SrrError
-from srr_core.io import ome
+from srr_core.io import ome, record
 from srr_core.io.image_file import ImageFile
-from srr_core.io.tiff_writer import fresh_ome
-from srr_core.io.zarr_reader import OWN_FORMAT, OWN_KEY
+from srr_core.io.units import micrometres, seconds
+from srr_core.io.zarr_reader import AXIS_TYPES, OWN_FORMAT, OWN_KEY
 
 _ORDER = "TCZYX"
-_TYPES = {"T": "time", "C": "channel"}
-_COLOURS = ("FF0000", "00FF00", "0000FF", "FFFFFF")
-_TIME_UNITS = {"ms": "millisecond", "s": "second", "min": "minute", "h": "hour"}
+_COLOURS = ("#FF0000", "#00FF00", "#0000FF", "#FFFFFF")
+_WHITE_IS_ZERO = 0
 
 
-def zarr_format(source: ImageFile) -> int:
-    """Return the zarr format of a result: 2 for an OME-Zarr 0.4 source, and else 3, for 0.5."""
-    return 2 if source.native.get("ngff", {}).get("version") == "0.4" else 3
+def zarr_format(image: ImageFile) -> Literal[2, 3]:
+    """Return 2, for OME-Zarr 0.4, if the source was no newer than that, and else 3, for 0.5."""
+    return 2 if image.native.get("ngff", {}).get("version", "0.5") < "0.5" else 3
 
 
-def letters(source: ImageFile) -> str:
-    """Return what each of the image's axes becomes in OME-Zarr. An unnamed one gets a free role."""
-    named = source.axes.replace("S", "C").replace("E", "C")
-    if "ngff" in source.native:
-        return named.replace("Q", "C")
-    free = [letter for letter in "TZC" if letter not in named]
-    free = sorted(free[: sum(letter not in _ORDER for letter in named)], key=_ORDER.index)
-    found = "".join(a if a in _ORDER or not free else free.pop(0) for a in named)
-    if len(set(found) & set(_ORDER)) < len(found):
-        raise SrrError(f"OME-Zarr cannot hold the axes {source.axes}; end the name in .tif")
-    return found
-
-
-def axis_order(source: ImageFile) -> list[int]:
+def axis_order(image: ImageFile) -> list[int]:
     """Return the image's axes in the order in which OME-Zarr stores them."""
-    roles = letters(source)
+    roles = _roles(image)
     return sorted(range(len(roles)), key=lambda axis: _ORDER.index(roles[axis]))
 
 
-def axis_names(source: ImageFile) -> list[str]:
-    """Return the names of the stored axes."""
-    return [axis["name"] for axis in _placement(source)["axes"]]
+def axes(image: ImageFile) -> list[tuple[dict[str, Any], float, float]]:
+    """Return each stored axis's description, its step, and the centre of its first pixel."""
+    found, roles = [], _roles(image)
+    for index in axis_order(image):
+        letter, name = image.axes[index], roles[index].lower()
+        fresh = {"name": name, "type": AXIS_TYPES[name]}
+        axis, step = image.native.get("ngff", {}).get("axes", {}).get(letter, (fresh, 1.0))
+        at = image.origin.get(letter, 0.0)
+        if spacing := image.spacing.get(letter):
+            convert, default = (seconds, "second") if letter == "T" else (micrometres, "micrometer")
+            axis = axis if convert(axis.get("unit")) else axis | {"unit": default}
+            step, at = spacing / (convert(axis["unit"]) or 1), at / spacing
+        else:
+            step /= image.resampling.get(letter, (1.0,))[0]
+        found.append((axis, step, at * step))
+    return found
 
 
-def attributes(
-    source: ImageFile, made: ImageFile, scale: Sequence[float], offset: Sequence[float],
-    levels: int, *, labels: bool, window: tuple[float, float],
-) -> dict[str, Any]:  # fmt: skip
-    """Return the attributes of the group that holds `made`, as levels that each halve it.
+def attributes(image: ImageFile, levels: int, window: tuple[float, float]) -> dict[str, Any]:
+    """Return the attributes of the group that holds an image, as levels that each halve it.
 
-    The first pixel of `source` is centred on `offset` in `made`, which is `scale` times as dense.
-    `window` is the range to display where the source gives none for this quantity.
+    `window` is the range to display where the source gives none.
     """
-    place = _placement(source)
-    step = np.divide(place["scale"][-2:], scale)
-    first = np.subtract(place["translation"][-2:], step * offset)
+    described, steps, firsts = zip(*axes(image), strict=True)
     datasets = []
     for level in range(levels):
-        # A mean lies between its pixels, and a label stays on the first of them.
-        shift = first + step * (2**level - 1) / 2 * (not labels)
-        steps = [
-            {"type": "scale", "scale": [*place["scale"][:-2], *step * 2**level]},
-            {"type": "translation", "translation": [*place["translation"][:-2], *shift]},
-        ]
-        datasets.append({"path": str(level), "coordinateTransformations": steps})
-    pyramid = {
-        "name": place.get("name"),
-        "axes": place["axes"],
-        "datasets": datasets,
-        "coordinateTransformations": place.get("outer") or None,
-        "type": "nearest" if labels else "mean",
-    }
-    old = zarr_format(source) == 2
+        scale, shift = list(steps), list(firsts)
+        for axis in (-2, -1):  # A mean lies between its pixels, and a label on the first of them.
+            shift[axis] += steps[axis] * (2**level - 1) / 2 * (not image.labels)
+            scale[axis] *= 2**level
+        changes = [{"type": "scale", "scale": scale}, {"type": "translation", "translation": shift}]
+        datasets.append({"path": str(level), "coordinateTransformations": changes})
+    pyramid = {"name": image.name or None, "axes": list(described), "datasets": datasets}
+    pyramid["type"] = "nearest" if image.labels else "mean"
+    old = zarr_format(image) == 2
     checked = (v04 if old else v05).Image.model_validate({"multiscales": [pyramid]})
     metadata = checked.model_dump(mode="json", exclude_none=True)
-    if labels:
-        metadata["image-label"] = {"version": "0.4"} if old else {}
+    if image.labels:  # Its source image lies elsewhere now.
+        kept = {k: v for k, v in image.native.get("image-label", {}).items() if k != "source"}
+        metadata["image-label"] = kept | ({"version": "0.4"} if old else {})
     else:
-        metadata["omero"] = made.native.get("ngff", {}).get("omero") or _display(source, window)
-    own = {"format": OWN_FORMAT, "recipe": made.recipe, "stamp": made.stamp}
+        metadata["omero"] = image.native.get("omero") or _display(image, window)
+    own = {"format": OWN_FORMAT, **record.texts(image)}
     return {**(metadata if old else {"ome": metadata}), OWN_KEY: own}
 
 
-def _placement(source: ImageFile) -> dict[str, Any]:
-    """Return the source's axes, scale and translation, in the stored order."""
-    place = dict(source.native.get("ngff") or _from_tiff(source))
-    if source.pixel_size != place.get("pixel_size"):  # The user has given another.
-        last = [axis | {"unit": "micrometer"} for axis in place["axes"][-2:]]
-        factors = place["outer"][0]["scale"][-2:] if place.get("outer") else 1
-        scale = np.divide(source.pixel_size or 1, factors)
-        shift = np.multiply(place["translation"][-2:], scale) / place["scale"][-2:]
-        for key, values in (("axes", last), ("scale", scale), ("translation", shift)):
-            place[key] = [*place[key][:-2], *values]
-    return place
+def _roles(image: ImageFile) -> str:
+    """Return what each of the image's axes becomes. An unnamed one gets a free role."""
+    named = image.axes.replace("S", "C").replace("E", "C")
+    roles = named.replace("Q", "C") if "ngff" in image.native else ome.named_axes(named)
+    if len(set(roles) & set(_ORDER)) < len(roles):
+        raise SrrError(f"OME-Zarr cannot hold the axes {image.axes}; end the name in .tif")
+    return roles
 
 
-def _from_tiff(source: ImageFile) -> dict[str, Any]:
-    xml = source.native.get("ome")
-    known = ome.steps(xml) if xml else fresh_ome(source, source.axes)
-    down, across = source.pixel_size or (None, None)
-    steps = {
-        "T": known.get("TimeIncrement"),
-        "Z": known.get("PhysicalSizeZ"),
-        "Y": down,
-        "X": across,
-    }
-    units = {"T": _TIME_UNITS.get(known.get("TimeIncrementUnit", "s"))}
-    stored = sorted(letters(source), key=_ORDER.index)
-    axes = [
-        {"name": letter.lower(), "type": _TYPES.get(letter, "space")}
-        | ({"unit": units.get(letter, "micrometer")} if steps.get(letter) else {})
-        for letter in stored
-    ]
-    scale = [steps.get(letter) or 1.0 for letter in stored]
-    shift = [source.origin.get(letter, 0.0) for letter in stored]
-    return {"axes": axes, "scale": scale, "translation": shift, "pixel_size": source.pixel_size}
-
-
-def _display(source: ImageFile, window: tuple[float, float]) -> dict[str, Any]:
-    roles = letters(source)
-    count = source.pixels.shape[roles.index("C")] if "C" in roles else 1
-    rgb = source.color and count > 2
-    names = ("red", "green", "blue", "alpha") if rgb else source.channel_names
+def _display(image: ImageFile, window: tuple[float, float]) -> dict[str, Any]:
+    count = dict(zip(_roles(image), image.pixels.shape, strict=True)).get("C", 1)
+    rgb = image.color and count > 2
+    names = dict(enumerate(("red", "green", "blue", "alpha") if rgb else image.channel_names))
+    colors, distinct = dict(enumerate(image.channel_colors)), rgb or (count > 1 and not image.color)
     low, high = window
     return {
         "channels": [
             {
-                "label": names[k] if k < len(names) else f"channel {k + 1}",
-                "color": _COLOURS[k % 4 if rgb or (count > 1 and not source.color) else -1],
-                "active": not (source.color and k == count - 1 and count % 2 == 0),
+                "label": names.get(k) or f"channel {k + 1}",
+                "color": (colors.get(k) or _COLOURS[k % 4 if distinct else -1])[1:],
+                "active": not (image.color and k == count - 1 and count % 2 == 0),
+                "inverted": image.native.get("photometric") == _WHITE_IS_ZERO,
                 "window": {"min": low, "max": high, "start": low, "end": high},
             }
             for k in range(count)

@@ -1,89 +1,170 @@
-"""PNG and JPEG. libpng decodes and encodes PNG, because Pillow drops 16-bit colour to 8 bits."""
+"""PNG, JPEG, WebP, BMP and GIF. libpng does the PNG, as Pillow drops 16-bit colour to 8 bits."""
 
 import io
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, JpegImagePlugin
+from PIL import ExifTags, Image
 
 from srr_core.errors import SrrError
+from srr_core.io import exif, record
 from srr_core.io.image_file import ImageFile
 from srr_core.io.lazy import LazyPixels
 from srr_core.io.units import micrometres
 from srr_core.model.arrays import Array
 
 _COLOR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
-_SAMPLES = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # By PNG colour type, once a palette is expanded.
-_RECIPE, _STAMP = b"srr-recipe", b"srr-stamp"
+_TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
+_KEYWORDS = (
+    *(b"Title", b"Author", b"Description", b"Copyright", b"Creation Time"),
+    *(b"Disclaimer", b"Source", b"Comment"),
+)
+_XMP, _RECORD = b"XML:com.adobe.xmp", b"srr-"
+_UNCOMPRESSED = b"\0" * 5  # Between an iTXt chunk's keyword and its text.
+_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # By PNG colour type.
+_INDEXED, _WHITE_IS_ZERO = 3, 0
 _LARGEST_PROFILE = 1 << 26
+_FIRST_FRAME = "Only the animation's first frame was read."
 
 
 def open_png(path: Path) -> list[ImageFile]:
     """Read a PNG's header and metadata."""
-    chunks: dict[bytes, bytes] = {}
-    texts: dict[bytes, str] = {}
-    for kind, body in _chunks(path):
-        if kind == b"iTXt" and body.startswith((_RECIPE, _STAMP)):
-            keyword, _, text = body.partition(b"\0" * 5)
-            texts[keyword] = text.decode()
-        chunks[kind] = body
+    listed = list(_chunks(path))
+    chunks = dict(listed)
+    if b"IEND" not in chunks:
+        raise EOFError("it ends early")
     cols, rows, depth, color_type = struct.unpack_from(">IIBB", chunks[b"IHDR"])
-    samples = _SAMPLES[color_type] + (b"tRNS" in chunks and color_type < 4)
-    exif = Image.Exif()
-    exif.load(chunks.get(b"eXIf", b""))
-    orientation = exif.get(ExifTags.Base.Orientation, 1)
-    across, down, metric = struct.unpack(">IIB", chunks.get(b"pHYs", bytes(9)))
-    profile = None
-    if b"iCCP" in chunks:
-        packed = chunks[b"iCCP"].partition(b"\0")[2][1:]
-        profile = zlib.decompressobj().decompress(packed, _LARGEST_PROFILE)
-    return [
-        ImageFile(
-            LazyPixels(
-                _turned((rows, cols), orientation) + ((samples,) if samples > 1 else ()),
-                np.dtype(np.uint16 if depth == 16 else np.uint8),
-                lambda: _upright(imagecodecs.png_decode(path.read_bytes()), orientation),
-            ),
-            "YXS" if samples > 1 else "YX",
-            icc_profile=profile,
-            recipe=texts.get(_RECIPE),
-            stamp=texts.get(_STAMP),
-            resolution=_turned((down, across), orientation) if down and across else None,
-            resolution_unit="m" if metric else None,
-            native={"png": {kind: chunks[kind] for kind in _COLOR_CHUNKS if kind in chunks}},
-            notices=("Only the animation's first frame was read.",) if b"acTL" in chunks else (),
-        )
+    samples = _SAMPLES[color_type] + (b"tRNS" in chunks and color_type < _INDEXED)
+    tags = Image.Exif()
+    tags.load(chunks.get(b"eXIf", b""))
+    orientation = tags.get(ExifTags.Base.Orientation, 1)
+    x, y, metric = struct.unpack(">IIB", chunks.get(b"pHYs", bytes(9)))
+    packed = chunks.get(b"iCCP", b"").partition(b"\0")[2][1:]
+    kept = [
+        (kind, body)
+        for kind, body in listed
+        if kind in _COLOR_CHUNKS or (kind in _TEXT_CHUNKS and body.partition(b"\0")[0] in _KEYWORDS)
     ]
-
-
-def open_jpeg(path: Path) -> list[ImageFile]:
-    """Read a JPEG's header and metadata."""
-    # Image.open would apply Pillow's own limit of size, which is below a phone's 200 megapixels.
-    with JpegImagePlugin.JpegImageFile(path) as header:
-        orientation = header.getexif().get(ExifTags.Base.Orientation, 1)
-    grey, inks = header.mode == "L", header.mode == "CMYK"
-    across, down = header.info.get("dpi", (0, 0))
 
     def read() -> Array:
-        with JpegImagePlugin.JpegImageFile(path) as picture:
-            return _upright(as_rgb(picture) if inks else np.asarray(picture), orientation)
+        if color_type == _INDEXED:  # libpng would expand the palette.
+            with _opened(path, "PNG") as picture:
+                return _upright(np.asarray(picture), orientation)
+        return _upright(imagecodecs.png_decode(path.read_bytes()), orientation)
 
-    shape = _turned((header.height, header.width), orientation) + (() if grey else (3,))
+    shape = _turned((rows, cols), orientation) + ((samples,) if samples > 1 else ())
+    image = ImageFile(
+        LazyPixels(shape, np.dtype(np.uint16 if depth == 16 else np.uint8), read),
+        "YXS" if samples > 1 else "YX",
+        icc_profile=zlib.decompressobj().decompress(packed, _LARGEST_PROFILE) or None,
+        resolution=_turned((y, x), orientation) if y and x else None,
+        resolution_unit="m" if metric else None,
+        native={"png": kept, **exif.of_picture(tags, _texts(listed).get(_XMP))},
+        notices=(_FIRST_FRAME,) if b"acTL" in chunks else (),
+    )
+    image = record.restored(image, png_record(path, listed))
+    if color_type != _INDEXED:
+        return [image]
+    return [_indexed(image, chunks[b"PLTE"], chunks.get(b"tRNS"))]
+
+
+def png_record(path: Path, chunks: list[tuple[bytes, bytes]] | None = None) -> dict[str, str]:
+    """Return the texts that this program left in a PNG, even in one that was cut short."""
+    texts = _texts(chunks or list(_chunks(path))).items()
+    return {k.removeprefix(_RECORD).decode(): t.decode() for k, t in texts if k.startswith(_RECORD)}
+
+
+def open_picture(path: Path, kind: str) -> list[ImageFile]:
+    """Read the header and metadata of a "JPEG", "WEBP", "BMP" or "GIF"."""
+    with _opened(path, kind) as header:
+        tags, info, mode = header.getexif(), header.info, header.mode
+        animated, palette = getattr(header, "is_animated", False), header.palette
+        metadata = exif.of_picture(tags, info.get("xmp"))
+    orientation, inks = tags.get(ExifTags.Base.Orientation, 1), mode == "CMYK"
+    x, y = info.get("dpi", (0, 0))
+    target = {"1": "L", "L": "LA" if "transparency" in info else "L"}.get(mode, mode)
+
+    def read() -> Array:
+        with _opened(path, kind) as picture:
+            plain = picture if target == mode else picture.convert(target)
+            return _upright(as_rgb(picture) if inks else np.asarray(plain), orientation)
+
+    samples = 3 if inks else Image.getmodebands(target)
+    shape = _turned((header.height, header.width), orientation) + (samples,) * (samples > 1)
+    image = ImageFile(
+        LazyPixels(shape, np.dtype(np.uint8), read),
+        "YXS" if samples > 1 else "YX",
+        icc_profile=None if inks else info.get("icc_profile"),
+        labels=False if kind == "JPEG" else None,
+        resolution=_turned((y, x), orientation) if y > 0 < x else None,
+        resolution_unit="inch",
+        native=metadata,
+        notices=("CMYK was converted to sRGB.",) * inks
+        + (_FIRST_FRAME,) * (animated and kind != "JPEG"),
+    )
+    if mode != "P" or palette is None:
+        return [image]
+    colors = Image.new("P", (1, 1))
+    colors.putpalette(palette.palette, palette.rawmode or palette.mode)
+    clear = info.get("transparency")
     return [
-        ImageFile(
-            LazyPixels(shape, np.dtype(np.uint8), read),
-            "YX" if grey else "YXS",
-            icc_profile=None if inks else header.info.get("icc_profile"),
-            resolution=_turned((down, across), orientation) if down > 0 < across else None,
-            resolution_unit="inch",
-            notices=("CMYK was converted to sRGB.",) if inks else (),
+        _indexed(
+            image,
+            bytes(colors.getpalette() or ()),
+            None if clear is None else b"\xff" * clear + b"\0",
         )
     ]
+
+
+def _opened(path: Path, kind: str) -> Any:
+    """Do as `Image.open`, without its limit of size, which is below a phone's 200 megapixels."""
+    from PIL import BmpImagePlugin, GifImagePlugin, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+
+    return {
+        "BMP": BmpImagePlugin.BmpImageFile,
+        "GIF": GifImagePlugin.GifImageFile,
+        "JPEG": JpegImagePlugin.JpegImageFile,
+        "PNG": PngImagePlugin.PngImageFile,
+        "WEBP": WebPImagePlugin.WebPImageFile,
+    }[kind](path)
+
+
+def _indexed(indices: ImageFile, colors: bytes, opacities: bytes | None) -> ImageFile:
+    table = np.frombuffer(colors.ljust(768, b"\0")[:768], np.uint8).reshape(256, 3)
+    indices = indices.inheriting(colormap=257 * table.T.astype(np.uint16), opacities=opacities)
+    if opacities:
+        table = np.column_stack([table, np.frombuffer(opacities.ljust(256, b"\xff")[:256], "u1")])
+    return with_palette(indices, table)
+
+
+def with_palette(indices: ImageFile, table: Array) -> ImageFile:
+    """Return the colours of an indexed image. It keeps the `indices`, which may be labels."""
+
+    def coloured(level: LazyPixels) -> LazyPixels:
+        part = level.part
+        return LazyPixels(
+            (*level.shape, table.shape[1]),
+            table.dtype,
+            lambda: table.take(level.read(), axis=0),
+            part and (lambda box: table.take(part(box[:-1]), axis=0)[..., box[-1]]),
+            lambda: map(coloured, level.coarser()),
+        )
+
+    of_indices = ("ome", "colormap", "opacities", "photometric", "bits")
+    native = {key: value for key, value in indices.native.items() if key not in of_indices}
+    return replace(
+        indices,
+        pixels=coloured(indices.pixels),
+        axes=indices.axes + "S",
+        saturation=None,
+        native=native | {"indices": indices},
+    )
 
 
 def as_rgb(picture: Image.Image) -> Array:
@@ -107,51 +188,68 @@ def check_png(image: ImageFile) -> None:
 
 
 def write_png(file: BinaryIO, image: ImageFile) -> None:
-    """Write a PNG with its profile, resolution and recipe."""
+    """Write a PNG with its palette, profile, resolution, EXIF data and recipe."""
+    native, orientation = image.native, image.native.get("orientation", 1)
     pixels = image.pixels * np.uint8(255) if image.pixels.dtype == bool else image.pixels
-    chunks = list(image.native.get("png", {}).items())
+    if native.get("photometric") == _WHITE_IS_ZERO and not (
+        image.labels and pixels is image.pixels
+    ):
+        pixels = (image.packed_top(pixels.dtype) or np.iinfo(pixels.dtype).max) - pixels
+    pixels = _upright(pixels, orientation) if orientation != 1 else pixels
+    indexed = bool(image.labels and "colormap" in native and pixels.dtype == np.uint8)
+    chunks = list(native.get("png", ()))
     if image.icc_profile:
         chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(image.icc_profile)))
+    if indexed:
+        chunks.append((b"PLTE", (native["colormap"].T >> 8).astype(np.uint8).tobytes()))
+        chunks.append((b"tRNS", native.get("opacities")))
     unit = micrometres(image.resolution_unit)
     sizes = image.pixel_size
-    density = [1e6 / size for size in sizes] if sizes else image.resolution
-    if density:
-        down, across = (round(n * (1e6 / unit if unit and not sizes else 1)) for n in density)
-        if max(down, across) < 2**31:
-            chunks.append((b"pHYs", struct.pack(">IIB", across, down, bool(sizes or unit))))
-    for keyword, text in ((_RECIPE, image.recipe), (_STAMP, image.stamp)):
-        if text:
-            chunks.append((b"iTXt", keyword + b"\0" * 5 + text.encode()))
+    if density := (1e6 / sizes[0], 1e6 / sizes[1]) if sizes else image.resolution:
+        y, x = (round(n * (1e6 / unit if unit and not sizes else 1)) for n in density)
+        if max(y, x) < 2**31:
+            pair = _turned((x, y), orientation)
+            chunks.append((b"pHYs", struct.pack(">IIB", *pair, bool(sizes or unit))))
+    chunks.append((b"eXIf", exif.for_png(native)))
+    texts = {_RECORD + key.encode(): text.encode() for key, text in record.texts(image).items()}
+    texts[_XMP] = native.get("xmp", b"")
+    chunks += [(b"iTXt", key + _UNCOMPRESSED + text) for key, text in texts.items() if text]
     # Run-length coding of Paeth differences is near the default's size in a fraction of its time.
     encoded = imagecodecs.png_encode(
         np.ascontiguousarray(pixels),
         strategy=imagecodecs.PNG.STRATEGY.RLE,
         filter=imagecodecs.PNG.FILTER.PAETH,
     )
-    header = 8 + 25  # The signature and IHDR.
-    file.write(encoded[:header])
-    for kind, body in chunks:
-        file.write(struct.pack(">I", len(body)) + kind + body)
-        file.write(struct.pack(">I", zlib.crc32(kind + body)))
-    file.write(memoryview(encoded)[header:])
+    header = bytearray(encoded[16:29])
+    if indexed:  # An indexed image is coded just as a grey one is.
+        header[9] = _INDEXED
+    file.write(encoded[:8])
+    for kind, body in [(b"IHDR", bytes(header)), *chunks]:
+        if body:
+            file.write(struct.pack(">I", len(body)) + kind + body)
+            file.write(struct.pack(">I", zlib.crc32(kind + body)))
+    file.write(memoryview(encoded)[33:])
 
 
 def _chunks(path: Path) -> Iterator[tuple[bytes, bytes]]:
     """Yield the name and body of each chunk but those that hold pixels."""
     with path.open("rb") as file:
         file.seek(8)
-        while len(start := file.read(8)) == 8:
+        kind = b""
+        while kind != b"IEND" and len(start := file.read(8)) == 8:
             length, kind = struct.unpack(">I4s", start)
-            if kind == b"IEND":
-                return
             end = file.tell() + length + 4
             if kind not in (b"IDAT", b"fdAT"):
                 yield kind, file.read(length)
             file.seek(end)
-    raise EOFError("it ends early")
 
 
-def _turned(pair: tuple[int, int], orientation: int) -> tuple[int, int]:
+def _texts(chunks: list[tuple[bytes, bytes]]) -> Mapping[bytes, bytes]:
+    parts = (body.partition(_UNCOMPRESSED) for kind, body in chunks if kind == b"iTXt")
+    return {keyword: text for keyword, _, text in parts}
+
+
+def _turned[T](pair: tuple[T, T], orientation: int) -> tuple[T, T]:
     return (pair[1], pair[0]) if orientation in (5, 6, 7, 8) else pair
 
 

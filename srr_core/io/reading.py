@@ -1,31 +1,51 @@
 """Reading an image file of any supported format."""
 
 import contextlib
+import math
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from srr_core.errors import SrrError
+from srr_core.io import record
 from srr_core.io.finding import is_zarr
 from srr_core.io.formats import FileFormat, plugin_format
 from srr_core.io.image_file import ImageFile
 from srr_core.io.lazy import LazyPixels, decoding
-from srr_core.io.limits import MAX_PIXELS, MAX_STORED_PIXELS
+from srr_core.io.windows import windows
 from srr_core.model.arrays import Array
 from srr_core.runtime.memory import check_memory
 
+MAX_PIXELS = 2**31
+"""In one plane of a file that is decoded whole. Both limits are checked against the header."""
+
+MAX_STORED_PIXELS = 2**40
+"""In one plane of a file that can be read in parts."""
+
+MAX_LOADED = 2**24
+"""The bytes of the largest image that is loaded where it could be read in parts."""
+
+_SIGNATURES = {
+    "TIFF": rb"II|MM",
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "JPEG": rb"\xff\xd8\xff",
+    "WEBP": rb"RIFF....WEBP",
+    "BMP": rb"BM",
+    "GIF": rb"GIF8",
+}
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def read_image(path: str | os.PathLike[str]) -> ImageFile:
-    """Read a PNG, JPEG, TIFF or zarr with its metadata.
+    """Read an image file with its metadata.
 
     Pixels keep their type and values. Pictures are turned upright, palettes become colours, and
-    alpha is straight. Of a TIFF with several separate images, the first is read.
+    alpha is straight. Of a file with several separate images, the first is read.
     """
     with naming(Path(path)):
         return load(open_images(Path(path))[0])
@@ -53,26 +73,26 @@ def luma(pixels: Array) -> Array:
     return pixels[..., 0] if pixels.shape[-1] == 2 else pixels[..., :3] @ _LUMA
 
 
-def open_images(path: Path) -> list[ImageFile]:
-    """Return each image in a file with its pixels still unread. The content decides the format."""
+def open_images(path: str | os.PathLike[str]) -> list[ImageFile]:
+    """Return each image in a file, with pixels that are decoded when they are indexed."""
+    path = Path(path)
     with decoding():
-        start = b""
-        if not is_zarr(path):
-            with path.open("rb") as file:
-                start = file.read(8)
         if found := plugin_format(path):
-            opener = partial(_open_with, found)
-        elif path.is_dir():
-            from srr_core.io.zarr_reader import open_zarr as opener
-        elif start[:2] in (b"II", b"MM"):
-            from srr_core.io.tiff_reader import open_tiff as opener
-        elif start == b"\x89PNG\r\n\x1a\n":
-            from srr_core.io.pictures import open_png as opener
-        elif start[:3] == b"\xff\xd8\xff":
-            from srr_core.io.pictures import open_jpeg as opener
+            images = _open_with(found, path)
+        elif (kind := _kind(path)) == "zarr":
+            from srr_core.io.zarr_reader import open_zarr
+
+            images = open_zarr(path)
+        elif kind == "TIFF":
+            from srr_core.io.tiff_reader import open_tiff
+
+            images = open_tiff(path)
         else:
-            raise SrrError("not a PNG, JPEG or TIFF; save it as one" if start else "it is empty")
-        images = opener(path)
+            from srr_core.io.pictures import open_picture, open_png
+
+            images = open_png(path) if kind == "PNG" else open_picture(path, kind)
+    if not images:
+        raise SrrError("it holds no image")
     for image in images:
         rows, cols = image.plane_shape
         most = MAX_STORED_PIXELS if image.pixels.part else MAX_PIXELS
@@ -89,30 +109,82 @@ def _open_with(found: FileFormat, path: Path) -> list[ImageFile]:
         return [replace(image, pixels=LazyPixels.of(image.pixels)) for image in found.read(path)]
 
 
+def _kind(path: Path) -> str:
+    """Return a built-in format's name. The content decides, whatever the suffix says."""
+    if is_zarr(path):
+        return "zarr"
+    if path.exists() and not (path.is_file() or path.is_dir()):  # Reading a pipe would hang.
+        raise SrrError("it is no ordinary file")
+    with path.open("rb") as file:
+        start = file.read(12)
+    for kind, signature in _SIGNATURES.items():
+        if re.match(signature, start, re.DOTALL):
+            return kind
+    raise SrrError("its format is unknown; save it as TIFF or PNG" if start else "it is empty")
+
+
+def record_of(path: Path) -> dict[str, str]:
+    """Return the "recipe" and "stamp" that this program left in a file, even in a damaged one."""
+    with contextlib.suppress(SrrError), decoding():
+        if plugin_format(path):
+            return record.texts(open_images(path)[0])
+        if (kind := _kind(path)) == "zarr":
+            from srr_core.io.zarr_reader import zarr_record
+
+            return zarr_record(path)
+        if kind == "TIFF":
+            import tifffile
+
+            from srr_core.io.tiff_reader import tiff_record
+
+            with tifffile.TiffFile(path) as tiff:
+                return tiff_record(tiff.pages.first)
+        if kind == "PNG":
+            from srr_core.io.pictures import png_record
+
+            return png_record(path)
+    return {}
+
+
 def stamp_of(path: Path) -> str:
     """Return the stamp of an image that a run wrote, and nothing for any other path."""
-    try:
-        return open_images(path)[0].stamp or ""
-    except SrrError:
-        return ""
+    return record_of(path).get("stamp", "")
 
 
-def load(image: ImageFile) -> ImageFile:
-    """Decode the pixels of an image from `open_images`."""
-    if not isinstance(image.pixels, LazyPixels):
+def load(image: ImageFile, *, lazily: bool = False) -> ImageFile:
+    """Decode an image from `open_images`. `lazily`, a large one stays in its file if it can."""
+    pixels = image.pixels
+    if not isinstance(pixels, LazyPixels):
         return image
-    check_memory(2 * image.size * image.pixels.dtype.itemsize, "reading it")
-    pixels = np.asarray(image.pixels)
-    return with_saturation(replace(image, pixels=pixels), pixels.max)
+    size = image.size * pixels.dtype.itemsize
+    if not (lazily and pixels.part and size > MAX_LOADED):
+        check_memory(2 * size, "reading it")
+        image = replace(image, pixels=np.asarray(pixels))
+    top = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "ui" else None
+    if stated := image.saturation:
+        # A depth in the metadata may be older than the pixels, as after summing or converting.
+        seen = [image.pixels] if image.pixels is not pixels else windows(image)
+        if not any((window > stated).any() for window in seen) and stated <= (top or stated):
+            return image
+    return replace(image, saturation=top)
 
 
-def with_saturation(image: ImageFile, brightest: Callable[[], float]) -> ImageFile:
-    """Settle the value at which an image clips."""
-    if image.pixels.dtype.kind not in "ui":
-        return replace(image, saturation=None)
-    # A depth in the metadata may be older than the pixels, as after summing or converting them.
-    top, stated = np.iinfo(image.pixels.dtype).max, image.saturation
-    return replace(image, saturation=stated if stated and brightest() <= stated <= top else top)
+class StoredMap:
+    """The one plane of a mask's or a noise map's file, indexed as any plane of an image is."""
+
+    def __init__(self, path: Path) -> None:
+        with naming(path):
+            image = open_images(path)[0]
+            self._leading = image.pixels.shape[: image.axes.index("Y")]
+            if math.prod(self._leading) > 1:
+                raise SrrError(f"it has the shape {image.pixels.shape}; give a single plane")
+            self._name, self._pixels = str(path), load(image, lazily=True).pixels
+        self._color, self.shape = image.color, image.plane_shape
+
+    def __getitem__(self, where: tuple[Any, ...]) -> Array:
+        with naming(self._name):
+            values: Array = self._pixels[*[0] * len(self._leading), *where[-2:]]
+        return luma(values) if self._color else values
 
 
 @contextlib.contextmanager

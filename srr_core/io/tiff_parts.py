@@ -1,65 +1,71 @@
-"""Reading any box of a TIFF's series without decoding the rest."""
+"""Reading a TIFF's pixels, whole or a box at a time, in whichever process asks for them."""
 
 import math
 import threading
 import weakref
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
 
-from srr_core.io.lazy import LazyPixels
+from srr_core.io.lazy import Box, LazyPixels
 from srr_core.model.arrays import Array
 from srr_core.runtime.memory import check_memory
 
-_OPENING = threading.Lock()
 
+class TiffSource:
+    """A file and tifffile's options for it. Only reading in parts keeps the file open."""
 
-class Parts:
-    """One level of a series. The file opens when each process first calls for a box."""
-
-    def __init__(self, path: Path, flags: Mapping[str, Any], index: int, level: int) -> None:
-        self._source = path, flags, index, level
-        self._tiff: Any = None
-        self._tiles: Any = None
+    def __init__(
+        self, path: Path, options: Mapping[str, Any], parsed: tifffile.TiffFile | None = None
+    ) -> None:
+        """Keep `parsed` for a file of many images, which would else be parsed once for each."""
+        self._path, self._options, self._parsed = path, options, parsed
+        self._lock = threading.Lock()
+        self._open: tifffile.TiffFile | None = None
+        self._arrays: dict[tuple[int, int], Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parts, self._source
+        return TiffSource, (self._path, self._options)
 
-    def unread(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> LazyPixels:
-        """Return the pixels, which can be read whole or in parts."""
-        return LazyPixels(shape, dtype, self._whole, self)
+    def pixels(self, index: int, series: tifffile.TiffPageSeries) -> LazyPixels:
+        """Return the pixels of the series at `index`, with its pyramid."""
+        finest, *coarser = (
+            (
+                level.shape,
+                level.dtype,
+                partial(self._whole, index, k),
+                partial(self._part, index, k),
+            )
+            for k, level in enumerate(series.levels)
+        )
+        return LazyPixels(*finest, lambda: (LazyPixels(*level) for level in coarser))
 
-    def _whole(self) -> Array:
-        path, flags, index, level = self._source
-        with tifffile.TiffFile(path, **flags) as tiff:
+    def _whole(self, index: int, level: int) -> Array:
+        with self._lock, self._parsed or tifffile.TiffFile(self._path, **self._options) as tiff:
+            tiff.filehandle.open()
             return tiff.series[index].levels[level].asarray()
 
-    def __call__(self, box: tuple[slice, ...]) -> Array:
-        """Return the stored values in `box`."""
-        path, _, index, level = self._source
-        with _OPENING:
-            if self._tiff is None:
-                self._open()
-        if self._tiles is not None:
-            return np.asarray(self._tiles[box])
-        # Each read has a map of its own, so that the pages that it touched are let go.
-        series = self._tiff.series[index].levels[level]
-        stored = series.dtype.newbyteorder(self._tiff.byteorder)
-        whole = np.memmap(path, stored, "r", series.dataoffset, series.shape)
-        return np.array(whole[box], series.dtype)
-
-    def _open(self) -> None:
+    def _part(self, index: int, level: int, box: Box) -> Array:
         import zarr
 
-        path, flags, index, level = self._source
-        tiff = tifffile.TiffFile(path, **flags)
-        weakref.finalize(self, tiff.close)
-        series = tiff.series[index].levels[level]
+        with self._lock:
+            if self._open is None:
+                self._open = tifffile.TiffFile(self._path, **self._options)
+                weakref.finalize(self, self._open.close)
+            series = self._open.series[index].levels[level]
+            if series.dataoffset is None and (index, level) not in self._arrays:
+                array = zarr.open_array(series.aszarr(level=0), mode="r")
+                check_memory(
+                    2 * math.prod(array.chunks) * array.dtype.itemsize, "one of its strips"
+                )
+                self._arrays[index, level] = array
         if series.dataoffset is None:
-            self._tiles = zarr.open_array(series.aszarr(level=0), mode="r")
-            size = math.prod(self._tiles.chunks) * series.dtype.itemsize
-            check_memory(2 * size, "one of its strips")
-        self._tiff = tiff
+            return np.asarray(self._arrays[index, level][box])
+        # Each read has a map of its own, so that the pages that it touched are released.
+        stored = series.dtype.newbyteorder(self._open.byteorder)
+        whole = np.memmap(self._path, stored, "r", series.dataoffset, series.shape)
+        return np.array(whole[box], series.dtype)

@@ -1,8 +1,6 @@
-"""Reading TIFF, ImageJ hyperstacks and OME-TIFF. The file's tags decide what is colour."""
+"""Reading TIFF in all its dialects. The file's tags decide what is colour."""
 
 import math
-import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,85 +11,83 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from srr_core.errors import SrrError
-from srr_core.io import ome
+from srr_core.io import exif, geotiff, imagej, instruments, ome, ome_planes, record
 from srr_core.io.image_file import ImageFile
-from srr_core.io.lazy import LazyPixels
-from srr_core.io.pictures import as_rgb
-from srr_core.io.tiff_parts import Parts
-from srr_core.io.units import micrometres, seconds
+from srr_core.io.lazy import Box, LazyPixels
+from srr_core.io.pictures import as_rgb, with_palette
+from srr_core.io.tiff_parts import TiffSource
+from srr_core.io.units import micrometres
 from srr_core.model.arrays import Array
 
-RECIPE_TAG, STAMP_TAG = 65381, 65382
+RECORD_TAGS = {"recipe": 65381, "stamp": 65382, "fields": 65383}
 """In the range that TIFF leaves free for private use."""
 
 UNITS: dict[int, str] = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm"}
 
 _COARSEST_CALIBRATION = 10.0  # µm. A plain TIFF's 72 or 2400 dpi is a print size, not a measure.
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)  # Its decoder turns YCbCr into RGB.
+_FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-_AS_STORED = (
-    PHOTOMETRIC.MINISBLACK,
-    PHOTOMETRIC.MINISWHITE,
-    PHOTOMETRIC.RGB,
-    PHOTOMETRIC.PALETTE,
-    PHOTOMETRIC.SEPARATED,
-)
+_AS_STORED = ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "SEPARATED")
+_SPARSE_KINDS = ("geotiff", "svs", "scn", "philips", "bif", "qpi", "ndpi")  # They omit blank tiles.
+_SLIDE_OVERVIEWS = ("thumbnail", "label", "macro", "overview")
 
 
 def open_tiff(path: Path) -> list[ImageFile]:
     """Read the header and metadata of each image in a TIFF, thumbnails and pyramids aside."""
-    # One part of a multi-file set stands for itself, or a batch would solve the set once a part.
-    flags: dict[str, Any] = {"_multifile": False, "is_mmstack": False}
-    with tifffile.TiffFile(path, **flags) as tiff:
-        _check_whole(tiff)
-        documents = ome.images_of(tiff.ome_metadata) if tiff.ome_metadata else []
-        distrusted = _distrusted(tiff, len(documents))
-        if not distrusted:
-            return _images(tiff, path, flags, documents)
-    flags |= dict.fromkeys(distrusted, False)
-    with tifffile.TiffFile(path, **flags) as tiff:
-        return _images(tiff, path, flags, documents)
+    # One file of a set stands for itself, or a batch would solve the set once for each file.
+    options: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False, "is_ome": False}
+    with tifffile.TiffFile(path, **options) as tiff:
+        _check_pages(tiff)
+        documents, located = ome_planes.images_in(tiff, path)
+        if not located:
+            # A stack that a script appended page by page describes each page as an image.
+            shapes = {series.shape for series in tiff.series} | {tiff.pages.first.shape}
+            if not (tiff.is_shaped and len(tiff.series) > 1 and len(shapes) == 1):
+                return _images(tiff, path, options, documents)
+    options |= {"is_ome": True, "omexml": located} if located else {"is_shaped": False}
+    with tifffile.TiffFile(path, **options) as tiff:
+        return _images(tiff, path, options, documents)
 
 
-def _distrusted(tiff: tifffile.TiffFile, documents: int) -> list[str]:
-    """Return tifffile's flags for the descriptions in a file that do not fit its pages."""
-    flags = []
-    whole = all(series.kind == "ome" and None not in series.pages for series in tiff.series)
-    if tiff.is_ome and not (whole and documents == len(tiff.series)):
-        flags.append("is_ome")
-    # A stack that a script appended page by page describes each page as an image of its own.
-    shapes = {series.shape for series in tiff.series} | {tiff.pages.first.shape}
-    if tiff.is_shaped and len(tiff.series) > 1 and len(shapes) == 1:
-        flags.append("is_shaped")
-    return flags
+def tiff_record(page: tifffile.TiffPage) -> dict[str, str]:
+    """Return the texts that this program left in a page's private tags."""
+    values = {key: page.tags.valueof(code) for key, code in RECORD_TAGS.items()}
+    return {key: value.decode() for key, value in values.items() if isinstance(value, bytes)}
 
 
 def _images(
-    tiff: tifffile.TiffFile, path: Path, flags: dict[str, Any], documents: Sequence[Any]
+    tiff: tifffile.TiffFile, path: Path, options: dict[str, Any], documents: list[ome_planes.Part]
 ) -> list[ImageFile]:
+    source = TiffSource(path, options, tiff if len(tiff.series) > 1 else None)
+    described = [series.kind for series in tiff.series] == ["ome"] * len(documents)
     images = []
     for index, series in enumerate(tiff.series):
-        if index and series.keyframe.is_reduced:
+        page = series.keyframe
+        overview = series.kind != "ome" and series.name.lower() in _SLIDE_OVERVIEWS
+        if index and (page.is_reduced or page.is_mask or overview):
             continue
-        finest, *coarser = (
-            Parts(path, flags, index, number).unread(level.shape, level.dtype)
-            for number, level in enumerate(series.levels)
-        )
-        stored = replace(finest, coarser=coarser.copy)
-        image = _with_tags(_laid_out(stored, series, path), series.keyframe)
-        if tiff.is_ome:
-            image = _with_ome(image, documents[index])
+        _check_data(series, tiff.filehandle.size)
+        image = _with_tags(_with_layout(source.pixels(index, series), series, path), page)
+        if described:
+            image = ome.described(image, documents[index].document)
+            image = replace(image, notices=image.notices + documents[index].notices)
         elif tiff.imagej_metadata:
-            image = _with_imagej(image, tiff.imagej_metadata)
+            image = imagej.described(image, tiff.imagej_metadata)
         elif documents:
-            size = ome.describe(documents[0])["pixel_size"]
-            notice = "This is part of a larger OME-TIFF, so its planes were read as a stack."
+            size = ome.described(image, documents[0].document).pixel_size
+            notice = "Its OME metadata does not fit its pages, so they were read as a stack."
             image = replace(image, pixel_size=size, resolution=None, notices=(notice,))
+        else:
+            image = instruments.described(geotiff.described(image, page), series, tiff)
+        image = record.restored(image, tiff_record(page))
+        if image.native.get("photometric") == PHOTOMETRIC.PALETTE and page.colormap is not None:
+            image = _with_colormap(image, page.colormap, page.is_imagej)
         images.append(image)
     return images
 
 
-def _check_whole(tiff: tifffile.TiffFile) -> None:
+def _check_pages(tiff: tifffile.TiffFile) -> None:
     """Refuse a file that was cut short, of which tifffile would return the first planes."""
     pages, file = len(tiff.pages), tiff.filehandle
     file.seek(tiff.pages.next_page_offset or 0)
@@ -100,18 +96,36 @@ def _check_whole(tiff: tifffile.TiffFile) -> None:
     if (
         not pages
         or int.from_bytes(following, "little" if tiff.byteorder == "<" else "big") >= file.size
-        or (promised > pages and not tiff.is_ome and tiff.series[0].kind != "imagej")
+        or (promised > pages and not tiff.pages.first.is_ome and tiff.series[0].kind != "imagej")
     ):
         raise EOFError("it ends early")
 
 
-def _laid_out(stored: LazyPixels, series: tifffile.TiffPageSeries, path: Path) -> ImageFile:
+def _check_data(series: tifffile.TiffPageSeries, size: int) -> None:
+    """Refuse an image whose strips or tiles are not all in the file. tifffile would give zeros."""
+    if series.dataoffset is not None and series.dataoffset + series.nbytes <= size:
+        return
+    needed, sparse = math.prod(series.keyframe.chunked), series.kind in _SPARSE_KINDS
+    for page in series:
+        if page is None and series.kind == "ome":
+            continue
+        if page is None or series.dataoffset is not None:
+            raise EOFError("it ends early")
+        spans = list(zip(page.dataoffsets, page.databytecounts, strict=False))
+        present = sum(sparse or start > 0 < count for start, count in spans)
+        if present < needed:
+            raise EOFError(f"a plane has {present} of its {needed} tiles or strips")
+        if max(map(sum, spans)) > size:
+            raise EOFError("it ends early")
+
+
+def _with_layout(stored: LazyPixels, series: tifffile.TiffPageSeries, path: Path) -> ImageFile:
     """Put the image's axes last, and after them colour, as grey or RGB with straight alpha."""
     page, axes = series.keyframe, series.axes
     model, extras = page.photometric, page.extrasamples
     if model == PHOTOMETRIC.YCBCR and page.compression in _JPEG:
         model = PHOTOMETRIC.RGB
-    if model not in _AS_STORED:
+    if getattr(model, "name", None) not in _AS_STORED:
         return _converted(series, path)
     if stored.dtype.kind not in "buif":
         raise SrrError(f"its pixels are {stored.dtype}; save their magnitude as float32")
@@ -123,16 +137,30 @@ def _laid_out(stored: LazyPixels, series: tifffile.TiffPageSeries, path: Path) -
     color = "S" in axes and (alpha or samples == colors == 3)
     last = [axes.index(axis) for axis in ("YXS" if color else "YX")]
     order = [index for index in range(len(axes)) if index not in last] + last
-    pixels = stored.transpose(order)
+    absent = [page is None for page in series] if series.kind == "ome" else []
+    pixels = (_with_gaps(stored, absent) if any(absent) else stored).transpose(order)
     if alpha and extras == (EXTRASAMPLE.ASSOCALPHA,):
         pixels = pixels.mapped(_straightened)
     image = ImageFile(pixels, "".join(axes[index] for index in order), native={"axes": axes})
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 0
-    if stored.dtype.kind == "u" and 0 < bits < 8 * stored.dtype.itemsize:
-        image = _inheriting(replace(image, saturation=2**bits - 1), bits=bits)
-    if model == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        return _with_palette(image, page.colormap, page.is_imagej)
-    return image if color else _inheriting(image, photometric=model, extrasamples=extras)
+    if pixels.dtype.kind == "u" and 0 < bits < 8 * pixels.dtype.itemsize:
+        image = replace(image, saturation=2**bits - 1).inheriting(bits=bits)
+    if page.is_imagej and model != PHOTOMETRIC.PALETTE and page.colormap is not None:
+        image = image.inheriting(colormap=page.colormap)
+    return image if color else image.inheriting(photometric=model, extrasamples=extras)
+
+
+def _with_gaps(stored: LazyPixels, absent: list[bool]) -> LazyPixels:
+    """Return floats that are NaN in the planes that a stopped acquisition never wrote."""
+    leading = next(k for k in range(stored.ndim) if math.prod(stored.shape[:k]) == len(absent))
+    shape = (*stored.shape[:leading], *[1] * (stored.ndim - leading))
+    gaps = np.broadcast_to(np.reshape(absent, shape), stored.shape)
+    dtype = np.result_type(stored.dtype, np.float32)
+
+    def part(box: Box) -> Array:
+        return np.where(gaps[box], np.nan, stored[box].astype(dtype))
+
+    return LazyPixels(stored.shape, dtype, lambda: part(()), part)
 
 
 def _converted(series: tifffile.TiffPageSeries, path: Path) -> ImageFile:
@@ -145,32 +173,25 @@ def _converted(series: tifffile.TiffPageSeries, path: Path) -> ImageFile:
             return as_rgb(picture)
 
     pixels = LazyPixels((*series.shape[:2], 3), series.dtype, read)
-    return ImageFile(
-        pixels, "YXS", native={"axes": "YXS"}, notices=(f"{model} was converted to RGB.",)
-    )
+    notice = f"{model} was converted to RGB."
+    return ImageFile(pixels, "YXS", native={"axes": "YXS"}, notices=(notice,))
 
 
-def _with_palette(image: ImageFile, colormap: Array, imagej: bool) -> ImageFile:
+def _with_colormap(image: ImageFile, colormap: Array, is_imagej: bool) -> ImageFile:
     """Keep a look-up table that merely displays intensities, and expand any other palette."""
     table = (colormap >> 8 if colormap.max() > 255 else colormap).astype(np.uint8).T
     steps = np.diff(table.astype(int), axis=0)
     changes = np.flatnonzero(steps.any(axis=1))
+    indices = image.inheriting(colormap=colormap)
     if changes.size and changes[-1] >= 127:
         monotone = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).all()
         smooth = np.quantile(np.abs(steps[: changes[-1]]).max(axis=1), 0.9) <= 16
-        if smooth and (monotone or imagej):
-            return _inheriting(image, photometric=PHOTOMETRIC.PALETTE, colormap=colormap)
-
-    def coloured(indices: Any) -> LazyPixels:
-        return LazyPixels(
-            (*indices.shape, 3),
-            table.dtype,
-            lambda: table.take(indices.read(), axis=0),
-            lambda box: table.take(indices.part(box[:-1]), axis=0),
-            lambda: map(coloured, indices.coarser()),
-        )
-
-    return ImageFile(coloured(image.pixels), image.axes + "S", native={"axes": image.axes + "S"})
+        if smooth and (monotone or is_imagej):
+            color = "#{:02X}{:02X}{:02X}".format(*table[-1])
+            return replace(
+                indices, channel_colors=image.channel_colors or (color,) * bool(monotone)
+            )
+    return with_palette(indices, table).inheriting(axes=image.axes + "S")
 
 
 def _straightened(pixels: Array) -> Array:
@@ -182,62 +203,20 @@ def _straightened(pixels: Array) -> Array:
 
 
 def _with_tags(image: ImageFile, page: tifffile.TiffPage) -> ImageFile:
-    tags = page.tags
-    fractions = [tags.valueof(name, (0, 0)) for name in ("YResolution", "XResolution")]
-    down, across = (n / d if d else 0.0 for n, d in fractions)
+    fractions = [page.tags.valueof(name, (0, 0)) for name in ("YResolution", "XResolution")]
+    y, x = (n / d if d else 0.0 for n, d in fractions)
     unit = UNITS.get(page.resolutionunit)
-    recipe, stamp = (tags.valueof(code) for code in (RECIPE_TAG, STAMP_TAG))
+    length = micrometres(unit) or math.inf
+    calibrated = y > 0 < x and length / min(y, x) <= _COARSEST_CALIBRATION
     image = replace(
         image,
         icc_profile=None if image.notices else page.iccprofile,
-        recipe=recipe.decode() if isinstance(recipe, bytes) else None,
-        stamp=stamp.decode() if isinstance(stamp, bytes) else None,
-        resolution=(down, across) if down > 0 < across else None,
+        resolution=(y, x) if y > 0 < x else None,
         resolution_unit=unit,
+        pixel_size=(length / y, length / x) if calibrated else None,
     )
-    size = _pixel_size(image, unit, unit)
-    if size and max(size) <= _COARSEST_CALIBRATION:
-        image = replace(image, pixel_size=size)
-    # Some viewers obey this tag and ImageJ and napari do not. Passing it on, with the pixels as
-    # they are stored, makes the result lie over its input in all of them.
-    return _inheriting(image, orientation=int(tags.valueof("Orientation", 1)))
-
-
-def _with_imagej(image: ImageFile, metadata: dict[str, Any]) -> ImageFile:
-    unit = metadata.get("unit", image.resolution_unit)
-    size = _pixel_size(image, metadata.get("yunit", unit), unit) if "unit" in metadata else None
-    labels = metadata.get("Labels", [])
-    leading = image.pixels.shape[: image.axes.index("Y")]
-    named = image.axes.endswith("CYX") and len(labels) == math.prod(leading)
-    names = tuple(labels[: leading[-1]]) if named else ()
-    # Bio-Formats records the camera's depth here when it imports a file.
-    bits = re.search(r"^ ?BitsPerPixel = (\d\d?)$", str(metadata.get("Info", "")), re.MULTILINE)
-    depth, duration = micrometres(metadata.get("zunit", unit)), seconds(metadata.get("tunit", "s"))
-    # Selections would lie in the wrong place on a resampled image.
-    dropped = {"ROI", "Overlays", "overlays", "hyperstack"}
-    image = replace(
-        image,
-        pixel_size=size or image.pixel_size,
-        channel_names=names,
-        saturation=2 ** int(bits[1]) - 1 if bits and "cf" not in metadata else None,
-        # ImageJ leaves out a spacing of 1.
-        z_step=abs(metadata.get("spacing", 1)) * depth if size and depth else None,
-        time_step=metadata.get("finterval", 0) * (duration or 0) or None,
-    )
-    return _inheriting(image, imagej={k: v for k, v in metadata.items() if k not in dropped})
-
-
-def _with_ome(image: ImageFile, document: Any) -> ImageFile:
-    known = {key: value for key, value in ome.describe(document).items() if value}
-    return _inheriting(replace(image, **known), ome=ome.text(document))
-
-
-def _pixel_size(image: ImageFile, *units: str | None) -> tuple[float, float] | None:
-    down, across = (micrometres(unit) for unit in units)
-    if down and across and image.resolution:
-        return down / image.resolution[0], across / image.resolution[1]
-    return None
-
-
-def _inheriting(image: ImageFile, **native: Any) -> ImageFile:
-    return replace(image, native={**image.native, **native})
+    # Some viewers obey the orientation and ImageJ and napari do not. Passing it on, with the
+    # pixels as they are stored, makes the result lie over its input in all of them.
+    orientation = int(page.tags.valueof("Orientation", 1))
+    fax = page.compression in _FAX
+    return image.inheriting(orientation=orientation, fax=fax, **exif.of_tiff(page))

@@ -1,54 +1,116 @@
-"""Writing TIFF in the dialect of the source: plain, ImageJ or OME."""
+"""Writing TIFF in the dialect of the source: plain, GeoTIFF, ImageJ or OME."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
+from PIL.ExifTags import Base
 from tifffile import PHOTOMETRIC, RESUNIT
 
-from srr_core.io import ome
+from srr_core.io import exif, geotiff, imagej, ome, record
+from srr_core.io.arrays import given_order
 from srr_core.io.image_file import ImageFile
-from srr_core.io.tiff_reader import RECIPE_TAG, STAMP_TAG, UNITS
+from srr_core.io.tiff_reader import RECORD_TAGS, UNITS
+from srr_core.model.arrays import Array
 
-_ORIENTATION_TAG = 274
+_TILE = 512
+_RUN = 8 * _TILE  # columns that are read at once
 
 
 def write_tiff(file: BinaryIO, image: ImageFile, *, as_ome: bool = False) -> None:
     """Write a TIFF with its axes, calibration, names, profile and recipe."""
-    pixels, axes = image.pixels, image.axes
-    stored = image.native.get("axes", axes)
+    order = given_order(image.axes, image.native.get("axes", ""))
+    if as_ome and "ome" not in image.native:
+        order = sorted(order)
+    pixels, axes = image.pixels.transpose(order), "".join(image.axes[axis] for axis in order)
+    dialect = _dialect(image, axes, as_ome)
+    options = {"data": pixels, **_options(image, axes, dialect)}
+    if dialect == "imagej":
+        options |= imagej.options(image, pixels, axes)
+    tifffile.imwrite(file, byteorder="<", **options)
+
+
+def write_tiled(
+    file: BinaryIO, image: ImageFile, levels: Sequence[Any], as_ome: bool,
+    heartbeat: Callable[[], object],
+) -> None:  # fmt: skip
+    """Write a tiled BigTIFF from the pyramid `levels`, which have any colour before the rows.
+
+    ImageJ's dialect has neither tiles nor large offsets, so this is OME where the axes allow it.
+    """
+    image = replace(image, native={k: v for k, v in image.native.items() if k != "bits"})
+    as_ome |= _suits_ome(image, image.axes) and "geotiff" not in image.native
+    options = _options(image, image.axes, "ome" if as_ome or "ome" in image.native else "plain")
+    common = {"photometric", "planarconfig", "extrasamples", "colormap", "metadata"}
+    with tifffile.TiffWriter(file, bigtiff=True, byteorder="<", ome=False) as tiff:
+        for number, level in enumerate(levels):
+            *leading, rows, cols = level.shape
+            shape = (*leading[:-1], rows, cols, leading[-1]) if image.color else level.shape
+            own: dict[str, Any] = {**options, "subifds": len(levels) - 1}
+            if number:
+                own = {key: options[key] for key in common & options.keys()} | {"subfiletype": 1}
+            tiff.write(
+                _tiles(level, image.color, heartbeat), shape=shape, dtype=level.dtype,
+                tile=(_TILE, _TILE), compression="zlib", compressionargs={"level": 1},
+                predictor=level.dtype.kind in "ui" and level.dtype.itemsize < 8,
+                buffersize=2**24, **own,
+            )  # fmt: skip
+
+
+def _tiles(level: Any, color: bool, heartbeat: Callable[[], object]) -> Iterator[Array]:
+    *leading, rows, cols = level.shape
+    runs = math.ceil(rows / _TILE), math.ceil(cols / _RUN)
+    for *index, row, run in np.ndindex(*leading[: len(leading) - color], *runs):
+        heartbeat()
+        values = level[*index, ..., row * _TILE : (row + 1) * _TILE, run * _RUN : (run + 1) * _RUN]
+        values = np.moveaxis(values, 0, -1) if color else values
+        for left in range(0, values.shape[1], _TILE):
+            yield np.ascontiguousarray(values[:, left : left + _TILE])
+
+
+def _dialect(image: ImageFile, axes: str, as_ome: bool) -> str:
+    """Return the source's dialect if it can hold the result, and else the plainest that can."""
+    if as_ome or "ome" in image.native:
+        return "ome"
+    stated = image.spacing or image.channel_names or image.channel_colors or image.optics
     if (
-        not as_ome
-        and axes != stored
-        and sorted(axes) == sorted(stored)
-        and len(set(axes)) == len(axes)
+        "geotiff" in image.native
+        or "gdal" in image.native
+        or not (stated or "imagej" in image.native)
     ):
-        pixels, axes = pixels.transpose([axes.index(axis) for axis in stored]), stored
-    tifffile.imwrite(file, pixels, byteorder="<", **tiff_options(image, axes, as_ome=as_ome))
+        return "plain"
+    if imagej.suits(image, axes) and ("imagej" in image.native or not image.optics):
+        return "imagej"
+    return "ome" if stated and _suits_ome(image, axes) else "plain"
 
 
-def tiff_options(image: ImageFile, axes: str, *, as_ome: bool) -> dict[str, Any]:
+def _suits_ome(image: ImageFile, axes: str) -> bool:
+    wide = image.pixels.dtype.kind in "ui" and image.pixels.dtype.itemsize == 8
+    in_order = axes.endswith(("YX", "YXS")) and "S" not in axes[:-3]
+    return set(axes) <= set("TZCYXS") and in_order and not wide
+
+
+def _options(image: ImageFile, axes: str, dialect: str) -> dict[str, Any]:
     """Return what tifffile must be told of an image that is stored with these axes."""
-    options = {**_layout(image, axes), **_resolution(image)}
-    described = "imagej" in image.native or image.pixel_size or image.channel_names
-    if "ome" in image.native:
-        description = ome.revised(image.native["ome"], image, interleaved=axes.endswith("S"))
-        options.update(description=description, metadata=None)
-    elif described and not as_ome and _suits_imagej(image, axes):
-        options.update(_imagej(image, axes))
-    elif (described or as_ome) and _suits_ome(axes):
-        options.update(ome=True, metadata=fresh_ome(image, axes))
-    else:
-        options.update(metadata={"axes": axes})
-    texts = {RECIPE_TAG: image.recipe, STAMP_TAG: image.stamp}
-    tags: list[Any] = [(code, 7, None, text.encode(), True) for code, text in texts.items() if text]
+    options = {**_layout(image, axes, dialect), **_resolution(image)}
+    tags = [*exif.for_tiff(image.native), *geotiff.tags(image)]
+    tags += [(RECORD_TAGS[k], 7, None, t.encode(), True) for k, t in record.texts(image).items()]
     if image.native.get("orientation", 1) != 1:
-        tags.append((_ORIENTATION_TAG, "H", 1, image.native["orientation"], False))
+        tags.append((int(Base.Orientation), "H", 1, image.native["orientation"], False))
+    words = image.native.get("exif", {}).get(Base.ImageDescription)
+    if dialect == "ome":
+        options |= {"description": ome.description(image, axes), "metadata": None}
+    elif dialect == "plain" and words and set(axes) <= set("YXS"):
+        options |= {"description": words, "metadata": None}
+    else:
+        options["metadata"] = {"axes": axes}
     return options | {"iccprofile": image.icc_profile, "extratags": tags}
 
 
-def _layout(image: ImageFile, axes: str) -> dict[str, Any]:
+def _layout(image: ImageFile, axes: str, dialect: str) -> dict[str, Any]:
     """Say how the samples are to be understood, so that tifffile never guesses from the shape."""
     pixels, native = image.pixels, image.native
     options: dict[str, Any] = {"photometric": native.get("photometric", PHOTOMETRIC.MINISBLACK)}
@@ -60,65 +122,35 @@ def _layout(image: ImageFile, axes: str) -> dict[str, Any]:
         options["extrasamples"] = native.get("extrasamples") or None
     if "S" in axes:
         options["planarconfig"] = "contig" if axes.endswith("S") else "separate"
-    if "colormap" in native:
-        fits = pixels.dtype.kind == "u" and native["colormap"].shape[1] == 256**pixels.itemsize
-        options.update({"colormap": native["colormap"]} if fits else {"photometric": "minisblack"})
-    if top := image.packed_top(pixels.dtype):
+    top = image.packed_top(pixels.dtype)
+    if "colormap" in native and not image.color:
+        table = native["colormap"]
+        if (
+            pixels.dtype.kind == "u"
+            and table.shape[1] <= 256**pixels.dtype.itemsize < 256 * table.shape[1]
+        ):
+            entries, top = 256**pixels.dtype.itemsize, None
+            options["photometric"] = PHOTOMETRIC.PALETTE
+            options["colormap"] = np.pad(table, ((0, 0), (0, entries - table.shape[1])))
+        else:  # ImageJ spreads 256 entries over the displayed range of any type.
+            options["photometric"] = PHOTOMETRIC.MINISBLACK
+            if dialect == "imagej" and table.shape[1] == 256 and pixels.dtype.kind != "i":
+                options["colormap"] = table
+    if top:
         options["bitspersample"] = top.bit_length()
     return options
 
 
 def _resolution(image: ImageFile) -> dict[str, Any]:
-    if image.resolution:
-        codes = {name: code for code, name in UNITS.items()}
-        unit = codes.get(image.resolution_unit or "", RESUNIT.NONE)
-        if image.resolution_unit == "m":
-            return {"resolution": [n / 100 for n in image.resolution[::-1]], "resolutionunit": 3}
-        return {"resolution": image.resolution[::-1], "resolutionunit": unit}
-    if image.pixel_size:
-        return {"resolution": [1e4 / size for size in image.pixel_size[::-1]], "resolutionunit": 3}
-    return {}
-
-
-def _suits_imagej(image: ImageFile, axes: str) -> bool:
-    in_order = axes == "".join(axis for axis in "TZCYXS" if axis in axes)
-    if "S" in axes:
-        rgb = image.color and image.pixels.shape[-1] == 3
-        return in_order and rgb and image.pixels.dtype == np.uint8
-    return in_order and image.pixels.dtype in (np.uint8, np.uint16, np.float32)
-
-
-def _suits_ome(axes: str) -> bool:
-    return set(axes) <= set("TZCYXS") and axes.endswith(("YX", "YXS")) and "S" not in axes[:-3]
-
-
-def _imagej(image: ImageFile, axes: str) -> dict[str, Any]:
-    metadata = {**image.native.get("imagej", {}), "axes": axes}
-    options: dict[str, Any] = {"imagej": True, "metadata": metadata}
-    if image.pixel_size and "unit" not in metadata:
-        metadata["unit"] = "micron"
-        options.update(resolution=[1 / size for size in image.pixel_size[::-1]], resolutionunit=1)
-    for axis, (factor, _) in image.resampling.items():
-        if (key := f"{axis.lower()}origin") in metadata:
-            metadata[key] *= factor
-    if image.channel_names and "Labels" not in metadata:
-        planes = math.prod(image.pixels.shape[: axes.index("Y")])
-        metadata["Labels"] = list(image.channel_names) * (planes // len(image.channel_names))
-    for key, value in metadata.items():
-        if key.islower() and isinstance(value, str):  # These go into the description, in ASCII.
-            metadata[key] = "".join(c if c.isascii() else f"\\u{ord(c):04X}" for c in value)
-    return options
-
-
-def fresh_ome(image: ImageFile, axes: str) -> dict[str, Any]:
-    """Return the OME metadata of an image that came without any."""
-    metadata: dict[str, Any] = {"axes": axes}
-    if image.pixel_size:
-        metadata["PhysicalSizeY"], metadata["PhysicalSizeX"] = image.pixel_size
-    if image.channel_names:
-        metadata["Channel"] = {"Name": list(image.channel_names)}
-    if "Z" in image.spacing:
-        metadata["PhysicalSizeZ"] = image.z_step
-    if "T" in image.spacing:
-        metadata["TimeIncrement"] = image.time_step
-    return metadata
+    codes = {name: code for code, name in UNITS.items()}
+    if image.resolution and image.resolution_unit == "m":
+        density, unit = [n / 100 for n in image.resolution], codes["cm"]
+    elif image.resolution and (image.resolution_unit or not image.pixel_size):
+        density, unit = list(image.resolution), codes.get(image.resolution_unit or "", RESUNIT.NONE)
+    elif image.pixel_size:
+        density, unit = [1e4 / size for size in image.pixel_size], codes["cm"]
+    else:
+        return {}
+    # A TIFF's fractions have 32 bits.
+    fits = all(2**-31 < number < 2**31 for number in density)
+    return {"resolution": density[::-1], "resolutionunit": unit} if fits else {}

@@ -10,8 +10,7 @@ import numpy as np
 
 from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
-from srr_core.io.reading import read_grey
-from srr_core.io.stored import StoredMap
+from srr_core.io.reading import StoredMap, read_grey
 from srr_core.model.arrays import is_dask, is_lazy
 from srr_core.model.pixels import Pixels
 from srr_core.pipeline.axes import Axes, Index

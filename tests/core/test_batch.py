@@ -239,7 +239,7 @@ def test_overshoot_saturates_and_is_reported(tmp_path, dtype):
     edge = np.tile(np.where(np.arange(24) < 12, 0, top - 1), (24, 1)).astype(dtype)
     srr_core.write_image(tmp_path / "a.png", edge)
     options = {"degradation": {"name": "camera", "blur": 0.5}, "noise": top / 200, **QUICK}
-    (outcome,) = run_files(tmp_path / "a.png", tmp_path / "b.png", 2, **options)
+    (outcome,) = run_files(tmp_path / "a.png", tmp_path / "b.png", 2, labels=False, **options)
     result = read_image(tmp_path / "b.png").pixels
     unclipped = srr_core.super_resolve(edge, 2, **options).image
     assert unclipped.min() < -1 and unclipped.max() > top + 1

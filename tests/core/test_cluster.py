@@ -67,7 +67,7 @@ def test_the_command_takes_an_address(client, source):
 
 
 def test_workers_read_a_tiff_and_its_mask_themselves(client, source, monkeypatch):
-    monkeypatch.setattr("srr_core.io.stored.MAX_LOADED", 0)
+    monkeypatch.setattr("srr_core.io.reading.MAX_LOADED", 0)
     mask = np.indices(IMAGE.shape).sum(0) % 7 > 0
     for name, pixels in (("in.tif", IMAGE), ("mask.tif", mask.astype("u1"))):
         tifffile.imwrite(name, pixels, tile=(32, 32), compression="zlib")

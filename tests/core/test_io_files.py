@@ -4,12 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import ndimage
-from skimage import data, measure
 
-from srr_core import Grid, ImageFile, SrrError, find_images, write_image
+from srr_core import SrrError, find_images, write_image
 from srr_core.io.casting import cast
-from srr_core.io.labels import enlarge_labels, looks_like_labels
 from srr_core.io.writing import replacing
 
 
@@ -60,21 +57,3 @@ def test_a_write_that_would_lose_something_is_refused(tmp_path, name, pixels, wo
     (tmp_path / "old.png").touch()
     with pytest.raises(SrrError, match=words):
         write_image(tmp_path / name, pixels)
-
-
-def test_labels_are_told_from_intensities():
-    objects = measure.label(ndimage.gaussian_filter(data.coins(), 3) > 120)
-    for labels in (objects.astype("u2"), objects * 1000, objects > 0, (objects > 0).astype("u1")):
-        assert looks_like_labels(ImageFile(labels))
-    drawn = np.where(objects, 255, 0).astype("u1")
-    assert looks_like_labels(ImageFile(drawn), "coins_mask")
-    counts = np.random.default_rng(0).poisson(0.05 + 0.5 * (objects > 0)).astype("u2")
-    ramp = np.tile(np.arange(300) // 10, (50, 1)).astype("u1")
-    for intensities in (drawn, counts, counts // 2, ramp, data.coins(), 0 * ramp):
-        assert not looks_like_labels(ImageFile(intensities))
-
-
-def test_enlarged_labels_keep_their_values_and_places():
-    labels = np.arange(12).reshape(3, 4) + 2**40
-    enlarged = enlarge_labels(ImageFile(labels), Grid.of(labels.shape, (3, 2)))
-    np.testing.assert_array_equal(enlarged, np.kron(labels, np.ones((3, 2), int)))

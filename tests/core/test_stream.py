@@ -14,12 +14,11 @@ from skimage import data
 
 import srr_core
 from srr_core import SrrError, read_image, run_files
-from srr_core.batch import stage
 from srr_core.cli import main
 from srr_core.cli.gui import layer_arguments
+from srr_core.io.casting import Conversion
 from srr_core.io.lazy import LazyPixels
 from srr_core.io.reading import open_images
-from srr_core.io.stored import load_lazily
 from srr_core.pipeline.tiles import TileSolver
 
 QUICK = {"prior": "tikhonov", "degradation": "bicubic", "noise": 40.0, "tile": 20, "workers": 1}
@@ -27,7 +26,7 @@ QUICK = {"prior": "tikhonov", "degradation": "bicubic", "noise": 40.0, "tile": 2
 
 @pytest.fixture(autouse=True)
 def small_is_large(monkeypatch, tmp_path):
-    monkeypatch.setattr("srr_core.io.stored.MAX_LOADED", 0)
+    monkeypatch.setattr("srr_core.io.reading.MAX_LOADED", 0)
     monkeypatch.setattr("srr_core.io.pyramid._STORED_SIDE", 16)
     monkeypatch.chdir(tmp_path)
 
@@ -35,8 +34,8 @@ def small_is_large(monkeypatch, tmp_path):
 @pytest.fixture
 def solved(monkeypatch):
     """Holds an entry for each chunk that was solved."""
-    seen, cast = [], stage.stored_as
-    monkeypatch.setattr(stage, "stored_as", lambda *given: seen.append(1) or cast(*given))
+    seen, cast = [], Conversion.__call__
+    monkeypatch.setattr(Conversion, "__call__", lambda *given: seen.append(1) or cast(*given))
     return seen
 
 
@@ -115,7 +114,7 @@ def test_ome_zarr_goes_in_and_comes_out(version):
     result, truth = read_image("out.ome.zarr"), expected(scene(2), channel_axis=0)
     assert (result.axes, result.channel_names, result.pixels.dtype) == ("CYX", ("DAPI", "µ"), "u2")
     assert result.pixel_size == pytest.approx((0.1, 0.065))
-    assert result.native["ngff"]["omero"] == omero
+    assert result.native["omero"] == omero
     np.testing.assert_allclose(result.pixels, truth.image, atol=2)
     np.testing.assert_allclose(
         read_image("out.residual.ome.zarr").pixels, truth.residual, atol=0.05
@@ -219,15 +218,13 @@ TIFFS = {
 @pytest.mark.parametrize("kind", TIFFS)
 def test_a_tiff_too_large_for_memory_streams_into_a_tiled_one(kind):
     tifffile.imwrite("in.tif", TIFFS[kind][0], **TIFFS[kind][1])
-    assert isinstance(
-        load_lazily(open_images(srr_core.find_images("in.tif")[0])[0]).pixels, LazyPixels
-    )
+    assert isinstance(open_images("in.tif")[0].loaded(lazily=True).pixels, LazyPixels)
     written("in.tif", "whole.tif", 2, residual=True)
     whole, residual = read_image("whole.tif"), read_image("whole.residual.tif")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("srr_core.batch.outputs.MAX_UNTILED", 0)
-        patch.setattr("srr_core.io.tiff_tiles._TILE", 32)
-        patch.setattr("srr_core.io.tiff_tiles._RUN", 64)
+        patch.setattr("srr_core.io.staging.MAX_UNTILED", 0)
+        patch.setattr("srr_core.io.tiff_writer._TILE", 32)
+        patch.setattr("srr_core.io.tiff_writer._RUN", 64)
         patch.setattr("srr_core.runtime.memory.free_memory", lambda: 60_000)
         written("in.tif", "out.tif", 2, residual=True)
     with tifffile.TiffFile("out.tif") as tiff:
@@ -244,7 +241,9 @@ def test_a_tiff_too_large_for_memory_streams_into_a_tiled_one(kind):
 def test_chunks_saturate_as_a_whole_image_does(scale):
     picture = np.kron(np.random.default_rng(0).integers(0, 2, (8, 9, 3)), np.full((5, 5, 1), 254))
     srr_core.write_image("in.png", srr_core.ImageFile(picture.astype("u1"), "YXS"))
-    whole, chunked = (written("in.png", name, scale, noise=2.0) for name in ("a.png", "b.zarr"))
+    whole, chunked = (
+        written("in.png", name, scale, noise=2.0, labels=False) for name in ("a.png", "b.zarr")
+    )
     assert any("clipped" in notice for notice in chunked.notices)
     assert chunked.notices == whole.notices
     result = np.moveaxis(read_image("b.zarr").pixels, 0, -1)
@@ -263,7 +262,7 @@ def test_labels_are_copied():
 
 def interrupted(solved, output="out.zarr", after=3, **options):
     """Run until some chunks are done, and stop as abruptly as a killed process does."""
-    cast = stage.stored_as
+    cast = Conversion.__call__
 
     def dying(*given):
         if len(solved) >= after:
@@ -271,7 +270,7 @@ def interrupted(solved, output="out.zarr", after=3, **options):
         return cast(*given)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stage, "stored_as", dying)
+        patch.setattr(Conversion, "__call__", dying)
         written("in.zarr", output, 2, **options)
     solved.clear()
 
@@ -418,7 +417,7 @@ def test_the_mask_of_a_streamed_image_is_read_in_parts(name, monkeypatch):
 @pytest.mark.parametrize("name", ["in.zarr", "out.zarr", "out.tif"])
 def test_the_viewer_gets_a_large_file_as_a_lazy_pyramid(name, monkeypatch):
     ome_zarr("in.zarr", scene(2))
-    monkeypatch.setattr("srr_core.batch.outputs.MAX_UNTILED", 0)
+    monkeypatch.setattr("srr_core.io.staging.MAX_UNTILED", 0)
     if name != "in.zarr":
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("srr_core.runtime.memory.free_memory", lambda: 60_000)

@@ -1,0 +1,56 @@
+"""The settings of a batch: those that decide its results, and those that do not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from srr_core.batch.provenance import settings_hash
+from srr_core.io.image_file import ImageFile
+from srr_core.io.writing import Guard
+from srr_core.pipeline.axes import described
+from srr_core.pipeline.options import Metadata
+from srr_core.recipe.recipe import Recipe
+
+type Sharing = Literal["auto", "shared", "separate"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides what a batch writes."""
+
+    recipe: Recipe
+    metadata: Metadata
+    dtype: str | None
+    estimates: Sharing
+    group_by: str | None
+    labels: bool | None
+    residual: bool
+    extras: bool
+
+    @cached_property
+    def digest(self) -> str:
+        """Text that differs whenever the settings, or the files that they name, do."""
+        others = {key: value for key, value in vars(self).items() if key != "recipe"}
+        return settings_hash(self.recipe.checked(), others)
+
+    def described(self, image: ImageFile) -> ImageFile:
+        """Return an image with what the user has said of it, in place of what its file says."""
+        return described(image, self.metadata | {"channel_axis": "auto"})[0]
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        """What `plan` must still be told of an image that is `described`."""
+        return {k: v for k, v in self.metadata.items() if k in ("channel_axis", "saturation")}
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How results are made and what becomes of them, which does not change their content."""
+
+    tile: Any
+    workers: int
+    client: Any
+    overwrite: bool
+    strict: bool
+    guard: Guard
