@@ -48,5 +48,6 @@ def test_links_lead_somewhere():
 
 def test_the_plugin_page_quotes_the_example():
     example = (ROOT / "docs/example-plugin/srr_example.py").read_text("utf-8")
-    quoted = BLOCK.search((ROOT / "docs/plugins.md").read_text("utf-8"))[3]
-    assert quoted.partition("as srr\n")[2] in example
+    blocks = [block[3] for block in BLOCK.finditer((ROOT / "docs/plugins.md").read_text("utf-8"))]
+    quoted = [block for block in blocks if "\ndef " in block or "\nclass " in block]
+    assert len(quoted) == 5 and all(block in example for block in quoted)

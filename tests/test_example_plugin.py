@@ -63,3 +63,9 @@ def test_all_four_work_together_and_a_saved_recipe_repeats_them(example_plugin, 
 )
 def test_each_passes_the_checks(example_plugin, kind, spec):
     testing.assert_sound(srr_core.registry().create(kind, spec))
+
+
+def test_its_reader_makes_npy_files_inputs(example_plugin, tmp_path):
+    np.save(tmp_path / "a.npy", TRUTH[:20, :30])
+    (outcome,) = srr_core.run_files(tmp_path / "a.npy", tmp_path / "out", 2, prior="tikhonov")
+    assert srr_core.read_image(outcome.files[0]).pixels.shape == (40, 60)

@@ -1,8 +1,9 @@
-"""One component of each kind, written with public names only."""
+"""One component of each kind, and a reader, written with public names only."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -48,19 +49,19 @@ class Tent(srr.Degradation):
 
     name = "tent"
 
-    def reach(self, scale: tuple[float, float]) -> tuple[float, float]:
+    def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:
         """See one input pixel each way."""
         return scale
 
     def operator(self, grid: srr.Grid) -> srr.Operator:
         """Give a separable PSF to the sampler, which supplies the adjoint and the speed."""
-        down, across = (partial(tent, width=width) for width in grid.scale)
-        return srr.Sampler(grid, (down, across), self.reach(grid.scale))
+        y, x = (partial(tent, width=width) for width in grid.scale)
+        return srr.Sampler(grid, (y, x), self.reach(grid.scale))
 
 
 @dataclass(frozen=True)
 class HeavyBall(srr.Solver):
-    """Gradient descent with momentum."""
+    """Projected gradient descent with momentum."""
 
     name = "heavy-ball"
 
@@ -73,6 +74,8 @@ class HeavyBall(srr.Solver):
             downhill = problem.preconditioner * (residual - problem.apply(change))
             step = self.momentum * step + downhill
             change = change + step
+            if problem.floor is not None:
+                change = np.maximum(change, problem.floor - problem.estimate)
             yield change
 
 
@@ -92,6 +95,17 @@ class SameField(srr.DataSource):
         valid = data.weight > 0
         exposure = np.polyfit(data.operator.forward(sharp)[valid], data.observed[valid], 1)
         return srr.Loan(np.polyval(exposure, sharp), trust=np.ones_like(sharp))
+
+
+def read_npy(path: Path) -> list[srr.ImageFile]:
+    """Return the file's one image, whose pixels stay on disk until they are needed."""
+    return [srr.ImageFile.of(np.load(path, mmap_mode="r"), color=False)]
+
+
+@srr.hookimpl
+def srr_formats() -> list[srr.FileFormat]:
+    """Claim a suffix."""
+    return [srr.FileFormat("NumPy array", (".npy",), read_npy)]
 
 
 @srr.hookimpl
