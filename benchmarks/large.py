@@ -10,6 +10,7 @@ an OME-Zarr with a pyramid. Each measurement has a fresh process. The files are 
 import argparse
 import logging
 import multiprocessing
+import os
 import resource
 import shutil
 import sys
@@ -97,6 +98,7 @@ def on_cluster(folder, side, settings):
         return found | {"workers": [after[worker] - before[worker] for worker in after]}
 
     dask.config.set(settings)
+    os.environ.update(MALLOC_TRIM_THRESHOLD_=str(64 << 20), MALLOC_MMAP_THRESHOLD_=str(32 << 20))
     options = {"n_workers": 2, "threads_per_worker": 1, "silence_logs": logging.CRITICAL}
     ports = {"host": "127.0.0.1", "dashboard_address": None}
     ports["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
