@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ import numpy as np
 from srr_core.api import plan
 from srr_core.component import Component
 from srr_core.evaluation.simulation import degrade
-from srr_core.fields import parameters
+from srr_core.fields import all_fields, parameters
 from srr_core.interfaces import Solver
 from srr_core.model.arrays import Image, as_image
 from srr_core.model.grid import Grid
@@ -37,7 +37,7 @@ from srr_core.recipe.export import save_recipe
 from srr_core.recipe.files import read_recipe
 
 _SCALES = ((2.0, 2.0), (1.0, 1.0), (2.5, 3.0))
-_CAMERA = {"name": "camera", "blur": 0.4}
+_CAMERA = {"name": "auto", "blur": 0.4}
 _NOISE = 4.0  # in an image whose range is about 255
 # What a component prints must not end up in the answer.
 _WORKER = """
@@ -176,13 +176,15 @@ def check_units(component: Component) -> None:
 
 
 def check_recipe(component: Component) -> None:
-    """Check that the component is registered, and that a saved recipe repeats the run."""
+    """Check that a saved recipe repeats the run, once given what no recipe can hold."""
     job = _job(component)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, registry().including(type(component)):
         saved = Path(folder, "recipe.toml")
         save_recipe(saved, job.recipe)
         recipe = read_recipe(saved, *(path.parent for path in job.recipe.files()))
-        again = plan(job.image.pixels, recipe=recipe, tile=None).run()
+        if len(all_fields(type(component))) > len(parameters(type(component))):
+            recipe = replace(recipe, **{_place(component): component})
+        again = plan(job.file, recipe=recipe, tile=None).run()
     _require(np.array_equal(again.image, job.run().image), "its recipe gives another result")
 
 
@@ -206,11 +208,16 @@ def _require(holds: bool, fault: str) -> None:
         raise AssertionError(fault)
 
 
+def _place(component: Component) -> Any:
+    """Return the option that takes a component."""
+    return "reference" if component.kind == "source" else component.kind
+
+
 def _job(component: Component, tile: int | None = None, gain: float = 1, offset: float = 0) -> Job:
     """Return a small run on `scene()`, in which all else is simple."""
     seen = degrade(scene(), 2, degradation=_CAMERA, noise=_NOISE, rng=0).astype(float)
-    choices: dict[str, Any] = {"degradation": _CAMERA, "prior": "tikhonov"}
-    choices["reference" if component.kind == "source" else component.kind] = component
+    choices: dict[str, Any] = {"degradation": _CAMERA, "prior": registry().default("simple prior")}
+    choices[_place(component)] = component
     return plan(seen * gain + offset, 2, noise=_NOISE * gain, tile=tile, **choices)
 
 

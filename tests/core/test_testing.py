@@ -1,3 +1,4 @@
+import itertools
 import os
 import sys
 import threading
@@ -141,8 +142,18 @@ class Dim(Bicubic):
         )
 
 
-class Impostor(GreyLevels):
-    name = "tikhonov"
+@dataclass(frozen=True)
+class Forgetful(Prior):
+    """Keeps a setting outside its fields."""
+
+    name = "forgetful"
+    made = itertools.count(1)
+
+    def __post_init__(self):
+        object.__setattr__(self, "weight", float(next(self.made)))
+
+    def terms(self, context):
+        return [Term(IDENTITY, self.weight)]
 
 
 @pytest.mark.parametrize(
@@ -157,7 +168,7 @@ class Impostor(GreyLevels):
         (testing.check_minimum, Timid(), "gradient"),
         (testing.check_tiles, TileMean(), "tiles differ"),
         (testing.check_units, GreyLevels(), "other units"),
-        (testing.check_recipe, Impostor(), "another result"),
+        (testing.check_recipe, Forgetful(), "another result"),
         (testing.check_travel, Homesick(), "a worker gets another result"),
     ],
 )
@@ -178,8 +189,8 @@ def test_an_error_without_words_is_no_pass():
     assert all(finding.fault for finding in testing.examine(Asserting()))
 
 
-def test_what_cannot_travel_and_what_is_not_registered_are_reported():
-    faults = {finding.check: finding.fault for finding in testing.examine(Homebound())}
+def test_a_bare_class_is_checked_and_what_cannot_travel_is_reported():
+    faults = {finding.check: finding.fault for finding in testing.examine(Homebound)}
     assert "lock" in faults["travel"]
-    assert "no prior named 'wrong'" in faults["recipe"]
+    assert not faults["recipe"]
     assert not faults["gradient"]
