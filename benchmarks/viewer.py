@@ -106,7 +106,7 @@ def main() -> None:
     image = srr_core.degrade(scene, 1, degradation={"name": "camera", "blur": 0.5}, noise=2, rng=0)
     viewer = napari.Viewer()
     viewer.window.resize(1400, 900)
-    viewer.add_image(srr_core.cast(image, scene.dtype)[0])
+    viewer.add_image(srr_core.ImageFile(image).converted(scene.dtype).pixels)
     widget = viewer.window.add_plugin_dock_widget("napari-srr", "Super-resolve")[1]
     wait(lambda: widget.preview.settled)
     print(f"{side} x {side} at x2, {srr_core.default_workers()} threads")

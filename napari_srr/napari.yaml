@@ -19,6 +19,15 @@ contributions:
     - id: napari-srr.train
       title: Train a prior
       python_name: napari_srr.widgets.train:Train
+    - id: napari-srr.read
+      title: Open calibrated channels
+      python_name: napari_srr.reader:get_reader
+    - id: napari-srr.write_tiff
+      title: Save as OME-TIFF
+      python_name: napari_srr.writer:write_layers
+    - id: napari-srr.write_zarr
+      title: Save as OME-Zarr
+      python_name: napari_srr.writer:write_layers
     - id: napari-srr.cameraman
       title: Open the cameraman sample
       python_name: napari_srr.samples:cameraman
@@ -31,6 +40,23 @@ contributions:
     - id: napari-srr.astronaut
       title: Open the astronaut sample
       python_name: napari_srr.samples:astronaut
+  readers:
+    - command: napari-srr.read
+      accepts_directories: true
+      filename_patterns: [
+        "*.czi", "*.nd2", "*.lif", "*.dv", "*.r3d", "*.mrc", "*.lsm", "*.fits", "*.fit", "*.fts",
+        "*.fits.gz", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.zarr", "*.png", "*.jpg", "*.jpeg",
+        "*.webp", "*.bmp", "*.gif",
+      ]
+  writers:
+    - command: napari-srr.write_tiff
+      display_name: OME-TIFF, with calibration and recipe
+      layer_types: ["image*", "labels*"]
+      filename_extensions: [.ome.tif, .ome.tiff]
+    - command: napari-srr.write_zarr
+      display_name: OME-Zarr, with calibration and recipe
+      layer_types: ["image*", "labels*"]
+      filename_extensions: [.ome.zarr]
   widgets:
     - command: napari-srr.resolve
       display_name: Super-resolve

@@ -5,21 +5,21 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
 from napari_srr.forms import controls
+from srr_core import Cancellation
 
 type Report = Callable[[Any], None]
-"""Passes update to the main thread. It raises once the work has been cancelled."""
+"""Passes a message to the main thread. It raises once the work has been cancelled."""
 
-_T = TypeVar("_T")
 _POLL = 8  # milliseconds
 
 
 class Runner(QObject):
-    """Runs one piece of work at a time. New work drops the old, whose update is never heard.
+    """Runs one piece of work at a time. New work drops the old, whose reports are ignored.
 
     The thread touches no Qt object, not even to emit a signal, so a panel may vanish under it.
     """
@@ -34,9 +34,9 @@ class Runner(QObject):
         self._done: Callable[[Any], object] | None = None
         self._latest: _Task | None = None
         self._thread: threading.Thread | None = None
-        self._timer = controls.timer(self, _POLL, self._listen)
-        self._deleted = deleted = threading.Event()
-        self.destroyed.connect(lambda: deleted.set())
+        self._timer = controls.timer(self, _POLL, self._poll)
+        self._deleted = deleted = Cancellation()
+        self.destroyed.connect(lambda: deleted.cancel())
 
     @property
     def busy(self) -> bool:
@@ -53,10 +53,10 @@ class Runner(QObject):
         """What the latest work raised while it wound up after `cancel`, if anything."""
         return self._latest.error if self._latest else None
 
-    def start(self, work: Callable[[Report], _T], done: Callable[[_T], object]) -> None:
+    def start[T](self, work: Callable[[Report], T], done: Callable[[T], object]) -> None:
         """Call `work` on a thread, and then `done` with its result on this one."""
         if self._task:
-            self._task.stopped.set()
+            self._task.cancellation.cancel()
         self._task = self._latest = _Task(self._deleted)
         self._done = done
         run = partial(self._task.run, work, self._thread)
@@ -68,14 +68,14 @@ class Runner(QObject):
     def cancel(self) -> None:
         """Drop the work. It ends at its next report."""
         if self._task:
-            self._task.stopped.set()
+            self._task.cancellation.cancel()
             self._task = self._done = None  # The latter holds on to layers.
             self._timer.stop()
             self.busy_changed.emit(False)
 
-    def _listen(self) -> None:
-        while self._task and (done := self._done) and not self._task.update.empty():
-            kind, item = self._task.update.get()
+    def _poll(self) -> None:
+        while self._task and (done := self._done) and not self._task.messages.empty():
+            kind, item = self._task.messages.get()
             if kind == "report":
                 self.reported.emit(item)
                 continue
@@ -87,9 +87,9 @@ class Runner(QObject):
 
 
 class _Task:
-    def __init__(self, deleted: threading.Event) -> None:
-        self.update: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-        self.stopped, self._deleted = threading.Event(), deleted
+    def __init__(self, deleted: Cancellation) -> None:
+        self.messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        self.cancellation = Cancellation(deleted)
         self.error: Exception | None = None
 
     def run(self, work: Callable[[Report], Any], earlier: threading.Thread | None) -> None:
@@ -98,21 +98,18 @@ class _Task:
             earlier.join()
         try:
             self._check()
-            self.update.put(("result", work(self._report)))
+            self.messages.put(("result", work(self._report)))
         except CancelledError:
             pass
         except Exception as error:
             self.error = error
-            self.update.put(("error", error))
+            self.messages.put(("error", error))
 
     def _check(self) -> None:
-        if (
-            self.stopped.is_set()
-            or self._deleted.is_set()
-            or not threading.main_thread().is_alive()
-        ):
-            raise CancelledError
+        if not threading.main_thread().is_alive():  # Python is waiting for this thread to exit.
+            self.cancellation.cancel()
+        self.cancellation.check()
 
     def _report(self, item: Any) -> None:
         self._check()
-        self.update.put(("report", item))
+        self.messages.put(("report", item))

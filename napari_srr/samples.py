@@ -65,13 +65,12 @@ def filaments() -> Sample:
 
 
 def _coarse(name: str, sharp: Any, scale: int, blur: float = 0) -> tuple[Any, dict[str, Any], str]:
-    from srr_core import cast, degrade
+    from srr_core import ImageFile, degrade
 
     color = sharp.ndim == 3
     camera = {"name": "camera", "blur": blur}
-    seen = cast(
-        degrade(sharp, scale, degradation=camera, noise=1, rng=0, color=color), sharp.dtype
-    )[0]
+    seen = degrade(sharp, scale, degradation=camera, noise=1, rng=0, color=color)
+    seen = ImageFile.of(seen, color=color).converted(sharp.dtype).pixels
     grid = {"scale": (scale, scale), "translate": ((scale - 1) / 2,) * 2}
     return seen, {"name": name, "rgb": color, **grid}, "image"
 

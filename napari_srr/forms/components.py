@@ -17,7 +17,7 @@ from srr_core import Parameter, SrrError, parameters, registry
 
 STACKING = "Stack another prior on this one: their terms are added."
 _KINDS = ("degradation", "prior", "solver", "source")
-_LABEL_WIDTH = 84
+_LABEL_WIDTH = 72
 
 
 def editor_for(parameter: Parameter, events: ViewerEvents) -> Editor:
@@ -89,6 +89,11 @@ class Form(Editor):
         for field in self._fields:
             self.editors[field.name].set(value.get(field.name, field.default))
 
+    @property
+    def untouched(self) -> bool:
+        """Whether all fields, which must be plain values, have their defaults."""
+        return all(self.editors[field.name].get() == field.default for field in self._fields)
+
     def show_row(self, name: str, visible: bool) -> None:
         """Show or hide one parameter."""
         self._layout.setRowVisible(self.editors[name], visible)
@@ -109,8 +114,10 @@ class Form(Editor):
             self._layout.addRow(label, editor)
 
     def _first_picture(self) -> Any:
-        picks = [pick for pick in self.findChildren(LayerCombo) if pick.parameter.type == "picture"]
-        return picks[0].choice if picks and isinstance(picks[0].choice, Layer) else None
+        combos = [
+            combo for combo in self.findChildren(LayerCombo) if combo.parameter.type == "picture"
+        ]
+        return combos[0].choice if combos and isinstance(combos[0].choice, Layer) else None
 
 
 class Variants(Editor):
@@ -119,14 +126,17 @@ class Variants(Editor):
     wide = True
 
     def __init__(
-        self, variants: Mapping[str, tuple[str, Sequence[Parameter]]], events: ViewerEvents
+        self,
+        variants: Mapping[str, tuple[str, Sequence[Parameter]]],
+        events: ViewerEvents,
+        labels: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__()
         self._variants, self._events = variants, events
         self._forms: dict[str, Form] = {}
         self.box, self.summary = controls.Dropdown(), controls.Note(tone="hint")
         for index, (name, (summary, _)) in enumerate(variants.items()):
-            self.box.addItem(name)
+            self.box.addItem((labels or {}).get(name, name), name)
             self.box.setItemData(index, controls.tooltip(summary), Qt.ItemDataRole.ToolTipRole)
         self.restore = controls.button("↺", "Restore the defaults", lambda: self.form.set({}))
         self.heading = QHBoxLayout()
@@ -140,7 +150,7 @@ class Variants(Editor):
     @property
     def name(self) -> str:
         """The chosen alternative."""
-        return str(self.box.currentText())
+        return str(self.box.currentData())
 
     @property
     def form(self) -> Form:
@@ -151,7 +161,7 @@ class Variants(Editor):
         """Show one alternative with these values."""
         if name not in self._variants:
             raise SrrError(f"{name} cannot be used here; choose from {', '.join(self._variants)}")
-        self.box.setCurrentText(name)
+        self.box.setCurrentIndex(self.box.findData(name))
         self.form.set(values)
 
     def _show(self) -> None:
@@ -171,29 +181,48 @@ class Variants(Editor):
 class ComponentForm(Variants):
     """Any installed component of one kind, or those that the parameter's `choices` name."""
 
-    def __init__(self, parameter: Parameter, events: ViewerEvents) -> None:
+    def __init__(
+        self, parameter: Parameter, events: ViewerEvents, labels: Mapping[str, str] | None = None
+    ) -> None:
         variants: dict[str, tuple[str, Sequence[Parameter]]] = {}
         if parameter.optional:
             variants[AUTO] = ("", ())
         classes: Mapping[str, Any] = registry().classes(parameter.type)
+        if parameter.default == AUTO and AUTO not in classes:
+            usual = parameters(registry().lookup(parameter.type, AUTO))
+            variants[AUTO] = (parameter.doc, [field for field in usual if field.name == "strength"])
         for name, cls in classes.items():
             if name in parameter.choices or not parameter.choices:
                 summary = inspect.cleandoc(cls.__doc__ or "").split("\n\n")[0]
                 variants[name] = (" ".join(summary.replace("`", "").split()), parameters(cls))
-        super().__init__(variants or {AUTO: (f"No {parameter.type} is installed.", ())}, events)
+        variants = variants or {AUTO: (f"No {parameter.type} is installed.", ())}
+        labelled = {name: variants[name] for name in labels or () if name in variants}
+        super().__init__(labelled | variants, events, labels)
+        self._optional = parameter.optional
         self._kind = parameter.type
 
     def get(self) -> Any:
         """Return the component's spec."""
-        return None if self.name == AUTO else {"name": self.name, **self.form.get()}
+        spec = {"name": self.name, **self.form.get()}
+        if self.name == AUTO and self.form.untouched:
+            return None if self._optional else AUTO
+        return spec
 
     def set(self, value: Any) -> None:
         """Show a spec or an instance."""
         if value is None:
-            self.choose(self.box.itemText(0), {})
+            self.choose(self.box.itemData(0), {})
+        elif self.box.findData(AUTO) >= 0 and _names_auto(value):
+            fields = value if isinstance(value, Mapping) else {}
+            self.choose(AUTO, {key: item for key, item in fields.items() if key != "name"})
         else:
             cls, given = registry().unpack(self._kind, value)
             self.choose(cls.name, given)
+
+
+def _names_auto(spec: Any) -> bool:
+    name = spec.get("name") if isinstance(spec, Mapping) else spec
+    return isinstance(name, str) and name == AUTO
 
 
 class ListEditor(Editor):
@@ -269,7 +298,9 @@ class Priors(ListEditor):
         self.changed.connect(self._offer_more)
 
     def _offer_more(self) -> None:
-        self._more.setVisible(all(form.name != AUTO for form in self.editors))
+        self._more.setVisible(
+            not (self._parameter.optional and self.editors and self.editors[0].name == AUTO)
+        )
 
     def get(self) -> Any:
         """Return a spec, or a list of them."""

@@ -64,7 +64,7 @@ class Dropdown(QComboBox):
 class Fold(QWidget):
     """A section that opens on a click, and whose heading says what is chosen inside."""
 
-    def __init__(self, title: str, *content: QWidget) -> None:
+    def __init__(self, title: str, *content: QWidget, indent: int = 12) -> None:
         super().__init__()
         self._title, self._choice = title, ""
         self.heading = QPushButton()
@@ -76,9 +76,14 @@ class Fold(QWidget):
         self.heading.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.heading.toggled.connect(self._update)
         self._body = QWidget()
-        column(self._body, *content).setContentsMargins(12, 0, 0, 4)
+        self._layout = column(self._body, *content)
+        self._layout.setContentsMargins(indent, 0, 0, 4)
         column(self, self.heading, self._body)
         self._update()
+
+    def add(self, widget: QWidget) -> None:
+        """Put one more widget inside, at the end."""
+        self._layout.addWidget(widget)
 
     def describe(self, choice: str) -> None:
         """Put the present choice in the heading."""

@@ -1,20 +1,23 @@
 """Editors for plain values: switches, choices, text, numbers and paths."""
 
+import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from magicgui import widgets
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtGui import QWheelEvent
-from qtpy.QtWidgets import QAbstractSpinBox, QMenu, QSizePolicy, QWidget
+from qtpy.QtWidgets import QAbstractSpinBox, QLabel, QMenu, QSizePolicy, QSlider, QWidget
 
 from napari_srr.forms import controls
 from srr_core import Parameter, SrrError, registry
 
 AUTO = "auto"
-"""What users see for a field that is left open."""
+"""What users see for a field that is None."""
+_TICKS = 8  # of a slider, to each side of its middle
 
 
 class Editor(QWidget):
@@ -71,14 +74,14 @@ class Plain(Editor):
 
 
 class Number(Editor):
-    """One number or several, of any size and precision. Emptied, it is left open.
+    """One number or several, of any size and precision. Emptied, it is auto.
 
     Qt's own spin boxes round to fixed decimals and cannot be empty.
     """
 
     def __init__(self, parameter: Parameter, step: float | None = None) -> None:
         super().__init__()
-        self._parameter = parameter
+        self.parameter = parameter
         self._estimate: list[float] = []
         self._step = step or (1 if parameter.type == "int" else None)
         self.box = _Box(self)
@@ -90,16 +93,18 @@ class Number(Editor):
         controls.column(self, self.box)
 
     def suggest(self, estimate: Any) -> None:
-        """Show what is used while the field is left open. Stepping starts from there."""
+        """Show what is used while the field is auto. Stepping starts from there."""
         self._estimate = [] if estimate is None else [float(f"{v:.3g}") for v in np.ravel(estimate)]
         shown = f"{AUTO}: {_written(self._estimate)}" if self._estimate else AUTO
-        self.line.setPlaceholderText(shown if self._parameter.optional else "")
+        self.line.setPlaceholderText(shown if self.parameter.optional else "")
 
     def get(self) -> Any:
         """Return the number, or a tuple of them."""
-        parameter, text = self._parameter, self.line.text().strip()
+        parameter, text = self.parameter, self.line.text().strip()
         if text in ("", AUTO) and (parameter.optional or parameter.required):
             return None
+        if text in parameter.choices:
+            return text
         if re.search(r"\d,\d", text):
             raise SrrError(
                 f"{parameter.name} is unclear as {text!r}; write decimals with a point, "
@@ -127,8 +132,9 @@ class Number(Editor):
             value = self.get()
         except SrrError:
             return
-        parameter, stepped = self._parameter, []
-        for old in np.ravel(self._estimate or parameter.least or 0 if value is None else value):
+        parameter, stepped = self.parameter, []
+        unset = value is None or isinstance(value, str)
+        for old in np.ravel(self._estimate or parameter.least or 0 if unset else value):
             change = self._step or (abs(old) * (0.25 if steps * old > 0 else 0.2) or 0.1)
             new = old + steps * change
             new = new if self._step else float(f"{new:.2g}")
@@ -168,6 +174,53 @@ class _Box(QAbstractSpinBox):
             super().wheelEvent(event)
         else:
             event.ignore()
+
+
+class Slider(Editor):
+    """A logarithmic slider that shows and changes whichever `Number` it is bound to."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._number: Number | None = None
+        self.slider, self.label = QSlider(Qt.Orientation.Horizontal), QLabel()
+        self.slider.setRange(-_TICKS, _TICKS)
+        self.slider.wheelEvent = QWheelEvent.ignore  # type: ignore[assignment,method-assign]
+        self.slider.valueChanged.connect(self._on_moved)
+        self.restore = controls.button("↺", "Restore the default", lambda: self.set(None))
+        self.label.setMinimumWidth(40)
+        controls.column(self, controls.row(self.slider, self.label, self.restore))
+
+    def bind(self, number: Number | None) -> None:
+        """Show the present value of `number`."""
+        self._number = number
+        self.setEnabled(number is not None)
+        with suppress(SrrError), QSignalBlocker(self.slider):
+            value, (middle, reach) = self.get(), self._range
+            value = None if isinstance(value, str) else value
+            self.slider.setValue(round(_TICKS * math.log((value or middle) / middle, reach)))
+            self.label.setText(f"{value:.2g}" if value else AUTO)
+
+    def get(self) -> Any:
+        """Return the number."""
+        return self._number and self._number.get()
+
+    def set(self, value: Any) -> None:
+        """Change the number, or restore its default."""
+        if self._number:
+            field = self._number.parameter
+            self._number.set(
+                float(np.clip(value, field.least, field.most)) if value else field.default
+            )
+
+    @property
+    def _range(self) -> tuple[float, float]:
+        """The middle, and the factor from it to each end. With no default it must reach far."""
+        default = self._number and self._number.parameter.default
+        return (default, 4) if default and not isinstance(default, str) else (0.1, 100)
+
+    def _on_moved(self, tick: int) -> None:
+        middle, reach = self._range
+        self.set(float(f"{middle * reach ** (tick / _TICKS):.2g}"))
 
 
 class Location(Editor):

@@ -1,4 +1,4 @@
-"""Editors that offer the viewer's layers."""
+"""An editor that offers the viewer's layers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _DIALOGS = {"open": "File…", "folder": "Folder…"}
 
 
 @dataclass(frozen=True)
-class _Gone:
+class _Removed:
     name: str
 
 
@@ -56,7 +56,7 @@ class LayerCombo(Editor):
     def get(self) -> Any:
         """Return an array or a path."""
         choice, name = self.choice, self.parameter.name
-        if isinstance(choice, _Gone):
+        if isinstance(choice, _Removed):
             raise SrrError(f"the layer {choice.name} was removed; choose another for {name}")
         if isinstance(choice, Points):
             if (frame := self.frame()) is None:
@@ -78,6 +78,8 @@ class LayerCombo(Editor):
         """Choose a layer, a path or an array."""
         self.choice = Path(value) if isinstance(value, str) else value
         self._fill()
+        if isinstance(value, Layer):
+            self._events.assigned.emit(value)
         self.changed.emit()
 
     def _fill(self) -> None:
@@ -97,7 +99,7 @@ class LayerCombo(Editor):
 
     def _on_removed(self, layer: Any) -> None:
         if layer is self.choice:  # Falling back to none would change the result unnoticed.
-            self.set(_Gone(layer.name))
+            self.set(_Removed(layer.name))
 
     def _on_edited(self, layer: Any) -> None:
         # To drag a result's points is to correct them, so the field of that name takes them.
@@ -123,65 +125,6 @@ def caption(choice: Any) -> str:
         return "none"
     if isinstance(choice, Layer | Path):
         return str(choice.name)
-    if isinstance(choice, _Gone):
+    if isinstance(choice, _Removed):
         return f"{choice.name} (removed)"
     return "missing: give it again" if hasattr(choice, "reason") else "from the recipe"
-
-
-class InputCombo(Editor):
-    """The image to work on or, if `several`, the images that were last selected together."""
-
-    def __init__(self, events: ViewerEvents, *, several: bool) -> None:
-        super().__init__()
-        self._events, self._several = events, several
-        self._group: list[Any] = []
-        self._entries: list[list[Any]] = []
-        self.layers: list[Any] = []
-        self.box = controls.Dropdown()
-        self.box.setPlaceholderText("open an image")
-        self.box.activated.connect(self._on_activated)
-        controls.column(self, self.box)
-        events.listed.connect(self._update)
-        events.selected.connect(self._on_selected)
-        self._update()
-        self._on_selected()
-
-    def get(self) -> list[Any]:
-        """Return one or more layers, from the bottom up."""
-        if not self.layers:
-            raise SrrError("there is no image; open one, or try File > Open Sample > SRR")
-        return self.layers
-
-    def set(self, value: list[Any]) -> None:
-        """Choose these layers."""
-        before, self.layers = self.layers, list(value)
-        self._group = self.layers if len(value) > 1 else self._group
-        images = self._events.layers()
-        self._group = [layer for layer in self._group if layer in images]
-        self._entries = [self._group] * (len(self._group) > 1) + [[layer] for layer in images]
-        self.box.clear()
-        for entry in self._entries:
-            names = ", ".join(layer.name for layer in entry)
-            self.box.addItem(f"{len(entry)} layers: {names}" if len(entry) > 1 else names)
-        self.box.setCurrentIndex(self._entries.index(self.layers) if self.layers else -1)
-        if self.layers != before:
-            self._events.input = self.layers[0] if self.layers else None
-            self._events.input_changed.emit()
-            self.changed.emit()
-
-    def _update(self) -> None:
-        images, active = self._events.layers(), self._events.viewer.layers.selection.active
-        likely = sorted(
-            images, key=lambda layer: (is_result(layer), not layer.visible, layer is not active)
-        )
-        self.set([layer for layer in self.layers if layer in images] or likely[:1])
-
-    def _on_selected(self) -> None:
-        selection = self._events.viewer.layers.selection
-        group = [layer for layer in reversed(self._events.layers()) if layer in selection]
-        # Results are selected to be restyled or deleted, not to be enlarged again.
-        if self._several and len(group) > 1 and not any(map(is_result, group)):
-            self.set(group)
-
-    def _on_activated(self, index: int) -> None:
-        self.set(self._entries[index])

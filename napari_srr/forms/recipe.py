@@ -1,6 +1,7 @@
 """A recipe's choices as folded sections."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from numbers import Real
 from typing import Any
@@ -9,7 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QWidget
 
 from napari_srr.forms import controls
 from napari_srr.forms.components import STACKING, ComponentForm, Form, ListEditor, Priors, Variants
-from napari_srr.forms.editors import Editor, Number
+from napari_srr.forms.editors import AUTO, Editor, Number, Slider
 from napari_srr.forms.layer_combo import LayerCombo, caption
 from napari_srr.layers.events import ViewerEvents
 from srr_core import Estimate, Grid, NoiseModel, Parameter, Recipe, SrrError, registry
@@ -19,6 +20,23 @@ SCALE = Parameter(
     doc="How many times finer the pixels become. Give two numbers for rows and columns. "
     "1 only deblurs and denoises.",
 )  # fmt: skip
+KINDS = {
+    AUTO: "Automatic",
+    "microscope": "Fluorescence microscope",
+    "camera": "Camera, scanner or other",
+    "kernel": "Known PSF",
+    "bicubic": "Shrunk by software",
+}
+"""The built-in degradations in the user's words."""
+_KIND = Parameter(
+    "kind", "degradation", AUTO,
+    doc="A microscope where the file states its optics, and else a camera of unknown blur.",
+)  # fmt: skip
+_PRIOR = Parameter("prior", "prior", AUTO, doc="The learned prior that suits the image.")
+_OUTPUT = (
+    replace(SCALE, name="finer_by"),
+    Parameter("strength", "float", doc="To the left is sharper, and to the right smoother."),
+)
 _REFERENCE = Parameter(
     "reference", "picture", optional=True, count=None, choices=("open", "folder"),
     doc="Another sharp picture. The best one serves each place.",
@@ -35,9 +53,9 @@ _OPTIONS = (
         doc="Also give a standard deviation for each output pixel.",
     ),
 )  # fmt: skip
-_AUTO, _WHITE, _SHOT, _MAP = "auto", "constant", "shot and read", "map"
+_WHITE, _SHOT, _MAP = "constant", "shot and read", "map"
 _NOISES = {
-    _AUTO: ("Measured in the image. Choose another kind to override it.", ()),
+    AUTO: ("Measured in the image. Choose another kind to override it.", ()),
     _WHITE: (
         "The same everywhere.",
         (
@@ -79,7 +97,7 @@ class NoiseForm(Variants):
     """The forms that `noise` can take. An override starts from the estimate."""
 
     def __init__(self, events: ViewerEvents, *, auto: bool = True) -> None:
-        super().__init__({k: v for k, v in _NOISES.items() if auto or k != _AUTO}, events)
+        super().__init__({k: v for k, v in _NOISES.items() if auto or k != AUTO}, events)
         self.estimate: Estimate | None = None
         self._seen: set[str] = set()
         self.box.activated.connect(self._start_from_estimate)
@@ -89,7 +107,7 @@ class NoiseForm(Variants):
         values = self.form.get()
         if self.name == _MAP and not values:
             raise SrrError("choose the layer or the file that holds the noise map")
-        return {_AUTO: _AUTO, _SHOT: values}.get(self.name, next(iter(values.values()), None))
+        return {AUTO: AUTO, _SHOT: values}.get(self.name, next(iter(values.values()), None))
 
     def set(self, value: Any) -> None:
         """Show any of these."""
@@ -97,8 +115,8 @@ class NoiseForm(Variants):
             self.choose(_SHOT, {**asdict(NoiseModel()), **value})
         elif isinstance(value, Real):
             self.choose(_WHITE, {"sigma": value})
-        elif isinstance(value, str) and value == _AUTO:
-            self.choose(_AUTO, {})
+        elif isinstance(value, str) and value == AUTO:
+            self.choose(AUTO, {})
         else:
             self.choose(_MAP, {"map": value})
         self._seen = {self.name}
@@ -113,17 +131,17 @@ class NoiseForm(Variants):
 
 
 class RecipeForm(Editor):
-    """Everything in a recipe. The panel places `scale` itself, and may add to the options."""
+    """Everything in a recipe: `front` in the user's words, and the rest folded away in itself."""
 
     def __init__(
         self, events: ViewerEvents, *options: QWidget, separate_priors: bool = False
     ) -> None:
         super().__init__()
         self._events, self._loaded = events, Recipe()
-        self.scale, self.noise = Scale(), NoiseForm(events)
-        self.degradation = ComponentForm(Parameter("degradation", "degradation"), events)
+        self.scale, self.strength, self.noise = Scale(), Slider(), NoiseForm(events)
+        self.degradation = ComponentForm(_KIND, events, KINDS)
         how = "Compare one more prior." if separate_priors else STACKING
-        self.prior = Priors(Parameter("prior", "prior"), events, how)
+        self.prior = Priors(_PRIOR, events, how)
         self._joint = ", " if separate_priors else " + "
         self.reference = ListEditor(
             lambda: LayerCombo(_REFERENCE, events), _REFERENCE, least=1, wide=True
@@ -137,19 +155,32 @@ class RecipeForm(Editor):
         )
         lends = "A sharp picture of the same thing. It lends detail where it agrees with the input."
         self.folds = {
-            "degradation": controls.Fold("Degradation", self.degradation),
             "noise": controls.Fold("Noise", self.noise),
             "prior": controls.Fold("Prior", self.prior),
             "reference": controls.Fold("Reference", controls.Note(lends, "hint"), self.reference),
             "solver": controls.Fold("Solver", self.solver),
             "options": controls.Fold("Options", self.options, *options),
         }
-        controls.column(self, self.frozen, *self.folds.values()).setSpacing(2)
+        self.more = controls.Fold("More settings", *self.folds.values(), indent=8)
+        controls.column(self, self.frozen, self.more)
+        self.found = controls.Note(tone="hint")
+        self.optics = controls.Fold("Optics and blur", self.degradation, indent=0)
+        kind = Editor()  # The degradation's name stands above its folded fields.
+        controls.column(kind, controls.row(self.degradation.box, self.degradation.restore))
+        self.degradation.box.activated.connect(self._reveal_optics)
+        self.output = Form(_OUTPUT, events, finer_by=self.scale, strength=self.strength)
+        self.output.show_row("strength", not separate_priors)
+        self.front = QWidget()
+        controls.column(
+            self.front,
+            Form([replace(_KIND, default=None)], events, kind=kind),
+            self.found,
+            self.optics,
+            self.output,
+        )
         self.frozen.toggled.connect(self._on_changed)
-        for name in ("scale", *self.folds):
+        for name in ("scale", "degradation", *self.folds):
             getattr(self, name).changed.connect(self._on_changed)
-        for editor in (self.scale, self.degradation, self.noise, self.options.editors["mask"]):
-            editor.changed.connect(self._withdraw)
         self.set(Recipe())
         events.output_grid = self._grid
 
@@ -159,13 +190,13 @@ class RecipeForm(Editor):
         if reference and len(reference) == 1 and isinstance(reference[0], Mapping):
             reference = reference[0]  # A whole source, from a recipe.
         names = ("scale", "degradation", "noise", "prior", "solver")
-        return Recipe(
+        recipe = Recipe(
             **{name: getattr(self, name).get() for name in names},
             **self.options.get(),
             reference=reference,
-            estimates=self._loaded.estimates if self.frozen.isChecked() else (),
             versions=self._loaded.versions,
         )
+        return recipe.with_estimates_of(self._loaded) if self.frozen.isChecked() else recipe
 
     def set(self, value: Recipe) -> None:
         """Show a recipe. Its estimates are offered, and not used unless users say so."""
@@ -174,7 +205,8 @@ class RecipeForm(Editor):
         for name in ("degradation", "noise", "prior", "reference", "solver"):
             getattr(self, name).set(getattr(value, name))
         self.options.set({field.name: getattr(value, field.name) for field in _OPTIONS})
-        self._offer(value.estimates)
+        self.frozen.setChecked(False)
+        self._on_changed()
 
     def load(self, recipe: Recipe) -> None:
         """Show a recipe from a file, or change nothing if the form cannot hold it."""
@@ -183,12 +215,12 @@ class RecipeForm(Editor):
             trial.set(recipe)
         finally:
             trial.deleteLater()
-            trial.scale.deleteLater()
+            trial.front.deleteLater()
             self._events.output_grid = self._grid
         self.set(recipe)
 
     def suggest(self, estimate: Estimate | None) -> None:
-        """Show an estimate in the fields that are left open."""
+        """Show an estimate in the fields that are auto."""
         self.noise.estimate = estimate
         for name, editor in self.degradation.form.editors.items():
             if isinstance(editor, Number):
@@ -198,22 +230,27 @@ class RecipeForm(Editor):
         degradation = registry().create("degradation", self.degradation.get())
         return Grid.of((1, 1), self.scale.get(), degradation.align)
 
-    def _offer(self, estimates: Sequence[Estimate]) -> None:
-        self._loaded = replace(self._loaded, estimates=tuple(estimates))
-        self.frozen.setChecked(False)
-        self.frozen.setVisible(bool(estimates))
-        self._on_changed()
+    def _reveal_optics(self) -> None:
+        self.optics.heading.setChecked(bool(self.degradation.form.editors))
 
-    def _withdraw(self) -> None:
-        """Drop the loaded estimates, as something that they depend on has changed."""
-        self._offer(())
+    def _strength_field(self) -> Number | None:
+        """Return the first prior's strength or, if it builds on another prior, that one's."""
+        for form in self.prior.findChildren(Variants):
+            field = form.form.editors.get("strength")
+            if isinstance(field, Number) and form.isVisibleTo(self.prior):
+                return field
+        return None
 
     def _on_changed(self) -> None:
-        for name in ("degradation", "noise", "solver"):
+        self.strength.bind(self._strength_field())
+        with suppress(SrrError):
+            valid = self._loaded.estimates and self.get().with_estimates_of(self._loaded).estimates
+            self.frozen.setVisible(bool(valid))
+        for name in ("noise", "solver"):
             self.folds[name].describe(getattr(self, name).name)
         self.folds["prior"].describe(self._joint.join(form.name for form in self.prior.editors))
         chosen = [
-            caption(pick.choice) for pick in self.reference.editors if pick.choice is not None
+            caption(combo.choice) for combo in self.reference.editors if combo.choice is not None
         ]
         self.folds["reference"].describe(", ".join(chosen) or "none")
         self.changed.emit()

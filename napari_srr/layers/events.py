@@ -1,4 +1,4 @@
-"""The viewer as a panel's parts see it."""
+"""The viewer's events, as Qt signals."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -21,6 +21,7 @@ _EDITS = (
     "shear",
     "affine",
     "units",
+    "axis_labels",
 )
 _STYLES = ("contrast_limits", "colormap", "gamma", "interpolation2d")
 
@@ -31,6 +32,8 @@ class ViewerEvents(QObject):
     listed = Signal()
     """Layers were added, removed, moved or renamed."""
     selected = Signal()
+    assigned = Signal(object)
+    """A layer was chosen for a field, such as the PSF."""
     removed = Signal(object)
     edited = Signal(object)
     """A layer's data or geometry changed."""
@@ -44,6 +47,7 @@ class ViewerEvents(QObject):
         super().__init__(parent)
         # napari hands plugins a proxy, through which no layer is identical with itself.
         self.viewer = getattr(viewer, "__wrapped__", viewer)
+        self._added_hidden: Any = None
         self.input: Any = None
         """The image that the panel works on, or the first of several."""
         self.output_grid: Callable[[], Grid] = lambda: Grid.of((1, 1), 1)
@@ -92,6 +96,7 @@ class ViewerEvents(QObject):
     def _on_inserted(self, event: Any) -> None:
         for emitter, listener in self._layer_links(event.value):
             emitter.connect(listener)
+        self._added_hidden = None if event.value.visible else event.value
         self.listed.emit()
 
     def _on_removed(self, event: Any) -> None:
@@ -104,7 +109,11 @@ class ViewerEvents(QObject):
         self.listed.emit()
 
     def _on_selected(self, event: Any) -> None:
-        self.selected.emit()
+        # napari selects each new layer, but one that arrives hidden is not what users turn to.
+        if self._added_hidden in event.added:
+            self._added_hidden = None
+        elif event.added or event.removed:
+            self.selected.emit()
 
     def _on_edited(self, event: Any) -> None:
         self.edited.emit(event.source)

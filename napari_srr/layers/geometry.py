@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from srr_core import Array, SrrError
+from srr_core import Array, ImageFile, SrrError
 
 
 @dataclass(frozen=True)
@@ -28,21 +28,31 @@ class Region:
             for own, part in ((self.rows, other.rows), (self.cols, other.cols))
         )
 
+    def middle(self, most: float) -> Region:
+        """Return this region, or its middle if it has more than `most` pixels."""
+        side = max(int(most // min(len(self.rows), len(self.cols), math.sqrt(most))), 1)
+        rows, cols = (s[max(len(s) - side, 0) // 2 :][:side] for s in (self.rows, self.cols))
+        return Region(
+            self.index, rows, cols, self.cropped or (rows, cols) != (self.rows, self.cols)
+        )
+
 
 def pixels(layer: Any) -> Any:
     """Return a layer's array at full resolution, without reading it."""
     return layer.data[0] if layer.multiscale else layer.data
 
 
-def placement(layer: Any, origin: Sequence[float], step: Sequence[float] | Array) -> dict[str, Any]:
+def placement(
+    layer: Any, origin: Sequence[float] | Array, step: Sequence[float] | Array
+) -> dict[str, Any]:
     """Return the geometry of a layer that lies on `layer`, on a grid of its own.
 
-    Its first pixel is centred on `origin`, and its rows and columns are `step` apart, both in
-    `layer`'s pixels. Leading axes that `origin` leaves out start at 0.
+    Its first pixel is centred on `origin`, and its pixels are `step` apart, both in `layer`'s
+    pixels. Leading axes that these leave out start at 0 and keep their step.
     """
     start, scale = np.zeros(layer.ndim), np.array(layer.scale, float)
     start[-len(origin) :] = origin
-    scale[-2:] *= step
+    scale[-len(step) :] *= step
     return {
         "scale": scale,
         "translate": layer.affine.inverse(layer.data_to_world(start)),
@@ -54,15 +64,36 @@ def placement(layer: Any, origin: Sequence[float], step: Sequence[float] | Array
     }
 
 
-def pixel_size(layer: Any) -> tuple[float, float] | None:
-    """Return a pixel's height and width in micrometres, if the layer has units of length."""
-    if not all(unit.is_compatible_with("um") for unit in layer.units[-2:]):
-        return None
-    down, across = (
-        float((abs(size) * unit).m_as("um"))
-        for size, unit in zip(layer.scale[-2:], layer.units[-2:], strict=True)
+def layer_geometry(image: ImageFile) -> dict[str, Any]:
+    """Return the geometry of a layer that shows `image`."""
+    axes, steps = image.axes.removesuffix("S"), image.spacing
+    labels = [a.lower() if a in "TZYX" else str(k - len(axes)) for k, a in enumerate(axes)]
+    return {
+        "axis_labels": labels,
+        "scale": [steps.get(axis, 1) for axis in axes],
+        "translate": [image.origin.get(axis, 0) for axis in axes],
+        "units": [("s" if axis == "T" else "µm") if axis in steps else "pixel" for axis in axes],
+    }
+
+
+def calibration(layer: Any) -> tuple[list[float], list[float], list[str]]:
+    """Return each axis's step, its first pixel's place, and "Z" for a length or "T" for a time.
+
+    Lengths are in micrometres and times in seconds. Along other axes the place is in pixels.
+    """
+    kinds, factors = [], []
+    for unit in layer.units:
+        kind, base = ("Z", "um") if unit.is_compatible_with("um") else ("T", "s")
+        kinds.append(kind * unit.is_compatible_with(base))
+        factors.append((1.0 * unit).m_as(base) if kinds[-1] else 1.0)
+    start, *ends = (
+        np.multiply(layer.data_to_world(point), factors)
+        for point in (np.zeros(layer.ndim), *np.eye(layer.ndim))
     )
-    return down, across
+    steps = np.linalg.norm(ends - start, axis=1)
+    origin = np.where(np.array(kinds) == "", start / steps, start)
+    # Rounding undoes the error of the subtraction, so that 0.13 stays 0.13.
+    return [float(f"{v:.9g}") for v in steps], origin.round(9).tolist(), kinds
 
 
 def to_pixels(viewer: Any, layer: Any, world: Array) -> Array:
@@ -105,8 +136,8 @@ def shown_plane(viewer: Any, layer: Any) -> Region:
     return Region(tuple(place.tolist()), range(height), range(width))
 
 
-def field_of_view(viewer: Any, layer: Any, most: float) -> Region:
-    """Return what is on screen of `layer`, or its middle if that has more than `most` pixels."""
+def field_of_view(viewer: Any, layer: Any) -> Region:
+    """Return what is on screen of `layer`."""
     plane = shown_plane(viewer, layer)
     height, width = viewer.canvas.viewbox_size(viewer.layers)
     corners = np.array(
@@ -117,12 +148,8 @@ def field_of_view(viewer: Any, layer: Any, most: float) -> Region:
     )
     shape = len(plane.rows), len(plane.cols)
     first = np.floor(corners.min(axis=0) + 0.5).clip(0, shape).astype(int)
-    sides = np.ceil(corners.max(axis=0) + 0.5).clip(0, shape).astype(int) - first
-    if not sides.all():
+    last = np.ceil(corners.max(axis=0) + 0.5).clip(0, shape).astype(int)
+    rows, cols = map(range, first.tolist(), last.tolist(), strict=True)
+    if not (rows and cols):
         raise SrrError(f"{layer.name} is out of view; pan back to it")
-    kept = np.minimum(sides, int(most // min(sides.min(), math.sqrt(most))))
-    rows, cols = (
-        range(start, start + side)
-        for start, side in zip((first + (sides - kept) // 2).tolist(), kept.tolist(), strict=True)
-    )
-    return Region(plane.index, rows, cols, bool((kept < sides).any()))
+    return Region(plane.index, rows, cols)

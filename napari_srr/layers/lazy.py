@@ -5,12 +5,11 @@ import weakref
 from typing import Any
 
 import numpy as np
-import psutil
 from napari.settings import get_settings
 
-from napari_srr.layers.display import displayable, measures
-from napari_srr.layers.planner import LayerInput
-from srr_core import Job, Result, is_lazy
+from napari_srr.layers.display import displayable
+from napari_srr.layers.inputs import LayerInput
+from srr_core import Job, free_memory, is_lazy
 
 NOTICE = (
     "This result is solved only where you look at it from close by. "
@@ -18,36 +17,31 @@ NOTICE = (
 )
 MAX_EAGER = 2**30
 """Bytes of result, past which an input that is not in memory gets a lazy one."""
-_CHUNK = 512
+CHUNK = 512
 
 _in_background: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def is_huge(source: LayerInput, job: Job, one_plane: bool) -> bool:
     """Return whether the result should be lazy."""
-    planes = job.image
-    values = math.prod((*job.grid.fine_shape, *planes.samples, 1 if one_plane else planes.count))
+    axes = job.image.axes
+    values = math.prod((*job.grid.fine_shape, *axes.samples, 1 if one_plane else axes.count))
     needed = 4 * values * (1 + job.recipe.uncertainty)
-    most = psutil.virtual_memory().available / 3
-    return bool(source.coarser or needed > (min(most, MAX_EAGER) if is_lazy(source.data) else most))
+    most = free_memory() / 3
+    return bool(
+        source.coarser or needed > (min(most, MAX_EAGER) if is_lazy(source.image.pixels) else most)
+    )
 
 
-def lazy_result(
-    source: LayerInput, job: Job, residual: bool
-) -> tuple[Result, dict[str, list[Any]]]:
-    """Return the result, and a pyramid for its image, its residual and its uncertainty."""
-    result, levels = job.lazy(_CHUNK), job.multiscale(source.coarser)
-    others = {
-        name: _blank_from_afar(data) for name, data in measures(result, residual, source.color)
-    }
-    return result, {"image": [displayable(level, source) for level in levels], **others}
-
-
-def _blank_from_afar(data: Any) -> list[Any]:
+def pyramid(source: LayerInput, job: Job, kind: str, data: Any) -> list[Any]:
+    """Return levels of which only the first is solved. The others show the input, or nothing."""
     import dask.array as da
 
+    if kind == "image":
+        coarser = job.multiscale(source.coarser)[1:]
+        return [data, *(displayable(level, source.image) for level in coarser)]
     levels = [data]
-    while len(levels) == 1 or max(levels[-1].shape[-2:]) > _CHUNK:
+    while len(levels) == 1 or max(levels[-1].shape[-2:]) > CHUNK:
         shape = (*data.shape[:-2], *(-(-side // 2) for side in levels[-1].shape[-2:]))
         levels.append(
             da.zeros(shape, dtype=np.float32, chunks=(*[1] * (data.ndim - 2), 2048, 2048))

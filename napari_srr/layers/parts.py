@@ -1,17 +1,33 @@
 """A job's result, cut into what becomes a layer each. All this runs off the main thread."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from napari_srr.layers import lazy
-from napari_srr.layers.display import displayable, measures, pyramid
+from napari_srr.layers.display import displayable, error_maps, pyramid
 from napari_srr.layers.geometry import Region
-from napari_srr.layers.planner import LayerInput
+from napari_srr.layers.inputs import HEADER, LayerInput, as_dask, header_of
 from napari_srr.runner import Report
-from srr_core import Array, Job, Result
+from srr_core import (
+    Array,
+    Grid,
+    ImageFile,
+    Job,
+    Recipe,
+    Result,
+    SrrError,
+    free_memory,
+    is_lazy,
+    registry,
+)
+
+LABELS = (
+    "This is a label image or a mask, so it is enlarged without blending and keeps every number. "
+    "To solve it as intensities, set Labels to no under More settings > Options."
+)
 
 
 @dataclass(frozen=True)
@@ -20,10 +36,14 @@ class LayerData:
 
     name: str
     kind: str
-    """One of "image", "residual" and "uncertainty", or the kind of an extra."""
+    """One of "image", "labels", "residual" and "uncertainty", or the kind of an extra."""
     data: Any
+    origin: Array
+    step: Array
+    """With `origin`, where its pixels lie among the input's, along each of the input's axes."""
     top: float = 1.0
     """The largest value worth showing."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
     lazy: bool = False
 
 
@@ -32,52 +52,94 @@ class LayerResult:
     """One input's result, with its parts in the order of their layers."""
 
     source: LayerInput
-    region: Region | None
-    """The plane that was solved, or None for all. Its parts keep their leading axes."""
-    result: Result
+    scale: tuple[float, ...]
     parts: list[LayerData]
+    notices: Sequence[str]
+    tables: Mapping[str, Any] = field(default_factory=dict)
+
+
+def enlarge_labels(source: LayerInput, recipe: Recipe, report: Report) -> LayerResult:
+    """Give each output pixel of a label image the number of the nearest input pixel."""
+    image = replace(source.image, native={})  # An indexed picture stays as the layer shows it.
+    grid = label_grid(image, recipe)
+    made = image.enlarged_labels(grid)
+    huge = is_lazy(image.pixels) or made.size * made.pixels.dtype.itemsize > free_memory() / 3
+    pixels = as_dask(made) if huge else np.asarray(made.pixels)
+    count = image.axes.index("X") + 1
+    origin, step = np.zeros(count), np.ones(count)
+    z = image.axes.index("Z") if "Z" in image.axes else -3
+    spatial = [z, -2, -1][-grid.ndim :]
+    origin[spatial], step[spatial] = -np.divide(grid.offset, grid.scale), np.divide(1, grid.scale)
+    data = pyramid(pixels, report, color=image.color, labels=True)
+    part = LayerData("", "labels", data, origin, step, metadata={HEADER: header_of(made)})
+    return LayerResult(source, grid.scale, [part], [LABELS])
+
+
+def label_grid(image: ImageFile, recipe: Recipe) -> Grid:
+    """Return the grid on which an intensity image like `image` would get its result."""
+    scale = recipe.checked().scale
+    if len(scale) == 3 and len(image.axes.removesuffix("S")) < 3:
+        raise SrrError("a scale of three numbers needs a stack")
+    depth = image.sizes.get("Z") or image.pixels.shape[image.axes.index("Y") - 1]
+    align = registry().create("degradation", recipe.degradation).align
+    return Grid.of((depth, *image.plane_shape)[-len(scale) :], scale, align)
 
 
 def solve(
     source: LayerInput, job: Job, region: Region | None, residual: bool, report: Report
-) -> LayerResult:
-    """Run a job, or make its result lazy if it is huge."""
-    if lazy.is_huge(source, job, region is not None):
-        result, pyramids = lazy.lazy_result(source, job, residual)
-        result, region = replace(result, notices=[*result.notices, lazy.NOTICE]), None
-        # Error bars are a few times the noise, which has to do as a guess.
-        top = 3 * max(estimate.unit for estimate in job.recipe.estimates)
-        parts = [
-            LayerData("" if kind == "image" else kind, kind, data, top, True)
-            for kind, data in pyramids.items()
-        ]
-        arrays = []
+) -> tuple[Result, list[LayerData]]:
+    """Run a job on a region or on all, or make its result lazy if it is huge."""
+    if huge := lazy.is_huge(source, job, region is not None):
+        result, region = job.lazy(lazy.CHUNK), None
+        result = replace(result, notices=[*result.notices, lazy.NOTICE])
     else:
         result = (
             job.region(region.index, region.rows, region.cols, report)
             if region
             else job.run(report)
         )
-        parts, arrays = [], list(_arrays(source, result, residual))
-    arrays += [(name, e.kind, e.data) for name, e in result.extras.items() if e.kind != "table"]
-    lead = (None,) * len(region.index) if region else ()
-    for name, kind, data in arrays:
-        if kind != "points":
-            top = _top(data) if kind in ("map", "uncertainty") else 1.0
-            parts.append(
-                LayerData(
-                    name, kind, pyramid(data[lead], kind == "image" and source.color, report), top
-                )
+    parts = []
+    for part in layer_data(source, job, result, region, residual):
+        color = part.kind == "image" and source.image.color
+        if huge and part.kind in ("image", "residual", "uncertainty"):
+            # Error bars are a few times the noise, which has to do as a guess.
+            top = 3 * max(estimate.unit for estimate in job.recipe.estimates)
+            part = replace(
+                part, data=lazy.pyramid(source, job, part.kind, part.data), top=top, lazy=True
             )
-        elif len(data):
-            parts.append(LayerData(name, kind, np.hstack([np.zeros((len(data), len(lead))), data])))
-    return LayerResult(source, region, result, parts)
+        elif part.kind != "points":
+            top = _top(part.data) if part.kind in ("map", "uncertainty") else 1.0
+            part = replace(part, data=pyramid(part.data, report, color=color), top=top)
+        parts.append(part)
+    return result, parts
 
 
-def _arrays(source: LayerInput, result: Result, residual: bool) -> Iterator[tuple[str, str, Any]]:
-    yield "", "image", displayable(result.image, source)
-    for name, data in measures(result, residual, source.color):
-        yield name, name, data
+def layer_data(
+    source: LayerInput, job: Job, result: Result, region: Region | None, residual: bool = False
+) -> Iterator[LayerData]:
+    """Yield a result's image and then its other arrays, each with all the input's axes."""
+    count = source.image.axes.index("X") + 1
+    spatial = [axis for axis in (job.image.axes.z, count - 2, count - 1) if axis is not None]
+    corner, step = np.zeros(count), np.ones(count)
+    if region:
+        corner[:] = *region.index, region.rows.start, region.cols.start
+    origin, absent = corner.copy(), [k for k in range(count) if region and k not in spatial]
+    origin[spatial] -= np.divide(result.offset, result.scale)
+    step[spatial] /= result.scale
+    image = np.expand_dims(displayable(result.image, source.image, result.scale), absent)
+    file = source.image.resampled(image, result.scale, result.offset)
+    header = header_of(replace(file, saturation=None, native={} if region else file.native))
+    yield LayerData("", "image", image, origin, step, metadata={HEADER: header})
+    for name, data in error_maps(result, residual, source.image.color):
+        where = (corner, np.ones(count)) if name == "residual" else (origin, step)
+        yield LayerData(name, name, np.expand_dims(data, absent), *where)
+    for name, extra in result.extras.items():
+        if extra.kind in ("map", "intensity"):
+            yield LayerData(name, extra.kind, np.expand_dims(extra.data, absent), origin, step)
+        elif extra.kind == "points" and len(extra.data):
+            points = np.zeros((len(extra.data), count))
+            points[:, [k for k in range(count) if k not in absent]] = extra.data
+            yield LayerData(name, "points", points, origin, step)
 
 
 def _top(data: Array) -> float:

@@ -1,131 +1,75 @@
 """From layers to jobs, estimating no more often than need be."""
 
 import threading
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from napari_srr.layers.geometry import pixel_size, pixels
-from srr_core import Job, Recipe, SrrError, open_images, plan
-
-_GLANCE = 4093  # values; a prime, so that they do not line up in a few columns
-
-
-@dataclass(frozen=True, eq=False)
-class LayerInput:
-    """What a thread needs of a layer, which only the main thread may touch."""
-
-    layer: Any
-    name: str
-    data: Any
-    coarser: tuple[Any, ...]
-    """The other levels of a multiscale layer."""
-    color: bool
-    pixel_size: tuple[float, float] | None
-    path: Path | None
-    channel: int | None
-    """Which of its file's channels the layer is, if they were split."""
-    glance: bytes
-    """Some of the values. They betray an edit in place, of which napari tells nobody."""
-
-    @classmethod
-    def of(cls, layer: Any) -> LayerInput:
-        """Return the layer as it is now."""
-        data, path = pixels(layer), layer.metadata.get("path", layer.source.path)
-        glance = b""
-        if type(data) is np.ndarray and data.size:
-            glance = data.flat[np.linspace(0, data.size - 1, _GLANCE).astype(int)].tobytes()
-        return cls(
-            layer,
-            layer.name,
-            data,
-            tuple(layer.data[1:]) if layer.multiscale else (),
-            bool(layer.rgb),
-            pixel_size(layer),
-            Path(path) if isinstance(path, str | Path) else None,
-            layer.metadata.get("channel"),
-            glance,
-        )
-
-    def same(self, other: LayerInput) -> bool:
-        """Return whether estimates made of `other` hold for this."""
-        facts = [(each.glance, each.pixel_size, each.color) for each in (self, other)]
-        return self.data is other.data and facts[0] == facts[1]
-
-    def facts(self) -> dict[str, Any]:
-        """Return keywords for `plan`. What napari's reader drops comes from the file's header."""
-        facts: dict[str, Any] = {"color": self.color, "pixel_size": self.pixel_size}
-        with suppress(SrrError):
-            for file in open_images(self.path)[:1] if self.path else ():
-                shape, axis, optics = list(file.pixels.shape), file.channel_axis, file.optics
-                if axis is not None and isinstance(self.channel, int):
-                    del shape[axis]
-                    axis, optics = None, optics[self.channel : self.channel + 1]
-                found = (tuple(shape), file.pixels.dtype, file.color)
-                if found == (self.data.shape, self.data.dtype, self.color):
-                    facts["pixel_size"] = self.pixel_size or file.pixel_size
-                    facts |= {"optics": optics, "saturation": file.saturation}
-                    facts |= {} if axis is None and "Q" in file.axes else {"channel_axis": axis}
-        return facts
+from napari_srr.layers.inputs import LayerInput, can_stack, stacked
+from srr_core import ImageFile, Job, Recipe, plan
 
 
 @dataclass(frozen=True)
-class _Planned:
-    source: LayerInput
+class Plan:
+    """The jobs of some layers, and the choices that they follow."""
+
+    inputs: Sequence[LayerInput]
     choices: Recipe
-    job: Job
+    sources: list[LayerInput]
+    """The inputs that have a job. The others are label images, which need none."""
+    jobs: list[Job]
+    recipes: list[Recipe]
+    """For each job, what repeats it. The channels of one image share theirs."""
 
 
 class Planner:
-    """Keeps each layer's latest job. Previews and runs share it, from their own threads."""
+    """Keeps the latest plan. Previews and runs share it, from their own threads."""
 
     def __init__(self) -> None:
-        self._latest: dict[int, _Planned] = {}
+        self._latest: Plan | None = None
         self._lock = threading.Lock()
 
-    def job(self, source: LayerInput, choices: Recipe) -> Job:
-        """Return the job for a whole layer: the same one, for as long as `choices` is."""
+    def plan(self, sources: Sequence[LayerInput], choices: Recipe) -> Plan:
+        """Return a job for each whole layer: the same ones, for as long as `choices` is."""
         with self._lock:
-            latest = self._latest.get(id(source.layer))
-            if latest and not source.same(latest.source):
+            latest = self._latest
+            if latest and not same_inputs(sources, latest.inputs):
                 latest = None
             if not latest or latest.choices is not choices:
-                latest = _Planned(source, choices, _planned(source, choices, latest))
-                self._latest[id(source.layer)] = latest
-            return latest.job
+                self._latest = latest = _plan(sources, choices, latest)
+            return latest
 
     def forget(self, layer: Any) -> None:
-        """Drop what is known of a layer."""
-        self._latest.pop(id(layer), None)
+        """Let go of a layer."""
+        if (latest := self._latest) and any(source.layer is layer for source in latest.inputs):
+            self._latest = None
 
 
-def _planned(source: LayerInput, choices: Recipe, latest: _Planned | None) -> Job:
-    recipe = choices
-    # `changed` cannot take a mask away, and estimates that were loaded are not this image's.
-    if (
-        latest
-        and not (choices.estimates or latest.choices.estimates)
-        and (choices.mask is None) == (latest.choices.mask is None)
-    ):
-        basis = {key: getattr(choices, key) for key in ("scale", "degradation", "noise", "mask")}
-        recipe = replace(choices, estimates=latest.job.recipe.changed(**basis).estimates)
-    return plan(source.data, recipe=recipe, **source.facts())
+def same_inputs(first: Sequence[LayerInput], second: Sequence[LayerInput]) -> bool:
+    """Return whether estimates made of some layers hold for others."""
+    return len(first) == len(second) and all(map(LayerInput.same, first, second, strict=True))
 
 
-def estimates_of(job: Job) -> str:
-    """Return a job's noise and blur in a line for each channel."""
-    estimates = job.recipe.estimates[:: 3 if job.image.rgb else 1]
-    lines = []
-    for channel, estimate in enumerate(estimates):
-        shot = " with shot noise" if estimate.noise.gain else ""
-        parts = [f"noise {estimate.unit:.3g}{shot}"]
-        for key, value in estimate.degradation.items():
-            if key != "doubt" and isinstance(value, str | int | float | tuple | list):
-                items = value if isinstance(value, tuple | list) else [value]
-                shown = " ".join(v if isinstance(v, str) else f"{v:.3g}" for v in items)
-                parts.append(f"{key.replace('_', ' ')} {shown}")
-        lines.append(f"channel {channel}: " * (len(estimates) > 1) + ", ".join(parts))
-    return "\n".join(lines)
+def _plan(inputs: Sequence[LayerInput], choices: Recipe, latest: Plan | None) -> Plan:
+    sources = [source for source in inputs if not source.image.holds_labels()]
+    images = [source.image for source in sources]
+    together = len({image.pixels.dtype for image in images}) == 1 and can_stack(images)
+    jobs, recipes = [], []
+    for number, group in enumerate([images] if together else [[image] for image in images]):
+        recipe = choices
+        # Estimates that were loaded are not this image's.
+        if latest and not (choices.estimates or latest.choices.estimates):
+            earlier = replace(latest.choices, estimates=latest.recipes[number].estimates)
+            recipe = choices.with_estimates_of(earlier)
+        whole = plan(stacked(group), recipe=recipe)
+        jobs += [whole] if len(group) == 1 else _channel_jobs(group, whole.recipe)
+        recipes += [whole.recipe] * len(group)
+    return Plan(inputs, choices, sources, jobs, recipes)
+
+
+def _channel_jobs(images: Sequence[ImageFile], recipe: Recipe) -> list[Job]:
+    """Split a job, so that each channel is read from its own layer and solved into another."""
+    return [
+        plan(image, recipe=replace(recipe.of_channel(k), estimates=recipe.estimates[k : k + 1]))
+        for k, image in enumerate(images)
+    ]

@@ -1,38 +1,41 @@
 """Results as layers that lie on their input and look like it."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Points
+from napari.layers import Image, Labels, Points
 from napari.utils import Colormap
 
-from napari_srr.layers.geometry import Region, placement
+from napari_srr.layers.geometry import layer_geometry, placement
 from napari_srr.layers.inserting import insert
 from napari_srr.layers.lazy import slice_in_background
 from napari_srr.layers.parts import LayerData, LayerResult
-from srr_core import Array, Result
+from srr_core import Array, ImageFile, SrrError
 
 RESIDUAL_LIMIT = 4  # standard deviations of the noise
 _STYLE = ("colormap", "contrast_limits", "gamma", "interpolation2d")
+_SAVED = ("", "uncertainty")
 _DIVERGING = ["#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b"]
 
-_origins: weakref.WeakKeyDictionary[Any, tuple[weakref.ref[Any], str]] = weakref.WeakKeyDictionary()
+
+@dataclass(frozen=True)
+class _Origin:
+    source: Callable[[], Any]
+    """A weak reference to the input layer."""
+    part: str
+    run: object
 
 
-def scaled_name(layer: Any, sign: str, scale: tuple[float, float]) -> str:
+_origins: weakref.WeakKeyDictionary[Any, _Origin] = weakref.WeakKeyDictionary()
+
+
+def scaled_name(layer: Any, sign: str, scale: tuple[float, ...]) -> str:
     """Return a name such as "cells ×2"."""
-    return f"{layer.name} " + "".join(f"{sign}{factor:g}" for factor in dict.fromkeys(scale))
-
-
-def fine_placement(layer: Any, result: Result, region: Region | None) -> dict[str, Any]:
-    """Return the geometry of a result's image."""
-    corner = (region.rows.start, region.cols.start) if region else (0, 0)
-    origin = np.subtract(corner, np.divide(result.offset, result.scale))
-    return placement(
-        layer, (*(region.index if region else ()), *origin), np.divide(1, result.scale)
-    )
+    factors = scale[:1] if len(set(scale)) == 1 else scale
+    return f"{layer.name} " + "".join(f"{sign}{factor:.3g}" for factor in factors)
 
 
 def style_of(layer: Any) -> dict[str, Any]:
@@ -50,7 +53,7 @@ def image_like(layer: Any, data: Any, **settings: Any) -> Any:
     return made
 
 
-def add_part(viewer: Any, solved: LayerResult, part: LayerData) -> Iterator[None]:
+def add_part(viewer: Any, solved: LayerResult, part: LayerData, run: object) -> Iterator[None]:
     """Put one part of a result above its input and the input's earlier results.
 
     It yields between steps, each of which is short enough not to stall the window.
@@ -60,14 +63,14 @@ def add_part(viewer: Any, solved: LayerResult, part: LayerData) -> Iterator[None
         return
     made = _hidden_layer(solved, part)
     family = [layer, *(other for other in viewer.layers if made_from(other, layer))]
-    _origins[made] = weakref.ref(layer), part.name
+    _origins[made] = _Origin(weakref.ref(layer), part.name, run)
     yield
     insert(viewer, made, family)
     yield
     if part.lazy and made in viewer.layers:
         slice_in_background(viewer, made)
-    made.visible = part.kind in ("image", "points")
-    if part.kind == "image":
+    made.visible = part.kind in ("image", "labels", "points")
+    if part.kind in ("image", "labels"):
         for other in family if _shows_through(layer) else ():
             other.visible = False
         yield
@@ -76,17 +79,20 @@ def add_part(viewer: Any, solved: LayerResult, part: LayerData) -> Iterator[None
 
 
 def _hidden_layer(solved: LayerResult, part: LayerData) -> Any:
-    layer, result, region = solved.source.layer, solved.result, solved.region
-    name = f"{scaled_name(layer, '×', result.scale)} {part.name}".strip()
-    settings = fine_placement(layer, result, region) | {"name": name, "visible": False}
+    layer = solved.source.layer
+    settings = placement(layer, part.origin, part.step) | {
+        "name": f"{scaled_name(layer, '×', solved.scale)} {part.name}".strip(),
+        "metadata": dict(part.metadata),
+        "visible": False,
+    }
+    if isinstance(layer, Labels):
+        multiscale = isinstance(part.data, list)
+        return Labels(part.data, colormap=layer.colormap, multiscale=multiscale, **settings)
     if part.kind == "points":
         return _points(part.data, settings)
-    if part.kind == "image":
-        about = {"recipe": result.recipe, "notices": list(result.notices)}
-        about |= {name: e.data for name, e in result.extras.items() if e.kind == "table"}
-        settings |= {"blending": layer.blending, "opacity": layer.opacity, "metadata": about}
+    if part.kind in ("image", "labels"):
+        settings |= {"blending": layer.blending, "opacity": layer.opacity}
     elif part.kind == "residual":
-        settings |= placement(layer, (*(region.index if region else ()), 0, 0), (1, 1))
         settings |= _measure(Colormap(_DIVERGING, name="residual"), -RESIDUAL_LIMIT, RESIDUAL_LIMIT)
     elif part.kind == "intensity":
         settings["rgb"] = False
@@ -110,6 +116,8 @@ def _points(data: Array, where: dict[str, Any]) -> Any:
 
 def _shows_through(layer: Any) -> bool:
     """Return whether the input would mix with a result on top of it."""
+    if isinstance(layer, Labels):
+        return True
     mixing = layer.blending not in ("translucent", "translucent_no_depth", "opaque")
     return bool(mixing or layer.opacity < 1 or (layer.rgb and layer.data.shape[-1] == 4))
 
@@ -127,11 +135,40 @@ def cover_of(viewer: Any, layer: Any) -> Any:
 
 
 def is_result(layer: Any) -> bool:
-    """Return whether `add_part` made this layer."""
+    """Return whether this layer is part of a result, or a PSF."""
     return layer in _origins
 
 
 def made_from(layer: Any, source: Any, part: str | None = None) -> bool:
     """Return whether `layer` is a result of `source`, or its part of that name."""
     origin = _origins.get(layer)
-    return origin is not None and origin[0]() is source and part in (None, origin[1])
+    return origin is not None and origin.source() is source and part in (None, origin.part)
+
+
+def saved_together(viewer: Any) -> list[Any]:
+    """Return the images and error bars of the selected result's run, or else of the latest."""
+    results = [layer for layer in _origins if layer in viewer.layers and _origins[layer].run]
+    selected = [layer for layer in results if layer in viewer.layers.selection]
+    if not results:
+        raise SrrError("there is no result yet; press Run first")
+    last = _origins[(selected or results)[-1]]
+    parts = [a for a in results if _origins[a].run is last.run and _origins[a].part in _SAVED]
+    # Images that were run together need not be the channels of one.
+    anchor = next((a for a in parts if _origins[a].source() is last.source()), None)
+    if anchor is None:
+        raise SrrError("this result's image was removed; select another result")
+    return [a for a in parts if np.array_equal(a.extent.world, anchor.extent.world)]
+
+
+def add_psf(viewer: Any, name: str, psf: ImageFile) -> Any:
+    """Show a PSF at its true size, in the middle of the view."""
+    where, ndim = layer_geometry(psf), psf.pixels.ndim
+    centre = [*viewer.dims.point[:-2], *viewer.scene.camera.center[-2:]][-ndim:]
+    if units := viewer.dims.units:
+        pairs = zip(centre, units[-ndim:], where["units"], strict=False)
+        centre = [(at * u).m_as(own) if u.is_compatible_with(own) else at for at, u, own in pairs]
+    where["translate"] = centre - (np.array(psf.pixels.shape) - 1) / 2 * where["scale"]
+    layer = Image(psf.pixels, name=name, rgb=False, colormap="magma", gamma=0.5, **where)
+    _origins[layer] = _Origin(lambda: None, "PSF", None)
+    insert(viewer, layer)
+    return layer

@@ -7,7 +7,8 @@ from qtpy.QtWidgets import QPlainTextEdit
 
 from napari_srr.forms import controls
 from napari_srr.forms.components import Form
-from napari_srr.forms.recipe import SCALE, RecipeForm
+from napari_srr.forms.input_combo import LABELS
+from napari_srr.forms.recipe import RecipeForm
 from napari_srr.widgets.export import load_button
 from napari_srr.widgets.panel import Panel
 from srr_core import BatchStep, Outcome, Parameter, SrrError, run_files
@@ -16,13 +17,12 @@ _OWN = "as the input"
 _TOP = (
     Parameter(
         "images", "path", choices=("folder",),
-        doc="A folder of PNG, JPEG and TIFF files, or a pattern such as data/*.tif.",
+        doc="A folder of images, or a pattern such as data/*.tif.",
     ),
     Parameter(
         "results", "path", choices=("folder",),
         doc="The folder that the results go to, under their inputs' names.",
     ),
-    SCALE,
 )  # fmt: skip
 _FILES = (
     Parameter(
@@ -35,12 +35,14 @@ _FILES = (
         "one size, type and pixel size do.",
     ),
     Parameter(
-        "labels", "bool", optional=True,
-        doc="Whether the files hold object numbers, which are copied and not solved for.",
+        "group_by", "str", optional=True,
+        doc="For a plate: the files of each group share their estimates. Type channel, or a "
+        "regular expression that matches the channel's part of a name, such as _w(\\d).",
     ),
+    LABELS,
     Parameter("residual", "bool", False, doc="Write the residual beside each result."),
     Parameter("extras", "bool", False, doc="Write the prior's maps and tables beside each result."),
-    Parameter("overwrite", "bool", False, doc="Replace files that are in the way."),
+    Parameter("overwrite", "bool", False, doc="Replace earlier results that are in the way."),
 )  # fmt: skip
 
 
@@ -50,12 +52,13 @@ class Batch(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Run", "Files that are done already are skipped.", "Stop")
         self.form, self.files = RecipeForm(self.events), Form(_FILES, self.events)
-        self.top = Form(_TOP, self.events, scale=self.form.scale)
+        self.top = Form(_TOP, self.events)
         self.load_button = load_button(self, self.form)
         self.log = QPlainTextEdit(readOnly=True)
         self.log.setFixedHeight(180)
         self.arrange(
             self.top,
+            self.form.front,
             self.load_button,
             self.action,
             self.status,

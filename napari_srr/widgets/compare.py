@@ -1,6 +1,7 @@
 """The Compare widget."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,29 +11,48 @@ from qtpy.QtWidgets import QWidget
 
 from napari_srr.forms import controls
 from napari_srr.forms.components import Form
-from napari_srr.forms.layer_combo import InputCombo
-from napari_srr.forms.recipe import SCALE, RecipeForm
+from napari_srr.forms.input_combo import InputCombo
+from napari_srr.forms.recipe import RecipeForm
 from napari_srr.layers.display import displayable
 from napari_srr.layers.events import TRANSIENT
 from napari_srr.layers.geometry import Region, field_of_view, placement
+from napari_srr.layers.inputs import LayerInput, frame_axis, image_of, length_text, lengths
 from napari_srr.layers.inserting import insert, remove
-from napari_srr.layers.planner import LayerInput
-from napari_srr.layers.results import image_like
+from napari_srr.layers.results import image_like, is_result
 from napari_srr.runner import Report
 from napari_srr.widgets.panel import Panel
 from napari_srr.widgets.plot import COLOURS, GREY, LinePicker, Plot
 from napari_srr.widgets.tables import Scoreboard
-from srr_core import Grid, Parameter, Recipe, Trial, compare_methods, read_grey, registry
+from srr_core import (
+    Array,
+    Grid,
+    ImageFile,
+    Parameter,
+    SrrError,
+    Trial,
+    compare_methods,
+    frc_resolution,
+    fwhm,
+    read_grey,
+    registry,
+)
 
 MAX_PIXELS = 768**2
 """Of each method's output. Past this, the middle of the view is compared."""
 
-_TOP = (
-    Parameter("layer", "picture", doc="The image. The part of it that is on screen is compared."),
-    SCALE,
+_LAYER = Parameter("image", "picture", doc="The part of it that is on screen is compared.")
+_JUDGES = (
     Parameter(
         "truth", "picture", optional=True, choices=("layers",),
         doc="The sharp image, if it is known, to score against.",
+    ),
+    Parameter(
+        "second_capture", "picture", optional=True, choices=("layers",),
+        doc="Another raw capture of the same field, for Fourier ring correlation.",
+    ),
+    Parameter(
+        "next_frame_as_second_capture", "bool", False,
+        doc="For a series in which nothing moves from one frame to the next.",
     ),
 )  # fmt: skip
 _ITERATIONS = Parameter(
@@ -43,6 +63,7 @@ _ITERATIONS = Parameter(
     most=1000,
     doc="Of Richardson-Lucy. More is sharper and noisier.",
 )
+_SAMPLES_PER_PIXEL = 4
 _RIVAL = "lorentzian"
 _GRID = {"stride": 1, "shape": (-1, -1), "spacing": 4, "enabled": True}
 
@@ -55,42 +76,60 @@ class Compare(Panel):
         self.iterations = Form([_ITERATIONS], self.events)
         self.form = RecipeForm(self.events, self.iterations, separate_priors=True)
         rivals = [_RIVAL] if _RIVAL in registry().classes("prior") else []
-        self.form.prior.set([*rivals, Recipe().prior])
+        self.form.prior.set([*rivals, registry().default("prior")])
         self.chooser = InputCombo(self.events, several=False)
-        self.top = Form(_TOP, self.events, layer=self.chooser, scale=self.form.scale)
-        self.picker, self.plot = LinePicker(), Plot("output pixels along the line")
+        self.judges = Form(_JUDGES, self.events)
+        self.picker, self.plot = LinePicker(), Plot()
         self.picker.changed.connect(self._profile)
         self.table, self.report = Scoreboard(), QWidget()
         self.leave_button = controls.button(
             "Back to my layers", "Remove the comparison.", self.leave
         )
-        hint = controls.Note("Drag across the picture to place the profile.", "hint")
+        hint = controls.Note(
+            "Drag across a spot or a fibre, from background to background, for its width at half "
+            "maximum (FWHM). Bicubic shows the input.",
+            "hint",
+        )
         controls.column(self.report, self.table, self.plot, self.picker, hint, self.leave_button)
         self.trials: list[Trial] = []
         self.layers: list[Any] = []
+        self._greys: list[Array] = []
+        self.resolutions: list[str] = []
         self._undo = ExitStack()
+        self._spacing, self._unit = np.ones(2), "px"
         self._region: tuple[Any, Region] | None = None
-        self.arrange(self.top, self.action, self.status, self.notices, self.report, self.form)
+        self.arrange(
+            Form([_LAYER], self.events, image=self.chooser), self.form.front, self.judges,
+            self.action, self.status, self.notices, self.report, self.form,
+        )  # fmt: skip
         self.report.hide()
+        self.chooser.changed.connect(self._on_input_changed)
+        self._on_input_changed()
 
     def run(self) -> None:
         """Compare on the field of view or, while a comparison is shown, on its region again."""
         (layer,), recipe, grid = self.chooser.get(), self.form.get(), self.events.output_grid()
-        region = field_of_view(self.viewer, layer, MAX_PIXELS / grid.area)
+        region = field_of_view(self.viewer, layer).middle(MAX_PIXELS / grid.area)
         if self._region and self._region[0] is layer and self._region[1].index == region.index:
             region = self._region[1]
-        priors = [form.get() for form in self.form.prior.editors]
         source, self.in_use = LayerInput.of(layer), [layer]
-        options = {"recipe": recipe, "truth": self.top.get()["truth"], **self.iterations.get()}
+        second, truth = self._second_capture(source, region), self.judges.get()["truth"]
+        compare = partial(
+            compare_methods, priors=[form.get() for form in self.form.prior.editors],
+            rows=region.rows, cols=region.cols, recipe=recipe, **self.iterations.get(),
+        )  # fmt: skip
 
-        def work(report: Report) -> list[Trial]:
-            return compare_methods(
-                source.data, priors, region.index, region.rows, region.cols,
-                progress=report, **options, **source.facts(),
-            )  # fmt: skip
+        def work(report: Report) -> tuple[list[Trial], list[str]]:
+            image = _as_planes(source.image)
+            trials = compare(image, index=region.index, truth=truth, progress=report)
+            if not second:
+                return trials, []
+            others = compare(_as_planes(second[0]), index=second[1], progress=report)
+            pairs = zip(trials, others, strict=False)
+            return trials, [_resolution(a.image, b.image, image, grid) for a, b in pairs]
 
         part = grid.over(region.rows, region.cols)
-        self.runner.start(work, partial(self._show, source, region, part))
+        self.runner.start(work, lambda made: self._show(source, region, part, *made))
 
     def leave(self) -> None:
         """Remove the comparison, and bring back the layers and the view as they were."""
@@ -104,14 +143,42 @@ class Compare(Panel):
         super().shut_down()
         self.leave()
 
-    def _show(self, source: LayerInput, region: Region, grid: Grid, trials: list[Trial]) -> None:
+    def _on_input_changed(self) -> None:
+        series = any(frame_axis(image_of(layer)) is not None for layer in self.chooser.layers)
+        self.judges.show_row(_JUDGES[-1].name, series)
+
+    def _second_capture(
+        self, source: LayerInput, region: Region
+    ) -> tuple[ImageFile, tuple[int, ...]] | None:
+        """Return the image and the plane in it that hold an independent capture, if any do."""
+        combo: Any = self.judges.editors["second_capture"]
+        layer, index, axis = source.layer, list(region.index), frame_axis(source.image)
+        if combo.get() is not None:
+            layer = combo.choice
+        elif axis is not None and self.judges.get()[_JUDGES[-1].name]:
+            index[axis] += 1 if index[axis] + 1 < source.image.pixels.shape[axis] else -1
+        else:
+            return None
+        image = image_of(layer)
+        if is_result(layer) or is_result(source.layer) or image.recipe or source.image.recipe:
+            raise SrrError("ring correlation needs two raw captures, and one of these is a result")
+        if image.pixels.shape != source.image.pixels.shape:
+            raise SrrError(f"the second capture must have the shape of {source.name}")
+        return replace(source.image, pixels=image.pixels), tuple(index)
+
+    def _show(
+        self, source: LayerInput, region: Region, grid: Grid, trials: list[Trial],
+        resolutions: list[str],
+    ) -> None:  # fmt: skip
         self.leave()
+        size, self._unit = lengths(source.image)
+        self._spacing, self.resolutions = size / grid.scale, resolutions
         viewer, self.trials, self._region = self.viewer, trials, (source.layer, region)
-        self._clear_stage()
+        self._hide_others()
         origin = np.subtract([span.start for span in grid.owned], grid.offset) / grid.scale
         where = placement(source.layer, (*region.index, *origin), np.divide(1, grid.scale))
         for trial in trials:
-            image = displayable(trial.image, source)[(None,) * len(region.index)]
+            image = displayable(trial.image, source.image, grid.scale)[(None,) * len(region.index)]
             layer = image_like(
                 source.layer, image, **where, name=trial.name, metadata={TRANSIENT: True}
             )
@@ -123,12 +190,12 @@ class Compare(Panel):
         viewer.fit_to_view(layers=self.layers, margin=0.02)
         self.status.display("Only the middle of the view was compared." if region.cropped else "")
         self.notify(notice for trial in trials for notice in trial.notices)
-        self.table.show_trials(trials, [self._colour(k) for k in range(len(trials))])
         self.picker.show_image(read_grey(trials[-1].image))
+        self._greys = [_spline(trial.image) for trial in trials]
         self._profile()
         self.report.show()
 
-    def _clear_stage(self) -> None:
+    def _hide_others(self) -> None:
         """Hide the user's layers, and note how to bring them and the view back."""
         viewer = self.viewer
         for model, names in (viewer.scene.camera, ("center", "zoom")), (viewer.canvas.grid, _GRID):
@@ -145,14 +212,35 @@ class Compare(Panel):
         from scipy import ndimage
 
         start, end = self.picker.ends
-        length = float(np.hypot(*(end - start)))
-        count, curves = max(round(length) + 1, 2), {}
-        for number, trial in enumerate(self.trials):
-            values = ndimage.map_coordinates(
-                read_grey(trial.image), np.linspace(start, end, count).T, order=1, mode="nearest"
-            )
-            curves[trial.name] = (
-                self._colour(number),
-                np.stack([np.linspace(0, length, count), values], 1),
-            )
-        self.plot.draw(curves)
+        count = max(round(_SAMPLES_PER_PIXEL * float(np.hypot(*(end - start)))) + 1, 2)
+        along = np.linspace(0, np.hypot(*(end - start) * self._spacing), count)
+        line, curves, widths = np.linspace(start, end, count).T, {}, []
+        for number, (trial, grey) in enumerate(zip(self.trials, self._greys, strict=True)):
+            values = ndimage.map_coordinates(grey, line, mode="nearest", prefilter=False)
+            curves[trial.name] = self._colour(number), np.stack([along, values], 1)
+            widths.append(length_text(fwhm(values, along[1]), self._unit))
+        self.plot.draw(curves, f"{self._unit} along the line")
+        colours = [colour for colour, _ in curves.values()]
+        self.table.show_trials(self.trials, colours, {"FWHM": widths, "FRC": self.resolutions})
+
+
+def _as_planes(image: ImageFile) -> ImageFile:
+    """Return an image that is never solved as a volume, as the baselines work on planes."""
+    return replace(image, z_step=None)
+
+
+def _spline(image: Array) -> Array:
+    """Return the coefficients of a cubic spline. Linear interpolation would widen narrow peaks."""
+    from scipy import ndimage
+
+    grey = read_grey(image)
+    missing = ~np.isfinite(grey)
+    filled = np.where(missing, np.mean(grey, where=~missing), grey)
+    return np.where(missing, np.nan, ndimage.spline_filter(filled, mode="nearest"))
+
+
+def _resolution(first: Array, second: Array, image: ImageFile, grid: Grid) -> str:
+    size, unit = lengths(image)
+    finest = 2 * size.max()
+    period = frc_resolution(read_grey(first), read_grey(second), size / grid.scale, finest)
+    return "≤ " * bool(period <= finest) + length_text(period, unit)

@@ -5,11 +5,11 @@ from typing import Any
 
 from napari_srr.forms import controls
 from napari_srr.forms.components import ComponentForm, Form
-from napari_srr.forms.layer_combo import InputCombo
+from napari_srr.forms.input_combo import InputCombo
 from napari_srr.forms.recipe import NoiseForm, Scale
 from napari_srr.layers.display import displayable
 from napari_srr.layers.geometry import placement
-from napari_srr.layers.planner import LayerInput
+from napari_srr.layers.inputs import image_of
 from napari_srr.layers.results import image_like, scaled_name
 from napari_srr.widgets.panel import Panel
 from srr_core import Array, Grid, Parameter, degrade, registry
@@ -38,27 +38,26 @@ class Degrade(Panel):
             degradation=ComponentForm(_FIELDS[2], self.events),
             noise=NoiseForm(self.events, auto=False),
         )
-        about = (
-            "Blurs, samples and adds noise. A camera whose blur is left open has perfect optics."
-        )
+        about = "Blurs, samples and adds noise. A camera whose blur is auto has perfect optics."
         self.arrange(controls.Note(about, "hint"), self.form, self.action, self.status)
 
     def run(self) -> None:
         """Degrade the chosen layer."""
         options = self.form.get()
         self.in_use, scale, seed = (options.pop(name) for name in ("layer", "scale", "seed"))
-        source = LayerInput.of(self.in_use[0])
+        image = image_of(self.in_use[0])
         grid = Grid.of(
             (1, 1), scale, registry().create("degradation", options["degradation"]).align
         )
 
         def work(report: Any) -> Any:
-            facts = {"color": source.color, "pixel_size": source.facts()["pixel_size"]}
-            return displayable(degrade(source.data, scale, rng=seed, **facts, **options), source)
+            facts = {"color": image.color, "pixel_size": image.pixel_size}
+            return displayable(degrade(image.pixels, scale, rng=seed, **facts, **options), image)
 
-        self.runner.start(work, partial(self._show, source.layer, grid))
+        self.runner.start(work, partial(self._show, self.in_use[0], grid))
 
     def _show(self, layer: Any, grid: Grid, image: Array) -> None:
         name = scaled_name(layer, "÷", grid.scale)
         where = placement(layer, grid.offset, grid.scale)
         self.viewer.add_layer(image_like(layer, image, **where, name=name))
+        self.form.editors["layer"].set([layer])  # It has followed the selection to the new layer.

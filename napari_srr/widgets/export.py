@@ -1,23 +1,25 @@
 """Taking work into and out of the viewer: recipes, scripts, command lines and result files."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from qtpy.QtWidgets import QApplication, QGridLayout, QPushButton, QWidget
 
 import srr_core
 from napari_srr.forms import controls
-from napari_srr.forms.layer_combo import InputCombo
+from napari_srr.forms.input_combo import InputCombo
 from napari_srr.forms.recipe import RecipeForm
-from napari_srr.layers.geometry import pixel_size
-from napari_srr.layers.planner import LayerInput, Planner
+from napari_srr.layers.planner import Plan, Planner
+from napari_srr.layers.results import saved_together
 from napari_srr.runner import Report, Runner
 from napari_srr.widgets.panel import Panel
-from srr_core import FolderNeeded, ImageFile, Recipe, Run, SrrError
+from napari_srr.writer import merged
+from srr_core import FolderNeeded, Recipe, Run, SrrError
 
+_RESULTS = "OME-TIFF (*.ome.tif);;OME-Zarr (*.ome.zarr)"
 _RECIPES = "Recipes, and results that hold one (*.toml *.tif *.tiff *.png)"
 
 
@@ -34,7 +36,7 @@ def load_button(panel: Panel, form: RecipeForm) -> QPushButton:
 
 
 class ExportButtons(QWidget):
-    """The buttons at the foot of the Super-resolve widget."""
+    """The buttons for recipes and scripts. The panel places `save_button` itself."""
 
     def __init__(
         self, panel: Panel, form: RecipeForm, chooser: InputCombo, planner: Planner
@@ -56,11 +58,6 @@ class ExportButtons(QWidget):
                 "Copy a command line that gives the same pixels.",
                 partial(self._copy_through_folder, srr_core.as_command),
             ),
-            (
-                "Save result…",
-                "Write the selected result as a TIFF with its pixel size and recipe.",
-                self._save_result,
-            ),
             ("Restore defaults", "Reset every setting.", lambda: form.set(Recipe())),
         ]
         grid = QGridLayout(self)
@@ -72,17 +69,22 @@ class ExportButtons(QWidget):
         self.buttons = {button.text(): button for button in buttons}
         for k, button in enumerate(buttons):
             grid.addWidget(button, *divmod(k, 2))
+        self.save_button = controls.button(
+            "Save result…",
+            "Write all channels of the selected or latest result, its error bars, its calibration "
+            "and its recipe to one OME-TIFF or OME-Zarr.",
+            partial(panel.attempt, self._save_result),
+        )
+        self.runner.busy_changed.connect(self.save_button.setDisabled)
 
-    def _runs(self) -> Callable[[], list[Run]]:
+    def _planned(self) -> Callable[[], Plan]:
         """Return a function with which a thread can plan the chosen layers."""
-        recipe, planner = self._form.get(), self._planner
-        sources = [LayerInput.of(layer) for layer in self._chooser.get()]
-        return lambda: [Run(s.name, planner.job(s, recipe), s.facts(), s.path) for s in sources]
+        return partial(self._planner.plan, self._chooser.inputs(), self._form.get())
 
     def _save_recipe(self) -> None:
         recipe = self._form.get()
-        # Estimates belong to one image, so a recipe for several layers or none holds only choices.
-        runs = self._runs() if len(self._chooser.layers) == 1 else None
+        # Estimates belong to one image, so a recipe for several images or none holds only choices.
+        planned = self._planned() if self._chooser.layers else None
         if path := controls.ask_path(
             self, "save", "Save the recipe", "recipe.toml", "Recipes (*.toml)"
         ):
@@ -90,20 +92,36 @@ class ExportButtons(QWidget):
 
             def write(report: Report) -> None:
                 # The dialog has asked about replacing only the name that was typed.
-                whole = runs()[0].job.recipe if runs else recipe
+                recipes = (planned and planned().recipes) or [recipe]
+                whole = recipes[0] if recipes[0] is recipes[-1] else recipe
                 srr_core.save_recipe(target, whole, overwrite=target == path)
 
             self.runner.start(write, lambda _: self._panel.status.display(f"Saved {target.name}."))
 
     def _copy(self, export: Callable[[Sequence[Run], Any], str], folder: Path | None) -> None:
-        runs = self._runs()
+        planned = self._planned()
+
+        def work(report: Report) -> str:
+            if len((plan := planned()).sources) < len(plan.inputs):
+                raise SrrError(
+                    "a label image has no recipe to copy; `srr run` enlarges it as it is"
+                )
+            pairs = zip(plan.sources, plan.jobs, strict=True)
+            facts = [
+                {"pixel_size": s.image.pixel_size, "saturation": s.image.saturation}
+                for s in plan.sources
+            ]
+            return export(
+                [Run(s.name, job, f, s.path) for (s, job), f in zip(pairs, facts, strict=True)],
+                folder,
+            )
 
         def done(text: str) -> None:
             QApplication.clipboard().setText(text)
             kept = f" The files that it needs are in {folder}." if folder else ""
             self._panel.status.display(f"Copied to the clipboard.{kept}")
 
-        self.runner.start(lambda report: export(runs(), folder), done)
+        self.runner.start(work, done)
 
     def _copy_through_folder(self, export: Callable[[Sequence[Run], Any], str]) -> None:
         self._chooser.get()
@@ -119,20 +137,20 @@ class ExportButtons(QWidget):
             self._panel.fail(error)
 
     def _save_result(self) -> None:
-        layer = self._panel.viewer.layers.selection.active
-        recipe = None if layer is None else layer.metadata.get("recipe")
-        if not isinstance(recipe, Recipe):
-            raise SrrError("select one result in the list of layers first")
+        layers = saved_together(self._panel.viewer)
+        image = merged(layers)
+        words = [layer.name.split() for layer in layers]
+        stem = " ".join(word for word in words[0] if all(word in other for other in words))
+        name = re.sub(r"[^\w.-]+", "-", stem.replace("×", "x")).strip("-")
         if path := controls.ask_path(
-            self, "save", "Save the result", "result.tif", "TIFF (*.tif *.tiff)"
+            self, "save", "Save the result", f"{name or 'result'}.ome.tif", _RESULTS
         ):
-            target = path if path.suffix else path.with_suffix(".tif")
-            data, size = layer.data, pixel_size(layer)
-            axes = "Q" * (layer.ndim - 2) + "YX" + "S" * layer.rgb
-
-            def write(report: Report) -> None:
-                image = ImageFile(np.asarray(data), axes, size, recipe=recipe.to_toml())
-                srr_core.write_image(target, image, overwrite=target == path)
-
+            known = path.name.lower().endswith((".tif", ".tiff", ".zarr", ".png"))
+            target = path if known else path.with_name(f"{path.name}.ome.tif")
             self._panel.status.display(f"Saving {target.name}…")
-            self.runner.start(write, lambda _: self._panel.status.display(f"Saved {target.name}."))
+            self.runner.start(
+                lambda report: srr_core.write_image(
+                    target, image, overwrite=target == path, progress=lambda: report(None)
+                ),
+                lambda _: self._panel.status.display(f"Saved {target.name}."),
+            )

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import napari
+from packaging.version import parse
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea, QSizePolicy, QStackedWidget, QWidget
 
@@ -13,6 +15,7 @@ from napari_srr.layers.inserting import guard_removals
 from napari_srr.runner import Runner
 from srr_core import SrrError, Step
 
+NAPARI = (0, 10)
 _WIDTH = 340
 
 
@@ -20,6 +23,11 @@ class Panel(QScrollArea):
     """A docked widget that runs one thing at a time. Subclasses write `run`."""
 
     def __init__(self, viewer: Any, verb: str, tip: str, stop: str = "Cancel") -> None:
+        if parse(napari.__version__).release < NAPARI:
+            raise SrrError(
+                f"SRR needs napari {'.'.join(map(str, NAPARI))} or later, and this is "
+                f"{napari.__version__}; upgrade it with: pip install 'napari-srr[gui]'"
+            )
         super().__init__()
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)

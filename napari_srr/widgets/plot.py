@@ -18,15 +18,15 @@ MAX_POINTS = 1500
 class Plot(QWidget):
     """Curves on shared axes, each given by its colour."""
 
-    def __init__(self, across: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.setFixedHeight(170)
-        self._across = across
+        self._x_label = ""
         self.curves: dict[str, tuple[str, Array]] = {}
 
-    def draw(self, curves: Mapping[str, tuple[str, Array]]) -> None:
+    def draw(self, curves: Mapping[str, tuple[str, Array]], x_label: str = "") -> None:
         """Show named curves: each a colour, and rows of (x, y)."""
-        self.curves = dict(curves)
+        self.curves, self._x_label = dict(curves), x_label
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -49,9 +49,9 @@ class Plot(QWidget):
         painter.drawRect(frame)
         painter.drawText(beside, align.AlignRight | align.AlignTop, ticks[0])
         painter.drawText(beside, align.AlignRight | align.AlignBottom, ticks[1])
-        painter.drawText(below, align.AlignLeft | align.AlignBottom, f"{low[0]:.3g}")
-        painter.drawText(below, align.AlignHCenter | align.AlignBottom, self._across)
-        painter.drawText(below, align.AlignRight | align.AlignBottom, f"{high[0]:.3g}")
+        painter.drawText(below, align.AlignLeft | align.AlignBottom, f"{low[0]:.0f}")
+        painter.drawText(below, align.AlignHCenter | align.AlignBottom, self._x_label)
+        painter.drawText(below, align.AlignRight | align.AlignBottom, f"{high[0]:.0f}")
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for colour, rows in finite:
             shares = (rows[:: len(rows) // MAX_POINTS + 1] - low) / np.where(

@@ -1,6 +1,8 @@
 """The estimates and the live preview, kept in step with the view and the form."""
 
+import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,20 +12,24 @@ from qtpy.QtCore import QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QCheckBox
 
 from napari_srr.forms import controls
-from napari_srr.forms.layer_combo import InputCombo
+from napari_srr.forms.input_combo import InputCombo
 from napari_srr.forms.recipe import RecipeForm
-from napari_srr.layers.display import displayable
 from napari_srr.layers.events import TRANSIENT
-from napari_srr.layers.geometry import Region, field_of_view
+from napari_srr.layers.geometry import Region, field_of_view, placement
+from napari_srr.layers.inputs import LayerInput
 from napari_srr.layers.inserting import insert, remove
-from napari_srr.layers.planner import LayerInput, Planner, estimates_of
-from napari_srr.layers.results import fine_placement, image_like, style_of
+from napari_srr.layers.parts import LayerData, layer_data
+from napari_srr.layers.planner import Plan, Planner, same_inputs
+from napari_srr.layers.results import image_like, style_of
 from napari_srr.runner import Report, Runner
 from napari_srr.widgets.panel import Panel
-from srr_core import Array, Recipe, Result, SrrError, Step
+from napari_srr.widgets.summary import estimates_text
+from srr_core import Array, Recipe, SrrError, Step
 
 MAX_PIXELS = 1024**2
 """Of the output. Past this, only the middle of the view is previewed."""
+MAX_VOLUME_PIXELS = 384**2
+"""The same for a volume, in which the planes around the one on screen are solved too."""
 _SETTLING = 30  # milliseconds without a change, after which work starts
 _QUIET = 0.25  # seconds
 
@@ -32,15 +38,23 @@ _QUIET = 0.25  # seconds
 class _Request:
     recipe: Recipe
     sources: list[LayerInput]
-    regions: list[Region]
-    """One for each source, or none if only the estimates are wanted."""
+    regions: dict[Any, Region]
+    """By layer. There are none if only the estimates are wanted."""
 
     def answers(self, other: _Request) -> bool:
         return (
-            (len(self.sources), len(self.regions)) == (len(other.sources), len(other.regions))
-            and all(map(LayerInput.same, self.sources, other.sources, strict=False))
-            and all(map(Region.covers, self.regions, other.regions, strict=False))
+            same_inputs(self.sources, other.sources)
+            and self.regions.keys() == other.regions.keys()
+            and all(self.regions[layer].covers(part) for layer, part in other.regions.items())
         )
+
+
+@dataclass(frozen=True)
+class _Piece:
+    layer: Any
+    region: Region
+    part: LayerData
+    notices: Sequence[str]
 
 
 class Preview(QObject):
@@ -59,7 +73,8 @@ class Preview(QObject):
         )
         self.state, self.estimates = controls.Note(), controls.Note(tone="hint")
         controls.explain(
-            self.estimates, "Measured in the image. Override them under Noise and Degradation."
+            self.estimates,
+            "To override them, see Optics and blur, and More settings > Noise.",
         )
         self.layers: dict[Any, Any] = {}
         """Each input's preview."""
@@ -143,30 +158,24 @@ class Preview(QObject):
             return
         try:
             recipe = self._request.recipe if self._request else self._form.get()
-            most = MAX_PIXELS / np.prod(np.broadcast_to(recipe.scale, 2))
-            regions = [
-                field_of_view(viewer, layer, most) for layer in layers if self.switch.isChecked()
-            ]
+            previewed = layers if self.switch.isChecked() else []
+            regions = {layer: field_of_view(viewer, layer) for layer in previewed}
         except SrrError as error:
             self._fail(error)
             return
-        request = _Request(recipe, [LayerInput.of(layer) for layer in layers], regions)
+        request = _Request(recipe, self._chooser.inputs(), regions)
         if self._request and self._request.answers(request):
             return
         self._request, self._last_start = request, time.monotonic()
         self.state.display("updating…" if regions else "", "hint")
         self.runner.start(partial(_solve, self._planner, request), partial(self._show, request))
 
-    def _on_report(self, update: Any) -> None:
+    def _on_report(self, update: Step | Plan) -> None:
         if isinstance(update, Step):
             self.state.display(update.note or "updating…", "hint")
             return
-        lines = [estimates_of(job) for job in update]
-        if len(update) > 1:
-            lines = [f"{a.name}: {b}" for a, b in zip(self._chooser.layers, lines, strict=True)]
-        text = "\n".join(lines)
-        self.estimates.display("Estimated" + (":\n" if "\n" in text else " ") + text, "hint")
-        self._form.suggest(update[0].recipe.estimates[0])
+        self.estimates.display(estimates_text(update), "hint")
+        self._form.suggest(update.jobs[0].recipe.estimates[0] if update.jobs else None)
         if self._error == self._panel.status.text():
             self._panel.forget_error()
 
@@ -179,25 +188,26 @@ class Preview(QObject):
         self._panel.fail(error, scroll=False)
         self._error = self._panel.status.text()
 
-    def _show(self, request: _Request, pieces: list[tuple[Result, Array]]) -> None:
-        for source, region, (result, image) in zip(
-            request.sources, request.regions, pieces, strict=False
-        ):
-            layer, where = source.layer, fine_placement(source.layer, result, region)
+    def _show(self, request: _Request, pieces: list[_Piece]) -> None:
+        for piece in pieces:
+            layer, image = piece.layer, piece.part.data
+            where = placement(layer, piece.part.origin, piece.part.step)
             if layer in self.layers:
                 self._update(self.layers[layer], image, where)
                 continue
             # The first covers the inputs, and further channels blend with it as they do there.
-            blending = layer.blending if source is not request.sources[0] else "translucent"
+            blending = layer.blending if piece is not pieces[0] else "translucent"
             self.layers[layer] = image_like(
                 layer, image, **where, name=f"{layer.name} preview", blending=blending,
                 metadata={TRANSIENT: True},
             )  # fmt: skip
             insert(self._panel.viewer, self.layers[layer])
-        cropped = any(region.cropped for region in request.regions)
+        cropped = any(piece.region.cropped for piece in pieces)
+        if cropped:  # The rest of the view is not covered, so zooming into it must solve anew.
+            request.regions.update({piece.layer: piece.region for piece in pieces})
         self.state.display("the middle only: zoom in" if cropped else "", "hint")
         if pieces:
-            self._panel.notify(notice for result, _ in pieces for notice in result.notices)
+            self._panel.notify(notice for piece in pieces for notice in piece.notices)
 
     def _update(self, shown: Any, image: Array, where: dict[str, Any]) -> None:
         shown.data, layers = image, self._panel.viewer.layers
@@ -216,11 +226,13 @@ class Preview(QObject):
                 setattr(shown, name, value)
 
 
-def _solve(planner: Planner, request: _Request, report: Report) -> list[tuple[Result, Array]]:
-    jobs = [planner.job(source, request.recipe) for source in request.sources]
-    report(jobs)
-    pieces = []
-    for job, source, region in zip(jobs, request.sources, request.regions, strict=False):
+def _solve(planner: Planner, request: _Request, report: Report) -> list[_Piece]:
+    plan, pieces = planner.plan(request.sources, request.recipe), []
+    report(plan)
+    for job, source in zip(plan.jobs, plan.sources, strict=True) if request.regions else ():
+        most = MAX_PIXELS if job.grid.ndim == 2 else MAX_VOLUME_PIXELS
+        region = request.regions[source.layer].middle(most / math.prod(job.grid.scale[-2:]))
         result = job.region(region.index, region.rows, region.cols, report)
-        pieces.append((result, displayable(result.image, source)[(None,) * len(region.index)]))
+        part = next(layer_data(source, job, result, region))
+        pieces.append(_Piece(source.layer, region, part, result.notices))
     return pieces

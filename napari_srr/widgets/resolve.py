@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -10,35 +11,35 @@ from qtpy.QtWidgets import QCheckBox
 
 from napari_srr.forms import controls
 from napari_srr.forms.components import Form
-from napari_srr.forms.layer_combo import InputCombo, LayerCombo
-from napari_srr.forms.recipe import SCALE, RecipeForm
+from napari_srr.forms.input_combo import InputCombo
+from napari_srr.forms.layer_combo import LayerCombo
+from napari_srr.forms.recipe import RecipeForm
 from napari_srr.layers.geometry import Region, shown_plane
-from napari_srr.layers.parts import LayerResult, solve
-from napari_srr.layers.planner import LayerInput, Planner
+from napari_srr.layers.inputs import LayerInput, image_of
+from napari_srr.layers.parts import LayerResult, enlarge_labels, solve
+from napari_srr.layers.planner import Planner
 from napari_srr.layers.results import add_part, cover_of
 from napari_srr.runner import Report
 from napari_srr.widgets.export import ExportButtons
 from napari_srr.widgets.panel import Panel
 from napari_srr.widgets.preview import Preview
-from napari_srr.widgets.tables import Extras
+from napari_srr.widgets.psf import PsfButtons
+from napari_srr.widgets.summary import optics_text
+from napari_srr.widgets.tables import ExtraTables
 from srr_core import Parameter, Recipe, Step
 
-_ALL, _THIS = "all", "this slice"
-_TOP = (
-    Parameter(
-        "layer", "picture",
-        doc="The image. Select several layers in napari's list to run them together.",
-    ),
-    SCALE,
-    Parameter(
-        "slices", "choice", _ALL, choices=(_ALL, _THIS),
-        doc="Either way, noise and blur are estimated from the whole stack.",
-    ),
+_ALL, _THIS = "all", "only the one on screen"
+_IMAGE = Parameter(
+    "image", "picture", doc="It follows the selection in napari's list, of one layer or several."
+)
+_SLICES = Parameter(
+    "slices", "choice", _ALL, choices=(_ALL, _THIS),
+    doc="Either way, noise and blur come from the whole stack.",
 )  # fmt: skip
 
 
 class SuperResolve(Panel):
-    """Layer, scale and Run on top, and every other choice folded away below."""
+    """The image, its kind, the scale, the strength and Run on top; the rest folded away."""
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Run", "Add the result as a new layer.")
@@ -46,18 +47,24 @@ class SuperResolve(Panel):
         controls.explain(
             self.residual, "Also give what the result leaves unexplained, in units of the noise."
         )
-        self.form, self.planner = RecipeForm(self.events, self.residual), Planner()
-        self.chooser = InputCombo(self.events, several=True)
-        self.top = Form(_TOP, self.events, layer=self.chooser, scale=self.form.scale)
+        self.chooser, self.planner = InputCombo(self.events, several=True), Planner()
+        self.form = RecipeForm(self.events, self.residual, self.chooser.labels)
+        self.slices = Form([_SLICES], self.events)
         self.preview = Preview(self, self.chooser, self.form, self.planner)
         self.export = ExportButtons(self, self.form, self.chooser, self.planner)
-        self.tables = Extras()
+        self.tables = ExtraTables()
         self._adding: Iterator[bool] = iter(())
         self._adder = controls.timer(self, 2, self._add_more)
+        self.psf = PsfButtons(self, self.form, self.chooser, self.planner)
+        self.form.optics.add(self.psf)
+        self.form.more.add(self.export)
         self.arrange(
-            self.top, self.action, controls.row(self.preview.switch, self.preview.state),
-            self.preview.estimates, self.status, self.notices, self.form, self.tables, self.export,
+            Form([_IMAGE], self.events, image=self.chooser), self.form.front, self.slices,
+            self.action, controls.row(self.preview.switch, self.preview.state),
+            self.preview.estimates, self.status, self.notices, self.export.save_button,
+            self.tables, self.form,
         )  # fmt: skip
+        self.events.edited.connect(self._describe_input)
         self.chooser.changed.connect(self._on_input_changed)
         self._on_input_changed()
 
@@ -69,11 +76,11 @@ class SuperResolve(Panel):
     def run(self) -> None:
         """Solve the chosen layers."""
         layers, recipe = self.chooser.get(), self.form.get()
-        one = self.top.editors["slices"].get() == _THIS
+        one = self.slices.get()["slices"] == _THIS
         regions = [shown_plane(self.viewer, a) if one and a.ndim > 2 else None for a in layers]
         self.preview.switch.setChecked(False)
         self.notify(())
-        self.in_use, sources = list(layers), [LayerInput.of(layer) for layer in layers]
+        self.in_use, sources = list(layers), self.chooser.inputs()
         work = partial(_solve, self.planner, sources, regions, recipe, self.residual.isChecked())
         self.runner.start(work, partial(self._finish, time.perf_counter()))
 
@@ -85,15 +92,20 @@ class SuperResolve(Panel):
         super().shut_down()
 
     def _on_input_changed(self) -> None:
-        self.top.show_row("slices", any(layer.ndim > 2 for layer in self.chooser.layers))
+        self._describe_input()
         self.notify(())
+
+    def _describe_input(self) -> None:
+        images = [image_of(layer) for layer in self.chooser.layers]
+        self.slices.setVisible(any(layer.ndim > 2 for layer in self.chooser.layers))
+        self.form.found.display(optics_text(images), "hint")
 
     def _finish(self, start: float, solved: list[LayerResult]) -> None:
         self.status.display(
             f"Done in {time.perf_counter() - start:.1f} s.{self._advice(solved[-1])}"
         )
-        self.notify(notice for each in solved for notice in each.result.notices)
-        self.tables.show_result(solved[0].result)
+        self.notify(notice for each in solved for notice in each.notices)
+        self.tables.show_tables(solved[0].tables)
         self._adding = chain(self._adding, self._steps(solved))
         self._adder.start()
 
@@ -105,9 +117,10 @@ class SuperResolve(Panel):
         return f" To correct the {marks[0]}, drag them and run again." if marks else ""
 
     def _steps(self, solved: list[LayerResult]) -> Iterator[bool]:
+        run = object()
         for each in solved:
             for part in each.parts:
-                for _ in add_part(self.viewer, each, part):
+                for _ in add_part(self.viewer, each, part, run):
                     yield from (True, True)  # The second turn is free, for drawing.
 
     def _add_more(self) -> None:
@@ -122,7 +135,17 @@ def _solve(
     def advance(number: int, step: Step | None) -> None:
         report(step and Step(number * step.total + step.done, len(sources) * step.total, step.note))
 
-    return [
-        solve(source, planner.job(source, recipe), region, residual, partial(advance, number))
-        for number, (source, region) in enumerate(zip(sources, regions, strict=True))
-    ]
+    plan, solved = planner.plan(sources, recipe), []
+    planned = [source.layer for source in plan.sources]
+    for number, source in enumerate(sources):
+        if source.layer not in planned:
+            solved.append(enlarge_labels(source, recipe, report))
+            continue
+        place = planned.index(source.layer)
+        job, whole = plan.jobs[place], plan.recipes[place]
+        result, parts = solve(source, job, regions[number], residual, partial(advance, number))
+        tables = {name: e.data for name, e in result.extras.items() if e.kind == "table"}
+        about = tables | {"recipe": whole, "notices": list(result.notices)}
+        parts[0] = replace(parts[0], metadata={**parts[0].metadata, **about})
+        solved.append(LayerResult(source, result.scale, parts, result.notices, tables))
+    return solved

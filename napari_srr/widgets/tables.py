@@ -1,13 +1,14 @@
 """Tables: those among a result's extras, and the scores of a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from magicgui.widgets import Table
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_srr.forms import controls
-from srr_core import Result, Trial
+from srr_core import Trial
 
 MAX_ROWS = 500
 
@@ -27,17 +28,17 @@ class _Grid(QWidget):
                 widget.deleteLater()
 
 
-class Extras(_Grid):
+class ExtraTables(_Grid):
     """A result's tables, each in a fold."""
 
-    def show_result(self, result: Result) -> None:
+    def show_tables(self, tables: Mapping[str, Any]) -> None:
         """Replace the tables."""
         self._clear()
-        for row, (name, extra) in enumerate(result.extras.items()):
-            if extra.kind == "table" and extra.data:
-                table = Table({str(k): list(v)[:MAX_ROWS] for k, v in extra.data.items()})
+        for row, (name, columns) in enumerate(tables.items()):
+            if columns:
+                table = Table({str(k): list(v)[:MAX_ROWS] for k, v in columns.items()})
                 table.read_only, table.min_height = True, 160
-                count = len(next(iter(extra.data.values())))
+                count = len(next(iter(columns.values())))
                 fold = controls.Fold(name.capitalize(), table.native)
                 fold.describe(f"the first {MAX_ROWS} of {count} rows" * (count > MAX_ROWS))
                 self._cells.addWidget(fold, row, 0)
@@ -46,19 +47,22 @@ class Extras(_Grid):
 class Scoreboard(_Grid):
     """Each method's time and scores, beside the colour of its curve."""
 
-    def show_trials(self, trials: Sequence[Trial], colours: Sequence[str]) -> None:
-        """Replace the rows."""
+    def show_trials(
+        self, trials: Sequence[Trial], colours: Sequence[str], more: Mapping[str, Sequence[str]]
+    ) -> None:
+        """Replace the rows. `more` are further columns, and an empty one is left out."""
         self._clear()
-        self._fill(0, ["Time", "PSNR", "SSIM"] if trials[0].scores else ["Time"])
         for row, (trial, colour) in enumerate(zip(trials, colours, strict=True), 1):
-            name = QLabel(trial.name, textFormat=Qt.TextFormat.PlainText)
+            name = QLabel(trial.name, textFormat=Qt.TextFormat.PlainText, wordWrap=True)
             name.setStyleSheet(f"border-left: 8px solid {colour}; border-radius: 0")
             self._cells.addWidget(name, row, 0)
-            texts = [] if trial.seconds is None else [f"{trial.seconds * 1000:.0f} ms"]
-            if scores := trial.scores:
-                texts += [f"{scores.psnr:.2f}", f"{scores.ssim:.3f}"]
-            self._fill(row, texts)
-
-    def _fill(self, row: int, texts: list[str]) -> None:
-        for column, text in enumerate(texts, 1):
-            self._cells.addWidget(QLabel(text), row, column, Qt.AlignmentFlag.AlignRight)
+        columns = {
+            "Time": [f"{t.seconds:.2f} s" for t in trials if t.seconds is not None],
+            "PSNR": [f"{t.scores.psnr:.2f}" for t in trials if t.scores],
+            "SSIM": [f"{t.scores.ssim:.3f}" for t in trials if t.scores],
+            **more,
+        }
+        self.columns = {title: texts for title, texts in columns.items() if texts}
+        for column, (title, texts) in enumerate(self.columns.items(), 1):
+            for row, text in enumerate([title, *texts]):
+                self._cells.addWidget(QLabel(text), row, column, Qt.AlignmentFlag.AlignRight)

@@ -40,7 +40,13 @@ _EXAMPLES = Parameter(
 )
 _TOP = (
     Parameter("output", "path", choices=("save",), doc="The model file to write."),
-    Parameter("minutes", "float", 10, least=0, doc="The time budget, over all stretches."),
+    Parameter(
+        "minutes",
+        "float",
+        10,
+        least=0,
+        doc="The time budget, with any earlier runs that this one resumes.",
+    ),
 )
 _MORE = (
     Parameter(
@@ -110,8 +116,9 @@ class Train(Panel):
             [prior, _EXAMPLES, *_TOP], self.events, prior=self.prior, learn_from=self.examples
         )
         self.more, self.figures = Form(_MORE, self.events), controls.Note()
-        self.plot = Plot("loss, by % done")
+        self.plot = Plot()
         self._losses: list[tuple[float, float]] = []
+        self._verdict = ""
         self._saving = controls.timer(self, 50, self._on_saved)
         self.arrange(
             self.top,
@@ -133,6 +140,7 @@ class Train(Panel):
         images = (item for s in sources for item in (s if isinstance(s, Iterator) else [s]))
         self._losses = []
         self.figures.display("")
+        self._verdict = ""
         self.plot.draw({})
         self.status.display("Preparing…")
 
@@ -142,7 +150,7 @@ class Train(Panel):
         self.runner.start(
             work,
             lambda _: self.status.display(
-                f"Wrote {output}. Give it as the prior's model in Super-resolve."
+                f"Wrote {output}. {self._verdict} Give it as the prior's model in Super-resolve."
             ),
         )
 
@@ -156,10 +164,12 @@ class Train(Panel):
     def show_progress(self, update: TrainingStep) -> None:
         """Show the progress, the loss and the latest scores."""
         super().show_progress(Step(int(100 * update.done), 100))
+        self._verdict = update.verdict
         if update.loss is not None:
             self._losses.append((100 * update.done, update.loss))
             self.plot.draw(
-                {"loss": (COLOURS[0], np.array(self._losses[:: len(self._losses) // 2000 + 1]))}
+                {"loss": (COLOURS[0], np.array(self._losses[:: len(self._losses) // 2000 + 1]))},
+                "loss, by % done",
             )
         if update.figures:
             self.figures.display(

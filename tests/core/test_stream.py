@@ -15,7 +15,6 @@ from skimage import data
 import srr_core
 from srr_core import SrrError, read_image, run_files
 from srr_core.cli import main
-from srr_core.cli.gui import layer_arguments
 from srr_core.io.casting import Conversion
 from srr_core.io.lazy import LazyPixels
 from srr_core.io.reading import open_images
@@ -412,27 +411,3 @@ def test_the_mask_of_a_streamed_image_is_read_in_parts(name, monkeypatch):
     ome_zarr("narrow.zarr", scene(1, cols=40))
     with pytest.raises(SrrError, match=r"the mask has shape \(37, 50\)"):
         written("narrow.zarr", "other.zarr", 2, mask=name)
-
-
-@pytest.mark.parametrize("name", ["in.zarr", "out.zarr", "out.tif"])
-def test_the_viewer_gets_a_large_file_as_a_lazy_pyramid(name, monkeypatch):
-    ome_zarr("in.zarr", scene(2))
-    monkeypatch.setattr("srr_core.io.staging.MAX_UNTILED", 0)
-    if name != "in.zarr":
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("srr_core.runtime.memory.free_memory", lambda: 60_000)
-            written("in.zarr", name, 1)
-    whole = layer_arguments(Path(name))
-    monkeypatch.setattr("srr_core.cli.gui.MAX_LOADED", 0)
-    assert srr_core.is_lazy(layer_arguments(Path(name))["data"])
-    monkeypatch.setattr("srr_core.cli.gui.MAX_SHOWN", 0)
-    monkeypatch.setattr("srr_core.pipeline.lazy.overview._SMALLEST", 8)
-    lazy = layer_arguments(Path(name))
-    levels, pixels = lazy.pop("data"), whole.pop("data")
-    assert lazy == whole | {"multiscale": True}
-    assert [level.shape for level in levels] == [(2, 37, 50), (2, 19, 25), (2, 10, 13), (2, 5, 7)]
-    assert all(srr_core.is_lazy(level) and level.dtype == "u2" for level in levels)
-    np.testing.assert_array_equal(levels[0], pixels)
-    means = pixels[:, :36].reshape(2, 18, 2, 25, 2).mean((2, 4))
-    stored = np.abs(np.asarray(levels[1])[:, :18] - means).max() <= 0.5
-    assert stored == (name != "in.zarr")

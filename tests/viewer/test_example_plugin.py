@@ -18,7 +18,7 @@ def test_the_installed_example_gets_forms_and_runs(example_plugin, viewer, dock,
         (base, "denoised", {"denoiser": "median", "strength": 0.2}),
         (clone["source"], "same-field", {"picture": truth}),
     ]:
-        form.box.setCurrentText(name)
+        form.choose(name, {})
         assert list(form.form.editors) == list(fields)
         for field, value in fields.items():
             form.form.editors[field].set(value)

@@ -15,7 +15,7 @@ def press(until, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def pressed(widget, text):
-        widget.export.buttons[text].click()
+        (widget.export.buttons.get(text) or widget.export.save_button).click()
         until(lambda: not widget.export.runner.busy)
         assert widget.status.tone != "error", widget.status.text()
         return QApplication.clipboard().text()

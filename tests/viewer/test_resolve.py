@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import srr_core
 from napari_srr.layers import display, planner
+from napari_srr.widgets.resolve import SuperResolve
 from srr_core import IDENTITY, Prior, Term
 
 
@@ -71,7 +72,7 @@ def test_one_slice_is_that_slice_of_the_whole_stack(viewer, dock, run, image):
     )
     viewer.dims.set_point(0, 115)
     widget = dock()
-    widget.top.editors["slices"].set("this slice")
+    widget.slices.editors["slices"].set("only the one on screen")
     widget.residual.setChecked(True)
     made, residual = run(widget)
     whole = solved(stack)
@@ -80,7 +81,7 @@ def test_one_slice_is_that_slice_of_the_whole_stack(viewer, dock, run, image):
     assert_allclose(residual.data_to_world((0, 4, 5)), source.data_to_world((3, 4, 5)))
     assert made.data_to_world((0, 0, 0))[0] == 115
     assert residual.contrast_limits == [-4, 4]
-    widget.top.editors["slices"].set("all")
+    widget.slices.editors["slices"].set("all")
     assert_array_equal(run(widget)[0].data, whole.image)
 
 
@@ -102,16 +103,70 @@ def test_the_layer_says_what_is_colour(viewer, dock, run, image):
     assert run(widget)[0].data.shape == (3, 96, 8)
 
 
-def test_selected_channels_run_together_and_do_not_add_to_their_inputs(viewer, dock, run, image):
+def test_all_channels_run_together_and_do_not_add_to_their_inputs(viewer, dock, run, image):
     channels = viewer.add_image(np.stack([image, image[::-1] * 9]), channel_axis=0)
     widget = dock()
-    viewer.layers.selection = channels
+    assert widget.chooser.all_channels.text() == "All 2 channels"
     made = run(widget)
     for source, result in zip(channels, made, strict=True):
         assert_array_equal(result.data, solved(source.data).image)
         assert (result.colormap, result.blending) == (source.colormap, source.blending)
     assert [layer.visible for layer in viewer.layers] == [True, True, False, True]
     assert widget.chooser.layers == list(channels)
+
+
+def test_the_widget_follows_clicks_but_not_to_results_or_references(viewer, dock, run, image):
+    first, second = viewer.add_image(image), viewer.add_image(image.T)
+    widget, selection = dock(), viewer.layers.selection
+    selection.active = first
+    assert widget.chooser.layers == [first]
+    selection.active = run(widget)[0]
+    sharp = viewer.add_image(image.repeat(2, 0))
+    assert widget.chooser.layers == [sharp]
+    widget.form.reference.set(sharp)
+    selection.clear()
+    selection.active = sharp
+    viewer.add_image(image, visible=False)
+    assert widget.chooser.layers == [first]
+    widget.form.reference.set(None)
+    selection.clear()
+    selection.update([first, second])
+    assert [layer.data.shape for layer in run(widget)] == [(80, 96), (96, 80)]
+
+
+def test_each_channel_takes_its_own_wavelength(viewer, dock, run, image):
+    cells = np.stack([image, image[::-1]])
+    viewer.add_image(cells, channel_axis=0, scale=(0.1, 0.1), units="um")
+    optics = {"mode": "widefield", "numerical_aperture": 1.2, "wavelength": [450, 700]}
+    widget, microscope = dock(), {"name": "microscope", **optics}
+    widget.form.degradation.set(microscope)
+    expected = solved(cells, degradation=microscope, axes="CYX", pixel_size=0.1).image
+    assert_allclose([layer.data for layer in run(widget)], expected, atol=1e-3)
+    widget.chooser.all_channels.setChecked(False)
+    assert len(run(widget)) == 1
+
+
+def test_the_front_fits_a_laptop_and_its_slider_sets_the_strength(viewer, dock, until, image):
+    viewer.add_image(np.stack([[image] * 3] * 2), channel_axis=0)
+    widget = dock()
+    until(lambda: widget.preview.settled)
+    assert widget.widget().heightForWidth(340) < 520
+    slider = widget.form.strength
+    assert slider.label.text() == "auto"
+    slider.slider.setValue(4)
+    assert widget.form.get().prior["strength"] == 1
+    widget.form.prior.set({"name": "clone", "base": {"name": "welsch", "strength": 0.01}})
+    assert (slider.slider.value(), slider.label.text()) == (-4, "0.01")
+    slider.restore.click()
+    assert widget.form.get().prior["base"]["strength"] is None
+
+
+def test_an_old_napari_is_named(viewer, monkeypatch):
+    monkeypatch.setattr("napari.__version__", "0.9.1")
+    with pytest.raises(
+        srr_core.SrrError, match=r"needs napari 0\.10 or later, and this is 0\.9\.1"
+    ):
+        SuperResolve(viewer)
 
 
 def test_uncertainty_is_a_layer_on_the_result(viewer, dock, run, image):
@@ -145,6 +200,7 @@ def test_estimates_are_shown_reused_and_overridden(viewer, dock, run, until, ima
     )
     layer = viewer.add_image(image.copy())
     widget = dock()
+    widget.form.degradation.set("camera")
     until(lambda: widget.preview.settled)
     estimate = srr_core.plan(image, 2).recipe.estimates[0]
     blur = f"{estimate.degradation['blur']:.3g}"
@@ -160,17 +216,13 @@ def test_estimates_are_shown_reused_and_overridden(viewer, dock, run, until, ima
     assert_array_equal(run(widget)[0].data, solved(image * 3, noise=7).image)
 
 
-def test_a_labels_layer_is_a_mask_and_never_an_image(viewer, dock, run, image):
+def test_a_labels_layer_is_a_mask(viewer, dock, run, image):
     viewer.add_image(image, name="cells")
     labels = viewer.add_labels(np.where(np.indices(image.shape)[1] < 30, 7, 0), name="objects")
     widget = dock()
     widget.form.degradation.set("kernel")
     mask, psf = widget.form.options.editors["mask"], widget.form.degradation.form.editors["psf"]
-    assert [box.findText("objects") >= 0 for box in (widget.chooser.box, psf.box, mask.box)] == [
-        False,
-        False,
-        True,
-    ]
+    assert psf.box.findText("objects") < 0 <= mask.box.findText("objects")
     widget.form.degradation.set("camera")
     mask.set(labels)
     assert_array_equal(run(widget)[0].data, solved(image, mask=labels.data > 0).image)
@@ -181,6 +233,19 @@ def test_a_labels_layer_is_a_mask_and_never_an_image(viewer, dock, run, image):
     assert widget.status.text() == "The layer objects was removed; choose another for mask."
     mask.set(None)
     assert_array_equal(run(widget)[0].data, solved(image).image)
+
+
+@pytest.mark.parametrize("add", ["add_labels", "add_image"])
+def test_labels_are_enlarged_without_blending(viewer, dock, run, add):
+    labels = np.zeros((40, 48), np.uint16)
+    labels[5:20, 5:20], labels[5:20, 20:31], labels[25:36, 8:40] = 7, 900, 31
+    source, widget = getattr(viewer, add)(labels, scale=(2, 1)), dock()
+    (made,) = run(widget)
+    assert type(made) is type(source) and "without blending" in widget.notices.text()
+    assert_array_equal(made.data, labels.repeat(2, 0).repeat(2, 1), strict=True)
+    assert_allclose(*(a.data_to_world((-0.5, -0.5)) for a in (made, source)))
+    widget.chooser.labels.set({"labels": False})
+    assert (run(widget)[0].data.dtype.kind == "f") == (add == "add_image")
 
 
 def test_the_pixel_size_and_the_files_header_reach_the_core(viewer, dock, run, image, tmp_path):
@@ -195,6 +260,9 @@ def test_the_pixel_size_and_the_files_header_reach_the_core(viewer, dock, run, i
     widget = dock()
     widget.form.degradation.set(optics)
     viewer.add_image(image, scale=(130, 100), units="nm")
+    assert_allclose(run(widget)[0].data, expected, atol=0.01)
+    viewer.layers.clear()
+    viewer.add_image(image, units="um", affine=[[0, 0.1, 3], [-0.13, 0, 4], [0, 0, 1]])
     assert_allclose(run(widget)[0].data, expected, atol=0.01)
     viewer.layers.clear()
     viewer.open(tmp_path / "a.tif")
@@ -222,9 +290,11 @@ def test_a_result_under_another_image_is_pointed_out(viewer, dock, run, image):
     viewer.add_image(image)
     widget = dock()
     viewer.add_image(image, name="aside", translate=(0, 100))
+    viewer.layers.selection.active = viewer.layers[0]
     run(widget)
     assert "Hide" not in widget.status.text()
     viewer.add_image(image, name="sharp")
+    viewer.layers.selection.active = viewer.layers[0]
     run(widget)
     assert widget.status.text().endswith("Hide sharp to see the result under it.")
 

@@ -1,6 +1,7 @@
 import importlib.util
 import os
 import pickle
+import re
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ from npe2 import PluginManifest
 from numpy.testing import assert_allclose, assert_array_equal
 from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtWidgets import QApplication
+from scipy import ndimage
 
 import srr_core
 from napari_srr import samples
@@ -71,7 +73,7 @@ def test_compare_shows_scores_and_a_profile_and_tidies_up(viewer, dock, run, qtb
     )
     widget = dock("Compare", ["tikhonov", "welsch"])
     sharp = viewer.add_image(truth, name="sharp", visible=False)
-    widget.top.editors["truth"].set(sharp)
+    widget.judges.editors["truth"].set(sharp)
     viewer.reset_view()
     made = run(widget)
     assert [layer.name for layer in made] == [
@@ -93,11 +95,56 @@ def test_compare_shows_scores_and_a_profile_and_tidies_up(viewer, dock, run, qtb
     qtbot.mousePress(widget.picker, Qt.MouseButton.LeftButton, pos=QPoint(middle, 0))
     qtbot.mouseRelease(widget.picker, Qt.MouseButton.LeftButton, pos=QPoint(middle, 999))
     profile = widget.plot.curves["truth"][1][:, 1]
-    assert len(profile) == 64 and np.corrcoef(profile, truth[:, 31:33].mean(1))[0, 1] > 0.99
+    assert np.corrcoef(profile[::4], truth[:, 31:33].mean(1))[0, 1] > 0.99
     assert not widget.grab().isNull()
     widget.leave_button.click()
     assert list(viewer.layers) == [source, sharp] and not viewer.canvas.grid.enabled
     assert source.visible and not sharp.visible
+
+
+def test_compare_measures_a_fibres_width_and_ring_correlation(viewer, dock, run):
+    rng = np.random.default_rng(0)
+    fibre = np.tile(500 * np.exp(-((np.arange(64) - 31.5) ** 2) / (2 * 1.5**2)), (64, 1))
+    frames = fibre + 100 * ndimage.gaussian_filter(rng.normal(size=(64, 64)), 2)
+    frames = frames + rng.normal(0, 3, (2, 64, 64))
+    layer = viewer.add_image(frames, scale=(1, 0.1, 0.1), units=("s", "um", "um"))
+    widget = dock("Compare")
+    widget.form.degradation.set({"name": "camera", "blur": 1})
+    viewer.reset_view()
+    run(widget)
+    before, _, after = (float(text.removesuffix(" nm")) for text in widget.table.columns["FWHM"])
+    assert before == pytest.approx(2.355 * 150, 0.04) and after < 0.9 * before
+    assert "FRC" not in widget.table.columns
+    widget.judges.editors["next_frame_as_second_capture"].set(True)
+    run(widget)
+    raw = srr_core.frc_resolution(*frames, (100, 100))
+    assert float(widget.table.columns["FRC"][0].removesuffix(" nm")) == pytest.approx(raw, 0.1)
+    widget.judges.editors["second_capture"].set(layer)
+    run(widget)
+    assert "two independent captures" in widget.status.text()
+
+
+def test_the_psf_is_shown_and_measured_in_nanometres(viewer, dock, until, image):
+    def press(button):
+        button.click()
+        until(lambda: not widget.runner.busy)
+        return [float(width) for width in re.findall(r"(\d+) nm", widget.psf.widths.text())]
+
+    grid = {"scale": (0.05, 0.05), "units": "um"}
+    cells, widget = viewer.add_image(image, name="cells", **grid), dock()
+    optics = {"mode": "widefield", "numerical_aperture": 1.0, "wavelength": 500}
+    widget.form.degradation.set({"name": "microscope", **optics})
+    assert_allclose(press(widget.psf.show_button), [0.514 * 500] * 2, 0.03)  # Airy's pattern
+    assert viewer.layers[-1].name == "cells PSF" and tuple(viewer.layers[-1].scale) == (0.025,) * 2
+    points = np.zeros((96, 96))
+    points[24::48, 24::48] = 1e5
+    beads = ndimage.gaussian_filter(points, (2.2, 1.8)) + np.random.default_rng(0).normal(
+        100, 2, (96, 96)
+    )
+    widget.psf.beads.editors["beads"].set(viewer.add_image(beads, name="beads", **grid))
+    assert_allclose(press(widget.psf.measure_button), 2.355 * 50 * np.array([1.8, 2.2]), 0.04)
+    assert_array_equal(widget.form.get().degradation["psf"], viewer.layers["beads PSF"].data)
+    assert widget.chooser.layers == [cells]
 
 
 def test_batch_names_a_bad_file_and_goes_on(dock, run, image, tmp_path):

@@ -1,0 +1,107 @@
+"""Showing the PSF in use as a layer, and measuring one from beads."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from qtpy.QtWidgets import QWidget
+
+from napari_srr.forms import controls
+from napari_srr.forms.components import Form
+from napari_srr.forms.input_combo import InputCombo
+from napari_srr.forms.recipe import RecipeForm
+from napari_srr.layers.inputs import image_of, length_text
+from napari_srr.layers.planner import Planner
+from napari_srr.layers.results import add_psf
+from napari_srr.runner import Report
+from napari_srr.widgets.panel import Panel
+from srr_core import ImageFile, Job, Parameter, SrrError, fwhm, measure_psf
+
+_BEADS = Parameter(
+    "beads", "picture", optional=True, choices=("layers",),
+    doc="A layer of beads that are smaller than the PSF, taken with the same optics.",
+)  # fmt: skip
+_SAMPLES_PER_PIXEL = 8
+
+
+class PsfButtons(QWidget):
+    """The PSF's controls, at the foot of the fold with the optics."""
+
+    def __init__(
+        self, panel: Panel, form: RecipeForm, chooser: InputCombo, planner: Planner
+    ) -> None:
+        super().__init__()
+        self._panel, self._form, self._chooser, self._planner = panel, form, chooser, planner
+        self.beads, self.widths = Form([_BEADS], panel.events), controls.Note()
+        self.show_button = controls.button(
+            "Show the PSF",
+            "Add the PSF in use as a layer. It includes the blur of the pixel's own area.",
+            partial(panel.attempt, self._show),
+        )
+        self.measure_button = controls.button(
+            "Measure from beads",
+            "Average the isolated beads, and use that PSF.",
+            partial(panel.attempt, self._measure),
+        )
+        controls.column(
+            self, self.beads, controls.row(self.show_button, self.measure_button), self.widths
+        )
+
+    def _show(self) -> None:
+        sources, recipe = self._chooser.inputs(), self._form.get()
+
+        def work(report: Report) -> list[tuple[str, ImageFile]]:
+            plan = self._planner.plan(sources, recipe)
+            return [(s.name, psf_of(job)) for s, job in zip(plan.sources, plan.jobs, strict=True)]
+
+        self._panel.runner.start(work, self._add)
+
+    def _measure(self) -> None:
+        combo: Any = self.beads.editors["beads"]
+        if combo.get() is None:
+            raise SrrError("choose the layer of beads first")
+        name, beads = combo.choice.name, image_of(combo.choice)
+
+        def done(psf: ImageFile) -> None:
+            (layer,) = self._add([(name, psf)])
+            self._form.degradation.set({"name": "kernel", "psf": layer, "grid": "input"})
+
+        self._panel.runner.start(lambda report: _measured(beads), done)
+
+    def _add(self, psfs: list[tuple[str, ImageFile]]) -> list[Any]:
+        lines = [f"{name}: FWHM {widths(psf)}" for name, psf in psfs]
+        self.widths.display("\n".join(lines))
+        return [add_psf(self._panel.viewer, f"{name} PSF", psf) for name, psf in psfs]
+
+
+def psf_of(job: Job) -> ImageFile:
+    """Return the PSF of a job's first channel, on the output grid, for any degradation."""
+    channel = job.calibration.channels[0]
+    grid = job.grid.over(*[range(1)] * job.grid.ndim).grown(*(rim + 1 for rim in channel.rim))
+    point = np.zeros(grid.shape, np.float32)
+    point[*(side // 2 for side in grid.shape)] = 1
+    # The adjoint gives the weights with which one pixel sees the scene: the PSF, mirrored.
+    psf = np.flip(channel.degradation.operator(grid).adjoint(point))
+    coarse = ImageFile(point, "ZYX"[-grid.ndim :], job.file.pixel_size, z_step=job.file.z_step)
+    return coarse.resampled(psf, grid.scale)
+
+
+def _measured(beads: ImageFile) -> ImageFile:
+    psf = measure_psf(np.asarray(beads.pixels), saturation=beads.saturation)
+    return ImageFile(psf, "ZYX"[-psf.ndim :], beads.pixel_size, z_step=beads.z_step)
+
+
+def widths(psf: ImageFile) -> str:
+    """Return the full width at half maximum along each axis through the peak, x first."""
+    from scipy import ndimage
+
+    peak, texts = np.unravel_index(psf.pixels.argmax(), psf.pixels.shape), []
+    for number, axis in enumerate(psf.axes):
+        line = psf.pixels[*peak[:number], :, *peak[number + 1 :]]
+        # A PSF has no background, so the line is given ends of zero.
+        line = ndimage.zoom(
+            np.pad(line, len(line)), _SAMPLES_PER_PIXEL, grid_mode=True, mode="grid-constant"
+        )
+        step, unit = (1000 * psf.spacing[axis], "nm") if axis in psf.spacing else (1, "px")
+        texts.append(f"{axis.lower()} {length_text(fwhm(line, step / _SAMPLES_PER_PIXEL), unit)}")
+    return ", ".join(texts[::-1])
