@@ -61,10 +61,7 @@ def train(
                 say(f"{step.done:4.0%}  {figures}")
             if stop.is_set() and step.done < 1:
                 raise typer.Exit(130)
-    say(f"Wrote {output}" + (f" after {step.steps:,} steps" if step.steps is not None else ""))
-    if step.gain is not None:
-        verdict = "beats" if step.gain > 0 else "does not beat"
-        say(f"On held-out images it {verdict} the model that it started from: {step.gain:+.2f} dB")
+    say(f"{step.verdict}\nWrote {output}".lstrip())
 
 
 @contextlib.contextmanager

@@ -68,8 +68,12 @@ def for_png(native: Mapping[str, Any]) -> bytes:
     """Return the body of an eXIf chunk, or nothing."""
     exif = Image.Exif()
     for tag, value in native.get("exif", {}).items():
-        place = exif if tag in _MAIN else exif.get_ifd(IFD.Exif)
-        place[int(tag)] = IFDRational(value) if isinstance(value, Fraction) else value
+        if tag in _MAIN:
+            exif[int(tag)] = value
+        else:  # Here Pillow tells a tag's type from its value's.
+            typed = value.decode("latin-1") if isinstance(value, bytes) else value
+            typed = IFDRational(typed) if isinstance(typed, Fraction) else typed
+            exif.get_ifd(IFD.Exif)[int(tag)] = typed
     return exif.tobytes().removeprefix(b"Exif\0\0") if native.get("exif") else b""
 
 

@@ -42,7 +42,7 @@ def images_in(tiff: tifffile.TiffFile, path: Path) -> tuple[list[Part], str | No
     parts, used, located = [], set(), Element(root.tag)
     for document, image, own in zip(documents, images, planes, strict=True):
         if own or not any(planes):
-            notices = _cut_down(image, own) if own else None
+            notices = _cut_down(image, own, tiff) if own else None
             parts.append(Part(document, notices or ()))
             located.append(image)
             used |= set(own.values()) if notices is not None else set()
@@ -100,7 +100,7 @@ def _planes(image: Element, uuid: str | None, filename: str, pages: int) -> Plan
     return planes
 
 
-def _cut_down(image: Element, planes: Planes) -> tuple[str, ...] | None:
+def _cut_down(image: Element, planes: Planes, tiff: tifffile.TiffFile) -> tuple[str, ...] | None:
     """Edit an image to span just `planes`. Return notices, or None if they form no block."""
     pixels = image.findall("{*}Pixels")[0]
     axes, declared = _dimensions(pixels)
@@ -113,14 +113,16 @@ def _cut_down(image: Element, planes: Planes) -> tuple[str, ...] | None:
     places = [{index: place for place, index in enumerate(indices)} for indices in kept]
     channels, records = pixels.findall("{*}Channel"), pixels.findall("{*}Plane")
     ome.remove(pixels, "Channel", "TiffData", "BinData", "MetadataOnly", "Plane")
-    samples = channels[0].get("SamplesPerPixel", "1") if channels else "1"
+    page = tiff.pages.get(min(planes.values()))  # Its own tags overrule the XML.
+    pixels.attrib.update(SizeX=str(page.imagewidth), SizeY=str(page.imagelength))
     for index in kept[axes.index("C")]:
         if 0 <= index < len(channels):
             pixels.append(channels[index])
         else:
-            ome.child(pixels, "Channel", ID=f"Channel:new:{index}", SamplesPerPixel=samples)
+            ome.child(pixels, "Channel", ID=f"Channel:new:{index}")
+        pixels[-1].set("SamplesPerPixel", str(page.samplesperpixel))
     for axis, count in zip(axes, spans, strict=True):
-        pixels.set(f"Size{axis}", str(count * int(samples) if axis == "C" else count))
+        pixels.set(f"Size{axis}", str(count * page.samplesperpixel if axis == "C" else count))
     for index in itertools.product(*kept):
         if index in planes:
             first = {f"First{a}": str(p[i]) for a, p, i in zip(axes, places, index, strict=True)}

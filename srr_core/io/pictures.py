@@ -1,6 +1,7 @@
 """PNG, JPEG, WebP, BMP and GIF. libpng does the PNG, as Pillow drops 16-bit colour to 8 bits."""
 
 import io
+import math
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
@@ -29,7 +30,8 @@ _XMP, _RECORD = b"XML:com.adobe.xmp", b"srr-"
 _UNCOMPRESSED = b"\0" * 5  # Between an iTXt chunk's keyword and its text.
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # By PNG colour type.
 _INDEXED, _WHITE_IS_ZERO = 3, 0
-_LARGEST_PROFILE = 1 << 26
+_LARGEST_PROFILE, _LONGEST_HEADER = 1 << 26, 1 << 24
+_START_OF_FRAME = (0xC0, 0xC1, 0xC2)  # Baseline, extended and progressive.
 _FIRST_FRAME = "Only the animation's first frame was read."
 
 
@@ -82,7 +84,8 @@ def png_record(path: Path, chunks: list[tuple[bytes, bytes]] | None = None) -> d
 
 def open_picture(path: Path, kind: str) -> list[ImageFile]:
     """Read the header and metadata of a "JPEG", "WEBP", "BMP" or "GIF"."""
-    with _opened(path, kind) as header:
+    stand_in, size = _jpeg_header(path) if kind == "JPEG" else (path, None)
+    with _opened(stand_in, kind) as header:
         tags, info, mode = header.getexif(), header.info, header.mode
         animated, palette = getattr(header, "is_animated", False), header.palette
         metadata = exif.of_picture(tags, info.get("xmp"))
@@ -90,13 +93,20 @@ def open_picture(path: Path, kind: str) -> list[ImageFile]:
     x, y = info.get("dpi", (0, 0))
     target = {"1": "L", "L": "LA" if "transparency" in info else "L"}.get(mode, mode)
 
+    rows, cols = size or (header.height, header.width)
+
     def read() -> Array:
+        if size and not inks and rows * cols > (Image.MAX_IMAGE_PIXELS or math.inf):
+            content = path.read_bytes()
+            if content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda"):  # No end follows the scan.
+                raise EOFError("it ends early")
+            return _upright(imagecodecs.jpeg8_decode(content), orientation)
         with _opened(path, kind) as picture:
             plain = picture if target == mode else picture.convert(target)
             return _upright(as_rgb(picture) if inks else np.asarray(plain), orientation)
 
     samples = 3 if inks else Image.getmodebands(target)
-    shape = _turned((header.height, header.width), orientation) + (samples,) * (samples > 1)
+    shape = _turned((rows, cols), orientation) + (samples,) * (samples > 1)
     image = ImageFile(
         LazyPixels(shape, np.dtype(np.uint8), read),
         "YXS" if samples > 1 else "YX",
@@ -122,8 +132,25 @@ def open_picture(path: Path, kind: str) -> list[ImageFile]:
     ]
 
 
-def _opened(path: Path, kind: str) -> Any:
-    """Do as `Image.open`, without its limit of size, which is below a phone's 200 megapixels."""
+def _jpeg_header(path: Path) -> tuple[BinaryIO, tuple[int, int] | None]:
+    """Return a JPEG's header as that of one pixel, and its true size.
+
+    Pillow refuses a phone's 200 megapixels, by a limit that only the whole process could lift.
+    """
+    with path.open("rb") as file:
+        start = bytearray(file.read(_LONGEST_HEADER))
+    at = 2
+    while at + 9 < len(start) and start[at] == 0xFF:
+        if start[at + 1] in _START_OF_FRAME:
+            rows, cols = struct.unpack_from(">HH", start, at + 5)
+            struct.pack_into(">HH", start, at + 5, 1, 1)
+            return io.BytesIO(start), (rows, cols)
+        at += 2 + int.from_bytes(start[at + 2 : at + 4])
+    return io.BytesIO(path.read_bytes()), None
+
+
+def _opened(path: Path | BinaryIO, kind: str) -> Any:
+    """Do as `Image.open`, for one format, and without its own look at the size."""
     from PIL import BmpImagePlugin, GifImagePlugin, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
     return {
