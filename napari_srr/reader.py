@@ -54,12 +54,16 @@ def _layers(image: ImageFile, name: str, visible: bool) -> Iterator[LayerTuple]:
         levels = [level[..., [0, 0, 0, 1]] for level in levels]
     image = replace(image, pixels=levels[0])
     count = 1 if axis is None else levels[0].shape[axis]
+    names = (*image.channel_names, *[""] * count)[:count]
+    if count > 1:
+        names = tuple(known or f"channel {k + 1}" for k, known in enumerate(names))
+        image = replace(image, channel_names=names)
     for number in range(count):
         channel, own, title = image, levels, name
         if axis is not None:
             own = [level[(slice(None),) * axis + (number,)] for level in levels]
             channel = channel_of(image, axis, number)
-            title = f"{name} {''.join(channel.channel_names) or f'channel {number + 1}'}"
+            title = f"{name} {names[number]}".strip()
         settings = (
             layer_geometry(channel)
             | {

@@ -47,7 +47,9 @@ def _named(layer: Any) -> ImageFile:
     if image.color or image.channel_axis is not None or not hasattr(layer, "rgb"):
         return image
     colour = str(rgb_to_hex(layer.colormap.colors[-1:])[0])[:7].upper()
-    return replace(image, channel_names=(layer.name,), channel_colors=(colour,))
+    return replace(
+        image, channel_names=image.channel_names or (layer.name,), channel_colors=(colour,)
+    )
 
 
 def _channels(image: ImageFile) -> Iterator[ImageFile]:

@@ -19,6 +19,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+RULE = "rgba(128, 128, 128, 70)"
 _STRIPES = {"notice": "#e3b617", "error": "#e5484d"}
 
 
@@ -71,7 +72,7 @@ class Fold(QWidget):
         self.heading.setCheckable(True)
         self.heading.setStyleSheet(
             "QPushButton, QPushButton:checked { text-align: left; background: transparent;"
-            " border-top: 1px solid rgba(128, 128, 128, 70); border-radius: 0; padding: 6px 0 2px }"
+            f" border-top: 1px solid {RULE}; border-radius: 0; padding: 6px 0 2px }}"
         )
         self.heading.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.heading.toggled.connect(self._update)

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from numbers import Real
 from typing import Any
 
-from qtpy.QtWidgets import QCheckBox, QWidget
+from qtpy.QtWidgets import QCheckBox, QFrame, QWidget
 
 from napari_srr.forms import controls
 from napari_srr.forms.components import STACKING, ComponentForm, Form, ListEditor, Priors, Variants
@@ -30,8 +30,10 @@ KINDS = {
 """The built-in degradations in the user's words."""
 _KIND = Parameter(
     "kind", "degradation", AUTO,
-    doc="A microscope where the file states its optics, and else a camera of unknown blur.",
+    doc="A microscope where the file states its optics, and else a camera. "
+    "Choose a kind to override its values.",
 )  # fmt: skip
+_SOLVER = Parameter("solver", "solver", AUTO, doc="The quickest one that converges.")
 _PRIOR = Parameter("prior", "prior", AUTO, doc="The learned prior that suits the image.")
 _OUTPUT = (
     replace(SCALE, name="finer_by"),
@@ -146,7 +148,7 @@ class RecipeForm(Editor):
         self.reference = ListEditor(
             lambda: LayerCombo(_REFERENCE, events), _REFERENCE, least=1, wide=True
         )
-        self.solver = ComponentForm(Parameter("solver", "solver"), events)
+        self.solver = ComponentForm(_SOLVER, events)
         self.options = Form(_OPTIONS, events)
         self.frozen = QCheckBox("Use the loaded recipe's estimates")
         controls.explain(
@@ -170,12 +172,14 @@ class RecipeForm(Editor):
         self.degradation.box.activated.connect(self._reveal_optics)
         self.output = Form(_OUTPUT, events, finer_by=self.scale, strength=self.strength)
         self.output.show_row("strength", not separate_priors)
-        self.front = QWidget()
+        self.front, rule = QWidget(), QFrame()
+        rule.setStyleSheet(f"max-height: 1px; min-height: 1px; background: {controls.RULE}")
         controls.column(
             self.front,
             Form([replace(_KIND, default=None)], events, kind=kind),
             self.found,
             self.optics,
+            rule,
             self.output,
         )
         self.frozen.toggled.connect(self._on_changed)

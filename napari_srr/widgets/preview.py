@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QCheckBox
 from napari_srr.forms import controls
 from napari_srr.forms.input_combo import InputCombo
 from napari_srr.forms.recipe import RecipeForm
+from napari_srr.forms.summary import estimates_text
 from napari_srr.layers.events import TRANSIENT
 from napari_srr.layers.geometry import Region, field_of_view, placement
 from napari_srr.layers.inputs import LayerInput
@@ -23,7 +24,6 @@ from napari_srr.layers.planner import Plan, Planner, same_inputs
 from napari_srr.layers.results import image_like, style_of
 from napari_srr.runner import Report, Runner
 from napari_srr.widgets.panel import Panel
-from napari_srr.widgets.summary import estimates_text
 from srr_core import Array, Recipe, SrrError, Step
 
 MAX_PIXELS = 1024**2

@@ -14,6 +14,7 @@ from napari_srr.forms.components import Form
 from napari_srr.forms.input_combo import InputCombo
 from napari_srr.forms.layer_combo import LayerCombo
 from napari_srr.forms.recipe import RecipeForm
+from napari_srr.forms.summary import optics_text
 from napari_srr.layers.geometry import Region, shown_plane
 from napari_srr.layers.inputs import LayerInput, image_of
 from napari_srr.layers.parts import LayerResult, enlarge_labels, solve
@@ -24,7 +25,6 @@ from napari_srr.widgets.export import ExportButtons
 from napari_srr.widgets.panel import Panel
 from napari_srr.widgets.preview import Preview
 from napari_srr.widgets.psf import PsfButtons
-from napari_srr.widgets.summary import optics_text
 from napari_srr.widgets.tables import ExtraTables
 from srr_core import Parameter, Recipe, Step
 

@@ -43,8 +43,8 @@ def test_srr_gui_opens_calibrated_channels_and_the_widget(viewer, cells, tmp_pat
         assert layer.axis_labels == ("t", "y", "x") and layer.metadata["optics"] == OPTICS[number]
     assert_allclose(viewer.layers[1].colormap.colors[-1], (1, 0, 0, 1))
     (widget,) = viewer.window.dock_widgets.values()
-    assert "widefield, NA 1.2, emission 460 / 610 nm" in widget.form.found.text()
-    assert "x 200 nm, y 100 nm" in widget.form.found.text()
+    found = " ".join(widget.form.found.text().split())
+    assert "widefield, NA 1.2, emission 460 / 610 nm" in found and "x 200 nm, y 100 nm" in found
 
 
 def test_a_hot_pixel_does_not_set_the_contrast(viewer, image, tmp_path):

@@ -204,7 +204,7 @@ def test_estimates_are_shown_reused_and_overridden(viewer, dock, run, until, ima
     until(lambda: widget.preview.settled)
     estimate = srr_core.plan(image, 2).recipe.estimates[0]
     blur = f"{estimate.degradation['blur']:.3g}"
-    assert f"noise {estimate.unit:.3g}" in widget.preview.estimates.text()
+    assert f"noise {estimate.unit:.3g}" in " ".join(widget.preview.estimates.text().split())
     assert blur in widget.form.degradation.form.editors["blur"].line.placeholderText()
     widget.form.prior.set("welsch")
     run(widget)

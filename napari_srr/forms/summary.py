@@ -27,8 +27,15 @@ def optics_text(images: Sequence[ImageFile]) -> str:
         if values:
             parts.append(template.format(" / ".join(dict.fromkeys(values))))
     sizes = [f"{a.lower()} {length_text(1000 * steps[a], 'nm')}" for a in "XYZ" if a in steps]
-    optics = f"Found: {', '.join(parts)}." if parts else "No optics found."
-    return f"{optics} " + (f"Pixels: {', '.join(sizes)}." if sizes else "No pixel size.")
+    sentences = [
+        f"Found: {_listed(parts)}." if parts else "No optics found.",
+        f"Pixels: {_listed(sizes)}." if sizes else "No pixel size.",
+    ]
+    return " ".join([*sentences, *images[0].notices])
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
 
 
 def estimates_text(plan: Plan) -> str:
@@ -40,7 +47,7 @@ def estimates_text(plan: Plan) -> str:
             luma, name = channel.estimates[0], "".join(source.image.channel_names[number:][:1])
             if len(channels) > 1:
                 name = name or f"channel {number + 1}"
-            parts = [f"noise {luma.unit:.3g}" + " with shot noise" * bool(luma.noise.gain)]
+            parts = [f"noise {luma.unit:.3g}" + " (shot)" * bool(luma.noise.gain)]
             parts.append(channel.degradation.name + " in 3-D" * (job.grid.ndim == 3))
             parts += [
                 f"{key.replace('_', ' ')} {_text(value)}"
@@ -48,7 +55,7 @@ def estimates_text(plan: Plan) -> str:
                 if key not in _STATED and isinstance(value, str | int | float | tuple | list)
             ]
             several = len(channels) > 1 or len(plan.jobs) > 1
-            lines.append(f"{name or source.name}: " * several + ", ".join(parts))
+            lines.append(f"{name or source.name}: " * several + _listed(parts))
     if not lines:
         return "A label image, which is enlarged without blending and needs no preview."
     return "Estimated" + (":\n" if len(lines) > 1 else " ") + "\n".join(lines)
