@@ -87,6 +87,7 @@ from .recipe.recipe import Recipe as Recipe
 from .rounds import reconstruct as reconstruct
 from .runtime.blas import single_threaded as single_threaded
 from .runtime.compiling import compiled as compiled
+from .runtime.memory import check_memory as check_memory
 from .runtime.memory import free_memory as free_memory
 from .runtime.threads import Cancellation as Cancellation
 from .runtime.threads import default_workers as default_workers

@@ -15,6 +15,7 @@ from srr_core.pipeline.image import InputImage
 from srr_core.pipeline.job import Job
 from srr_core.pipeline.options import Metadata, Options, split_options
 from srr_core.pipeline.result import Progress, Result
+from srr_core.pipeline.series import channel_axis_beside_frames
 from srr_core.recipe.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -64,6 +65,9 @@ def super_resolve(
         {"gain": ..., "read": ..., "offset": ...}. A list has a number or a camera for each channel.
     reference : array, file, folder, list or DataSource
         A sharp picture of the same thing, which lends detail where it agrees with `image`.
+    fuse : "all" or int
+        Make one image of all frames, on the first one's grid, or each frame from so many of its
+        nearest. Frames lie along T, or along the one leading axis without a name.
     axes : str
         A letter for each axis, in any order, such as "TZCYX" or "YXS" (S is colour). By default,
         what the image states.
@@ -128,6 +132,8 @@ def estimate(images: Iterable[Any], scale: Any = None, **options: Unpack[Options
 
 def _source(data: Any, recipe: Recipe, metadata: Metadata) -> Source:
     file, channel_axis = described(data, metadata)
+    if recipe.fuse:
+        channel_axis = channel_axis_beside_frames(file, channel_axis)
     mapped = isinstance(recipe.noise, np.ndarray | Path) or is_lazy(recipe.noise)
     image = InputImage(file, recipe.mask, recipe.noise if mapped else None, len(recipe.scale))
     return file, image, channel_axis

@@ -1,8 +1,10 @@
 """What the core tells components, and what they hand back."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from srr_core.model.arrays import Array, Image
@@ -56,6 +58,17 @@ class Observation:
     workers: int = 1
     """How many threads the whole-image step may use."""
 
+    def seen_by(self, degradation: Degradation) -> Observation:
+        """Return the same pixels under another degradation."""
+
+        def read(grid: Grid) -> DataTerm:
+            data = copy.copy(self.read(grid))
+            data.operator = degradation.operator(grid)
+            data.normal = data.operator.normal(data.weight)
+            return data
+
+        return replace(self, degradation=degradation, read=read)
+
     def map[T, R](self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         """Do as the built-in `map`, on those threads, until the run is cancelled."""
 
@@ -96,6 +109,10 @@ class Prepared:
     """What the priors inside this one prepared."""
     extras: Mapping[str, Extra] = field(default_factory=dict)
     notices: Sequence[str] = ()
+    degradation: Degradation | None = None
+    """One that was measured on the way. The plane is solved with it, in place of the estimate."""
+    files: Sequence[Path] = ()
+    """Files that lent detail and that no field names. The result's recipe records their hashes."""
 
 
 @dataclass(frozen=True)
@@ -145,3 +162,6 @@ class Loan:
     """From 0 (unrelated or absent here) to 1."""
     extras: Mapping[str, Extra] = field(default_factory=dict)
     notices: Sequence[str] = ()
+    degradation: Degradation | None = None
+    files: Sequence[Path] = ()
+    """These two are as in `Prepared`."""

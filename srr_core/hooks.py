@@ -1,6 +1,6 @@
 """The hooks by which a package hands over its components and file formats."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pluggy
@@ -19,6 +19,11 @@ def srr_components() -> Iterable[type[Component]]:  # type: ignore[empty-body]
 @pluggy.HookspecMarker("srr")
 def srr_formats() -> Iterable[Any]:  # type: ignore[empty-body]
     """Return a `FileFormat` for each kind of file that the plugin reads."""
+
+
+@pluggy.HookspecMarker("srr")
+def srr_fusion() -> Callable[..., Any]:  # type: ignore[empty-body]
+    """Return what registers frames for `fuse`: see `srr_core.pipeline.series`."""
 
 
 @pluggy.HookspecMarker("srr")

@@ -2,7 +2,7 @@
 
 import inspect
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
@@ -37,6 +37,7 @@ class Registry:
         self.presets: dict[str, Mapping[str, Any]] = {}
         """The protocols of `srr trial`."""
         self._defaults: dict[str, str] = {}
+        self._fusions: list[Callable[..., Any]] = []
         self._classes: dict[str, dict[str, type[Component]]] = {
             kind: {} for kind in COMPONENT_KINDS
         }
@@ -65,6 +66,7 @@ class Registry:
         manager.check_pending()
         lists, formats = manager.hook.srr_components(), manager.hook.srr_formats()
         self.formats += [found for each in formats for found in each]
+        self._fusions += manager.hook.srr_fusion()
         for defaults in manager.hook.srr_defaults():
             self._defaults = {**defaults, **self._defaults}
         for presets in manager.hook.srr_presets():
@@ -115,6 +117,12 @@ class Registry:
         if role not in self._defaults:
             raise SrrError(f"no {role} is the default; name one")
         return self._defaults[role]
+
+    def fusion(self) -> Callable[..., Any]:
+        """Return what registers frames. The first plugin to offer that serves."""
+        if not self._fusions:
+            raise SrrError("no installed plugin can fuse frames")
+        return self._fusions[0]
 
     def lookup(self, kind: str, name: Any) -> type[Component]:
         """Return the class that has this name, or the default one for "auto"."""

@@ -1,6 +1,5 @@
 """Cuts a plane into overlapping blocks, so that neither memory nor a wait grows with its size."""
 
-import itertools
 import math
 from dataclasses import dataclass
 
@@ -28,10 +27,7 @@ class Block:
 
 def blocks(grid: Grid, side: int = _SIDE, overlap: int = _OVERLAP) -> list[Block]:
     """Return equal blocks of about `side` pixels."""
-    cores = (
-        grid.over(rows, cols)
-        for rows, cols in itertools.product(_cut(grid.rows, side), _cut(grid.cols, side))
-    )
+    cores = grid.split([max(round(length / side), 1) for length in grid.shape])
     return [Block(grid, core, core.grown(overlap, overlap).clipped(grid)) for core in cores]
 
 
@@ -51,11 +47,6 @@ def rim(observation: Observation) -> list[int]:
     scale = observation.grid.scale
     reach = observation.degradation.reach(scale)
     return [math.ceil(r / s) for r, s in zip(reach, scale, strict=True)]
-
-
-def _cut(span: range, side: int) -> list[range]:
-    count = max(round(len(span) / side), 1)
-    return [span[len(span) * k // count : len(span) * (k + 1) // count] for k in range(count)]
 
 
 def _ramps(span: range, core: range, whole: range) -> Array:

@@ -1,9 +1,9 @@
 """The entry point that registers the built-in components."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from srr_core import Component, FileFormat, hookimpl
+from srr_core import Component, FileFormat, Observation, hookimpl
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.degradations.kernel import Kernel
@@ -53,6 +53,18 @@ def srr_components() -> list[type[Component]]:
 def srr_formats() -> list[FileFormat]:
     """Return the built-in formats that need the extra `formats`."""
     return FORMATS
+
+
+@hookimpl
+def srr_fusion() -> Callable[..., object]:
+    """Return what registers and weighs frames."""
+    return _fusion
+
+
+def _fusion(frames: Mapping[int, Observation]) -> object:
+    from srr_plugins.fusion.fused import Fusion  # It is slow to import, and most runs do without.
+
+    return Fusion(frames)
 
 
 @hookimpl

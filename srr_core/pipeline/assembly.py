@@ -49,7 +49,10 @@ def assembled(
 
     if not data.valid.all():
         residual[:, ~data.valid[coarse]] = np.nan
-        far, blank = _far(data.valid, grid)[fine], np.nan if data.stored is None else 0
+        far, blank = (
+            _far(data.valid | data.covered, grid)[fine],
+            np.nan if data.stored is None else 0,
+        )
         image[:, far] = blank
         if sigma is not None:
             sigma[:, far] = blank

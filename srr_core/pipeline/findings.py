@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from srr_core.model.estimate import Estimate
 from srr_core.model.grid import Grid
 from srr_core.pipeline.axes import Index
 from srr_core.pipeline.tiles import TileSolver
+from srr_core.recipe.recipe import Recipe
+from srr_core.recipe.records import file_hash
 
 type Statistics = tuple[float, float, float]
 """Of a part of the residual: its sum of squares, that sum over what is allowed, and its size."""
@@ -52,12 +56,18 @@ class Findings:
         self._region, self._leading, self._calibration_notices = region, leading, notices
         self._extras: dict[Index, dict[str, Extra]] = {}
         self._notices: dict[Index, Sequence[str]] = {}
+        self._files: set[Path] = set()
 
     def add(self, solver: TileSolver) -> None:
         """Take one plane's findings."""
         index = solver.index[: len(self._leading)]
         self._notices[index] = solver.prepared[0].notices
         self._extras[index] = _cropped(solver, self._region)
+        self._files.update(solver.prepared[0].files)
+
+    def recorded(self, recipe: Recipe) -> Recipe:
+        """Return the recipe with the hash of each file that lent detail."""
+        return replace(recipe, borrowed={f.name: file_hash(f) for f in sorted(self._files)})
 
     def extras(self) -> dict[str, Extra]:
         """Return the extras of all planes, joined by name."""

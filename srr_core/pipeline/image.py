@@ -55,6 +55,13 @@ class InputImage:
         planes._split(None)
         return planes
 
+    def without(self, axis: int, arrays: Sequence[Any]) -> InputImage:
+        """Return this image with `arrays` that lack one of its leading axes."""
+        image = self.using(arrays)
+        image._grey_shape = self._grey_shape[:axis] + self._grey_shape[axis + 1 :]
+        image._split(None)
+        return image
+
     def _fitted(self, values: Any, name: str, file: ImageFile) -> Any:
         """Return a mask or a map, or the one in a file, spread over all planes."""
         if values is None:

@@ -19,6 +19,7 @@ from srr_core.pipeline.canvas import Canvas
 from srr_core.pipeline.findings import Findings, misfit_of
 from srr_core.pipeline.image import InputImage
 from srr_core.pipeline.result import Progress, Result, Step, result_of
+from srr_core.pipeline.series import fusing
 from srr_core.pipeline.tiles import SolveOptions, TileSolver
 from srr_core.runtime.compiling import compiling_note
 from srr_core.runtime.threads import Cancellation, Task, default_workers, run_tasks
@@ -39,6 +40,9 @@ class Job:
         tile: int | str | None = "auto",
         workers: int | None = None,
     ) -> None:
+        series = None
+        if calibration.recipe.fuse:
+            file, image, calibration, series = fusing(file, image, calibration)
         self.file, self.image, self.calibration = file, image, calibration
         self.tile, self.workers = tile, workers or default_workers()
         self.recipe = recipe = calibration.recipe
@@ -49,7 +53,7 @@ class Job:
         self.options = SolveOptions(
             NonNegative((prior,)) if recipe.nonnegative and not image.rgb else prior,
             recipe.solver, recipe.uncertainty, recipe.nonnegative, recipe.remove_hot_pixels,
-            self.dtype,
+            self.dtype, series,
         )  # fmt: skip
         self._latest: TileSolver | None = None
 
@@ -171,4 +175,12 @@ class _ThreadedRun:
         )
         arrays = canvas.image, canvas.residual, canvas.uncertainty
         extras = self._findings.extras()
-        return result_of(self._file, self._region, recipe, arrays, misfit, extras, notices)
+        return result_of(
+            self._file,
+            self._region,
+            self._findings.recorded(recipe),
+            arrays,
+            misfit,
+            extras,
+            notices,
+        )

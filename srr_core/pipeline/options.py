@@ -16,6 +16,7 @@ class Choices(TypedDict, total=False):
     prior: Spec
     solver: Spec
     reference: Any
+    fuse: int | str | None
     mask: Any
     nonnegative: bool | None
     remove_hot_pixels: bool | None

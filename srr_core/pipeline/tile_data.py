@@ -37,6 +37,8 @@ class TileData:
     """For each band, what was taken off hot pixels so that they do not ring."""
     stored: Array | None
     """If the image has alpha: its bands as they are stored, and then alpha."""
+    covered: Array | bool = False
+    """Where other frames have data."""
 
 
 def read_tile(

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,13 +17,16 @@ from srr_core.pipeline.assembly import TileResult, assembled
 from srr_core.pipeline.axes import Index
 from srr_core.pipeline.calibration import Channel
 from srr_core.pipeline.image import InputImage
+from srr_core.pipeline.series import Series
 from srr_core.pipeline.start import initial_context
-from srr_core.pipeline.tile_data import read_tile
+from srr_core.pipeline.tile_data import TileData, read_tile
 from srr_core.rounds import reconstruct
 from srr_core.runtime.blas import single_threaded
 
 type Report = Callable[[float], object]
 """Is told which share of a tile is done, after each solver step. It cancels by raising."""
+
+_FUSION = "fusion"  # among the luma's prepared values
 
 # In output pixels. An automatic tile fits the cache if its margin is narrow. If that is wide, the
 # tile is as large as the memory allows, so that less of it is overlap.
@@ -40,6 +44,8 @@ class SolveOptions:
     remove_hot_pixels: bool
     dtype: type[np.floating]
     """Of the result."""
+    series: Series | None = None
+    """The frames that are fused."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +54,7 @@ class TileSolver:
 
     image: InputImage
     index: Index
-    channel: Channel
+    calibrated: Channel
     options: SolveOptions
     prepared: Sequence[Prepared]
     schedules: Sequence[Schedule]
@@ -66,21 +72,41 @@ class TileSolver:
         checkpoint: Callable[[], None] = lambda: None,
     ) -> TileSolver:
         """Do the prior's whole-image step, for each component."""
+        prepared: list[Prepared] = []
 
-        def reader(component: int) -> Callable[[Grid], DataTerm]:
-            no_rim = [0] * channel.grid.ndim
-            return lambda grid: read_tile(image, index, channel, grid, no_rim).terms[component]
-
-        prepared, schedules = [], []
-        for component, estimate in enumerate(channel.estimates):
+        def observe(image: InputImage, index: Index, component: int) -> Observation:
+            estimate, no_rim = channel.estimates[component], [0] * channel.grid.ndim
             whole = Observation(
                 channel.grid, channel.degradation, estimate.contrast / estimate.unit,
-                estimate.level, estimate.unit, reader(component),
+                estimate.level, estimate.unit,
+                lambda grid: read_tile(image, index, channel, grid, no_rim).terms[component],
                 "chroma" if component else "intensity", checkpoint, workers,
             )  # fmt: skip
+            measured = prepared[0].degradation if prepared else None
+            return whole.seen_by(measured) if measured else whole
+
+        schedules = []
+        for component in range(len(channel.estimates)):
+            whole = observe(image, index, component)
             prepared.append(options.prior.prepare(whole))
             schedules.append(options.prior.schedule(whole, prepared[-1]))
+        if series := options.series:
+            own, *others = series.frames(index)
+            frames = {k: observe(series.image, series.index(index, k), 0) for k in others}
+            luma, fusion = prepared[0], series.register({own: observe(image, index, 0), **frames})
+            prepared[0] = replace(
+                luma,
+                values={**luma.values, _FUSION: fusion},
+                extras={**luma.extras, **fusion.extras},
+                notices=[*luma.notices, *fusion.notices],
+            )
         return cls(image, index, channel, options, prepared, schedules)
+
+    @cached_property
+    def channel(self) -> Channel:
+        """The channel, with the degradation that the prior measured, if it did."""
+        measured = self.prepared[0].degradation
+        return replace(self.calibrated, degradation=measured) if measured else self.calibrated
 
     @property
     def reach(self) -> float:
@@ -118,19 +144,26 @@ class TileSolver:
         data = read_tile(
             self.image, self.index, self.channel, self.with_halo(tile), self.channel.rim
         )
-        parts = [
-            self._component(component, term, np.float64(unit), tile, report)
-            for component, (term, unit) in enumerate(zip(data.terms, data.units, strict=True))
-        ]
+        terms = data.terms
+        if series := self.options.series:
+
+            def read(frame: int, grid: Grid) -> Sequence[DataTerm]:
+                report(0)
+                index = series.index(self.index, frame)
+                return read_tile(series.image, index, self.channel, grid, (0, 0)).terms
+
+            terms = self.prepared[0].values[_FUSION].terms(terms, read)
+            data = replace(data, covered=terms[0].weight > 0)
+        parts = [self._component(k, term, data, tile, report) for k, term in enumerate(terms)]
         options = self.options
         return assembled(parts, data, tile, not options.remove_hot_pixels, options.nonnegative)
 
     def _component(
-        self, component: int, data: DataTerm, unit: np.float64, tile: Grid, report: Report
+        self, component: int, data: DataTerm, own: TileData, tile: Grid, report: Report
     ) -> TileResult:
-        """Solve the grey, the luma or one chroma of a tile. `unit` is 1 of `data`."""
+        """Solve the grey, the luma or one chroma of a tile. `data` may hold other frames too."""
         channel, options, schedule = self.channel, self.options, self.schedules[component]
-        level = channel.estimates[component].level
+        level, unit = channel.estimates[component].level, np.float64(own.units[component])
         prepared = _cropped(self.prepared[component], channel.grid, data.grid)
         context = initial_context(data, channel.degradation, prepared)
         if options.nonnegative and not self.image.rgb:
@@ -151,7 +184,7 @@ class TileSolver:
             sigma = _error_bars(options.prior, context) if solvable else context.estimate * 0
         return TileResult(
             context.estimate[fine] * unit + level,
-            data.misfit(context.estimate)[data.grid.slices(tile)] * unit,
+            own.terms[component].misfit(context.estimate)[data.grid.slices(tile)] * unit,
             None if sigma is None else sigma[fine] * unit,
         )
 

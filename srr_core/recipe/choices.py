@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -56,6 +56,15 @@ def checked_scale(scale: Any) -> tuple[float, float]:
     if scale is None:
         raise SrrError(f"give a scale, from 1 to {MAX_SCALE}")
     return pair(scale, "scale", least=1, most=MAX_SCALE)
+
+
+def checked_fuse(fuse: Any) -> int | str | None:
+    """Return "all", a number of frames, or None for frames that stay apart, as 1 also says."""
+    if fuse is None or (isinstance(fuse, str) and fuse == "all"):
+        return fuse
+    if isinstance(fuse, bool) or not isinstance(fuse, Integral) or fuse < 1:
+        raise SrrError(f"fuse must be 'all' or a number of frames, not {fuse!r:.80}")
+    return int(fuse) if fuse > 1 else None
 
 
 def checked_degradation(spec: Spec) -> Degradation:

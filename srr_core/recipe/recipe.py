@@ -26,6 +26,7 @@ MAX_PRIORS = 16
 _ESTIMATED_FROM = ("scale", "degradation", "noise", "mask")
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "scale": choices.checked_scale,
+    "fuse": choices.checked_fuse,
     "noise": choices.checked_noise,
     "reference": choices.checked_reference,
     "mask": partial(choices.checked_map, name="mask"),
@@ -52,10 +53,13 @@ class Recipe:
     nonnegative: bool = False
     remove_hot_pixels: bool = False
     uncertainty: bool = False
+    fuse: int | str | None = None
     estimates: tuple[Estimate, ...] = ()
     """One for each channel."""
     versions: Mapping[str, str] = field(default_factory=dict)
     """Of the packages and the shipped models that it ran with."""
+    borrowed: Mapping[str, str] = field(default_factory=dict)
+    """The SHA-256 of each file, of a folder that was searched, that lent detail to the result."""
 
     def changed(self, **given: Any) -> Recipe:
         """Return this recipe with other choices, less the estimates if those depend on them.
@@ -107,7 +111,7 @@ class Recipe:
                 versions.update([origins[type(part)]])
             if isinstance(part, Component):
                 versions.update({path.name: file_hash(path)[:16] for path in part.shipped_files()})
-        return replace(made, versions=versions)
+        return replace(made, versions=versions, borrowed={})
 
     def files(self) -> list[Path]:
         """Return the files and folders that a checked recipe names, at any depth."""
@@ -171,7 +175,14 @@ class Recipe:
             data["scale"] = data["scale"][0]
         estimates = [asdict(e) | {"notices": e.notices or None} for e in self.estimates]
         return tomli_w.dumps(
-            encode(data | {"estimates": estimates or None, "versions": self.versions or None})
+            encode(
+                data
+                | {
+                    "estimates": estimates or None,
+                    "versions": self.versions or None,
+                    "borrowed": self.borrowed or None,
+                }
+            )
         )
 
     @classmethod
@@ -202,17 +213,22 @@ class Recipe:
                 choices.checked_estimate(**table) for table in data.pop("estimates", ())
             )
             versions = {k: str(v) for k, v in dict(data.pop("versions", {})).items()}
+            borrowed = {k: str(v) for k, v in dict(data.pop("borrowed", {})).items()}
         except (TypeError, ValueError) as error:
             raise SrrError(f"the recipe's estimates or versions are damaged: {error}") from error
         if unknown := [key for key in data if key not in _CHOICES]:
             raise SrrError(f"a recipe has no {unknown[0]!r}; it has {', '.join(_CHOICES)}")
-        return cls(**data, estimates=estimates, versions=versions)
+        return cls(**data, estimates=estimates, versions=versions, borrowed=borrowed)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Recipe) and self.to_toml() == other.to_toml()
 
 
-_CHOICES = [f.name for f in dataclasses.fields(Recipe) if f.name not in ("estimates", "versions")]
+_CHOICES = [
+    f.name
+    for f in dataclasses.fields(Recipe)
+    if f.name not in ("estimates", "versions", "borrowed")
+]
 
 
 def _parts(values: Sequence[Any]) -> Iterator[Any]:

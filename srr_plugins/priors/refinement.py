@@ -58,10 +58,12 @@ class Refinement(Prior):
         return Schedule()
 
     def prepare(self, observation: Observation) -> Prepared:
-        """Prepare the base, and then whatever is borrowed."""
+        """Prepare whatever is borrowed, and then the base."""
         base = self.base_prior()
-        part = base.prepare(observation)
         own = self.borrow(observation) if observation.role == "intensity" else Prepared()
+        if own.degradation:
+            observation = observation.seen_by(own.degradation)
+        part = base.prepare(observation)
         trusted = "trust" in own.maps and bool(own.maps["trust"].any())
         return Prepared(
             maps=own.maps if trusted else {},
@@ -69,6 +71,8 @@ class Refinement(Prior):
             parts=[part],
             extras={**part.extras, **own.extras},
             notices=[*part.notices, *own.notices],
+            degradation=part.degradation or own.degradation,
+            files=[*part.files, *own.files],
         )
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from srr_core import Array, DataTerm, Image, as_image
+from srr_plugins.registration.agreement import agreement, unexplained
 from srr_plugins.registration.flow import Target, propagate, pyramid_flow, refine_flow
 from srr_plugins.registration.photometry import match_lighting, match_sharpness, match_tones
-from srr_plugins.registration.trust import agreement, unexplained
 from srr_plugins.registration.warp import (
     discontinuities,
     inside,
@@ -18,7 +18,7 @@ from srr_plugins.registration.warp import (
     resized,
     zoom,
 )
-from srr_plugins.registration.windows import smooth
+from srr_plugins.registration.windows import median, smooth
 
 MIN_PIXELS = 64
 """Of the input, that a reference must cover."""
@@ -44,9 +44,13 @@ class Aligned:
 
 
 def align(
-    reference: Image, coords: Array, data: DataTerm, checkpoint: Callable[[], object]
-) -> Aligned | None:
-    """Return the reference aligned with `data`, or None if it covers too few valid pixels."""
+    reference: Image, coords: Array, data: DataTerm, checkpoint: Callable[[], object],
+    sharpen: bool = True,
+) -> Aligned | None:  # fmt: skip
+    """Return the reference aligned with `data`, or None if it covers too few valid pixels.
+
+    `sharpen` lets it be sharpened or softened to fit.
+    """
     grid, forward = data.grid, data.operator.forward
     present = inside(coords, reference.shape)
     if np.count_nonzero(data.weight * present) < MIN_PIXELS:
@@ -77,13 +81,16 @@ def align(
         dy, dx = np.gradient(image, 1 / grid.scale[0], 1 / grid.scale[1])
         model = forward(image), forward(as_image(dy)), forward(as_image(dx)), covered(flow)
         flow = refine_flow(target, flow, model, _SMOOTHNESS, epsilon)
+    # Where the scene has changed, single pixels move to wherever the reference fits.
+    flow = median(flow)
 
     present = covered(flow)
     weight = data.weight * present
     if np.count_nonzero(weight) < MIN_PIXELS:
         return None
-    image = match_lighting(match_sharpness(warped(flow, exact=True), data, weight), data, weight)
-    return _with_trust(image, flow, present, data)
+    image = warped(flow, exact=True)
+    image = match_sharpness(image, data, weight) if sharpen else image
+    return _with_trust(match_lighting(image, data, weight), flow, present, data)
 
 
 def _cropped(

@@ -17,6 +17,22 @@ def smooth(image: Array, sigma: float) -> Image:
     return out
 
 
+def median(images: Array) -> Array:
+    """Return the median of the medians of the rows of each 3 x 3 neighbourhood."""
+    for _ in range(2):
+        padded = np.concatenate([images[..., :1], images, images[..., -1:]], -1)
+        a, b, c = padded[..., :-2], images, padded[..., 2:]
+        images = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)).swapaxes(-1, -2)
+    return as_image(images)
+
+
+def eroded(image: Array) -> Image:
+    """Return the minimum of each 3 x 3 neighbourhood, many times faster than SciPy does."""
+    padded = np.pad(image, 1, "edge")
+    rows = np.minimum(np.minimum(padded[:-2], padded[1:-1]), padded[2:])
+    return as_image(np.minimum(np.minimum(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:]))
+
+
 class Window:
     """A Gaussian window in which each pixel counts by its weight."""
 

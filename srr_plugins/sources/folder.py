@@ -21,7 +21,6 @@ class FolderSource(DataSource):
 
     def lend(self, observation: Observation) -> Loan:
         """Rank the folder's images by their features, and align the best."""
-        from srr_plugins.sources.blending import Match, blended
         from srr_plugins.sources.index import search
         from srr_plugins.sources.matching import Matcher, read_reference
 
@@ -29,22 +28,19 @@ class FolderSource(DataSource):
             raise SrrError("The source 'folder' has no folder: give one to search.")
         matcher = Matcher(observation)
         ranking, notices = search(matcher.features(), Path(self.folder), observation.checkpoint)
-        matches, used = list[Match](), []
+        matches = {}
         for path, votes in ranking[: self.count + _SPARE]:
             # What is far behind a match that held up is chance, and costly to rule out.
             if len(matches) == self.count or votes < _MIN_VOTES * (2 if matches else 1):
                 break
             if match := matcher.find(read_reference(path)):
-                matches.append(match)
-                used.append(path.name)
-        if used:
-            notices.append(f"Detail was borrowed from {', '.join(used)}.")
+                matches[path.name] = match
         listed = ranking[: max(_LISTED, self.count + _SPARE)]
         table = {
             "file": [path.name for path, _ in listed],
             "matches": [votes for _, votes in listed],
-            "used": [path.name in used for path, _ in listed],
+            "used": [path.name in matches for path, _ in listed],
         }
-        return replace(
-            blended(matches, observation), extras={"search": Extra("table", table)}, notices=notices
-        )
+        files = [path for path, _ in listed if path.name in matches]
+        extras = {"search": Extra("table", table)}
+        return replace(matcher.loan(matches, notices), extras=extras, files=files)

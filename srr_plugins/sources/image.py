@@ -1,7 +1,7 @@
 """The data source of sharp pictures that the user picks."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,7 +24,7 @@ class ImageSource(DataSource):
         None, doc="Landmarks on the input. Without any, the pictures are aligned automatically."
     )
     reference_points: Points | None = parameter(
-        None, doc="The same landmarks on the sharp picture, in the same order."
+        None, doc="The same landmarks in the same order, in the sharp picture's own pixels."
     )
     pairs: Path | None = parameter(
         None, doc="Or both in one CSV file: row, column, reference_row, reference_column."
@@ -32,13 +32,12 @@ class ImageSource(DataSource):
 
     def lend(self, observation: Observation) -> Loan:
         """Align each picture, and let the best serve each place."""
-        from srr_plugins.sources.blending import blended
         from srr_plugins.sources.matching import Matcher, read_reference
 
         if len(self.images) == 0:
             raise SrrError("The source 'image' has no picture: give a reference.")
         by_landmarks = any(x is not None for x in (self.points, self.reference_points, self.pairs))
-        matcher, matches, notices = Matcher(observation), [], []
+        matcher, matches, notices = Matcher(observation), {}, []
         for number, picture in enumerate(self.images, 1):
             reference = read_reference(picture)
             if by_landmarks:
@@ -46,10 +45,11 @@ class ImageSource(DataSource):
             else:
                 match = matcher.find(reference)
             if match:
-                matches.append(match)
+                name = _name(picture) or f"reference {number}"
+                matches[str(picture) if name in matches else name] = match
             elif len(self.images) > 1:
                 notices.append(f"Reference {_name(picture) or number} did not match.")
-        return replace(blended(matches, observation), notices=notices)
+        return matcher.loan(matches, notices)
 
     def _warp(self, shape: tuple[int, ...], reference_shape: tuple[int, ...]) -> Warp:
         """Return the warp through the landmarks."""

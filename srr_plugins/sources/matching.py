@@ -1,29 +1,33 @@
 """Finds references in the observation, and aligns them block by block."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
-import psutil
 
 from srr_core import (
+    Array,
     Grid,
     Image,
+    Loan,
     Observation,
     Picture,
     SrrError,
     as_image,
+    check_memory,
     read_grey,
 )
 from srr_plugins.blocks import Block, blocks, read_plane, rim
+from srr_plugins.degradations.camera import Camera
 from srr_plugins.registration import features
 from srr_plugins.registration.alignment import MIN_PIXELS, Aligned, align
+from srr_plugins.registration.blur import measure_blur
 from srr_plugins.registration.coarse import coarse_flow
 from srr_plugins.registration.features import Features, Homography
 from srr_plugins.registration.warp import Warp, bounds, inside, upsample, zoom
-from srr_plugins.sources.blending import Match
-from srr_plugins.threads import in_parallel
+from srr_plugins.sources.blending import Match, blended
 
 MAX_PIXELS = 250_000_000
 """Of the output. The aligned reference and its trust are held whole."""
@@ -31,6 +35,7 @@ MAX_PIXELS = 250_000_000
 _FINE_BYTES, _COARSE_BYTES = 24, 24  # that cloning holds for each output and input pixel
 _THUMBNAIL, _MEDIUM, _LARGE = 50_000, 300_000, 4_000_000  # pixels searched for features
 _ENOUGH_INLIERS = 15  # matches on one homography that end the search
+_PATCH = 72  # input pixels along the side of the patch on which the blur is measured
 _MARGIN = 4  # input pixels around a reference, which parallax may bring into it
 
 
@@ -54,7 +59,9 @@ class Matcher:
     """One plane of the observation, with which references are aligned."""
 
     def __init__(self, observation: Observation) -> None:
-        self._observation, self.grid = observation, observation.grid
+        self.observation, self.grid = observation, observation.grid
+        self.camera: Camera | None = None
+        """If the blur was only estimated: the camera as measured from the first good reference."""
         _check_size(self.grid)
         self._image, self._weight = read_plane(observation)
         self._detect = partial(features.detect, checkpoint=observation.checkpoint)
@@ -95,7 +102,7 @@ class Matcher:
         closer = min(max(ours, min(4 * ours, _LARGE)), (16 * 96) ** 2 * ours / theirs)
         yield self._features(closer) if closer > 1.5 * _MEDIUM else seen, known
         for angle in np.arange(4) * np.pi / 4:
-            self._observation.checkpoint()
+            self.observation.checkpoint()
             yield seen, features.detect_slanted(reference, pixels, angle)
 
     def align(self, reference: Image, warp: Warp, least_trust: float = 0) -> Match | None:
@@ -103,23 +110,33 @@ class Matcher:
         part = self._covered(reference, warp)
         if part is None:
             return None
-        observation, pieces = self._observation, blocks(part)
+        pieces = blocks(part)
         seen = [whole[self.grid.slices(part)] for whole in (self._image, self._weight)]
-        rough = coarse_flow(reference, warp, part, seen, observation.checkpoint)
+        rough = coarse_flow(reference, warp, part, seen, self.observation.checkpoint)
         if rough and rough.mean_trust < least_trust / 2:
             return None
         if rough:
             pieces = [block for block in pieces if rough.promising(block.core)]
 
+        def coords(grid: Grid, core: Grid) -> Array:
+            dy, dx = rough.shift(core) if rough and core != part else (0, 0)
+            rows, cols = np.ix_(grid.rows, grid.cols)
+            return warp(rows + dy, cols + dx)
+
+        observation, camera = self.observation, self.camera
+        guessed = observation.degradation
+        if camera is None and isinstance(guessed, Camera) and guessed.doubt and pieces:
+            patch = self._busiest(reference, warp, pieces)
+            camera = measure_blur(reference, coords(patch, patch), patch, observation, guessed)
+        observation = observation.seen_by(camera) if camera else observation
+
         def aligned(block: Block) -> tuple[Block, Grid, Aligned | None]:
             grid = block.grid.grown(*rim(observation))
-            dy, dx = rough.shift(block.core) if rough and block.core != part else (0, 0)
-            rows, cols = np.ix_(grid.rows, grid.cols)
-            places, data = warp(rows + dy, cols + dx), observation.read(grid)
-            return block, grid, align(reference, places, data, observation.checkpoint)
+            start, data = coords(grid, block.core), observation.read(grid)
+            return block, grid, align(reference, start, data, observation.checkpoint)
 
         image, maps = np.zeros(part.fine_shape, np.float32), np.zeros((4, *part.shape), np.float32)
-        for block, grid, found in in_parallel(aligned, pieces, observation):
+        for block, grid, found in observation.map(aligned, pieces):
             if found:
                 share, fine = block.share(), found.image[grid.fine_slices(block.grid)]
                 image[part.fine_slices(block.grid)] += upsample(share, block.grid) * fine
@@ -128,7 +145,29 @@ class Matcher:
         present, trust, misfit, evidence = maps
         if np.sum(trust * evidence) <= max(least_trust * evidence.sum(), MIN_PIXELS):
             return None
+        self.camera = camera
         return Match(part, image, present, trust, misfit)
+
+    def loan(self, matches: Mapping[str, Match], notices: Sequence[str]) -> Loan:
+        """Blend the matches, which are given by their references' names."""
+        told = [f"Detail was borrowed from {', '.join(matches)}."] if matches else []
+        if self.camera:
+            told.append(
+                f"The reference shows a blur of {self.camera.blur:.2f} pixels, which was used."
+            )
+        loan = blended(list(matches.values()), self.observation)
+        return replace(loan, notices=[*notices, *told], degradation=self.camera)
+
+    def _busiest(self, reference: Image, warp: Warp, pieces: Sequence[Block]) -> Grid:
+        """Return the patch of `pieces` in which the reference covers the most edges."""
+
+        def edges(patch: Block) -> float:
+            pixels, weight = (a[self.grid.slices(patch.core)] for a in (self._image, self._weight))
+            covered = inside(warp(*np.ix_(*patch.core.spans)), reference.shape) * weight
+            return float(np.log1p(covered[1:] * np.diff(pixels, axis=0) ** 2).sum())
+
+        patches = [patch for piece in pieces for patch in blocks(piece.core, _PATCH)]
+        return max(patches[:: len(patches) // 40 + 1], key=edges).core
 
     def _covered(self, reference: Image, warp: Warp) -> Grid | None:
         """Return the part that a reference covers, or None if it is too small or too coarse."""
@@ -151,8 +190,4 @@ def _check_size(grid: Grid) -> None:
             f"one has {pixels // 10**6}. Crop the image to the part that the reference shows."
         )
     needed = pixels * (_FINE_BYTES + _COARSE_BYTES / grid.area)
-    if needed > (free := psutil.virtual_memory().available):
-        raise SrrError(
-            f"Cloning into this result needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are "
-            "free. Crop the image or lower the scale."
-        )
+    check_memory(needed, "cloning into this result", "crop the image or lower the scale")

@@ -9,7 +9,6 @@ from srr_core import Grid, Observation, data_term
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.priors.face.prior import Face
 from srr_plugins.sources.image import ImageSource
-from srr_plugins.threads import in_parallel
 
 CAMERA = Camera(0.3)
 SHARP = srr_core.read_grey(data.astronaut()[20:220, 124:324])
@@ -45,8 +44,8 @@ def test_a_whole_image_step_stops_midway(step, patience):
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_threads_keep_the_order_and_start_nothing_once_cancelled(workers):
-    assert list(in_parallel(str, range(9), cancelled_after(9, workers))) == list("012345678")
+    assert list(cancelled_after(9, workers).map(str, range(9))) == list("012345678")
     started = []
     with pytest.raises(Cancelled):
-        list(in_parallel(started.append, range(99), cancelled_after(5, workers)))
+        list(cancelled_after(5, workers).map(started.append, range(99)))
     assert len(started) <= 5

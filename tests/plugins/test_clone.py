@@ -1,8 +1,10 @@
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from dense import psnr
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from skimage import data
 
@@ -53,7 +55,7 @@ def test_the_result_carries_the_reference_and_the_trust(cloned, alone):
     trust, aligned = (cloned.extras[name].data for name in ("trust", "reference"))
     assert trust.min() >= 0 and trust.max() <= 1 and trust.mean() > 0.8
     assert np.abs(aligned - TRUTH)[trust > 0.5].mean() < 3
-    assert not cloned.notices
+    assert cloned.notices == ["Detail was borrowed from reference 1."]
 
 
 def test_the_robust_form_gains_too(alone):
@@ -161,7 +163,10 @@ def test_the_best_of_several_references_serves_each_place(alone):
     result = run(OBSERVED, [*halves, np.zeros((9, 9))])
     singly = max(psnr(run(OBSERVED, half).image, TRUTH) for half in halves)
     assert psnr(result.image, TRUTH) > singly + 2
-    assert result.notices == ["Reference 3 did not match."]
+    assert result.notices == [
+        "Reference 3 did not match.",
+        "Detail was borrowed from reference 1, reference 2.",
+    ]
 
 
 def test_a_lookalike_lends_little_of_its_own_detail(alone):
@@ -171,6 +176,34 @@ def test_a_lookalike_lends_little_of_its_own_detail(alone):
     result = run(OBSERVED, ImageSource((lookalike,), POINTS, 4 * POINTS + 1.5))
     assert np.sum((result.image - alone) * detail) < 0.02 * np.sum(detail**2)
     assert psnr(result.image, TRUTH) > psnr(alone, TRUTH) - 0.02
+
+
+def test_a_form_with_other_digits_does_not_rewrite_them():
+    def form(digits):
+        page, font = Image.new("L", (192, 192), 235), ImageFont.load_default(20)
+        for (row, col), digit in np.ndenumerate(digits):
+            ImageDraw.Draw(page).text((24 * col + 12, 24 * row + 12), str(digit), 25, font, "mm")
+        return np.asarray(page, float)
+
+    digits = np.random.default_rng(0).choice([0, 3, 5, 6, 9], (8, 8))
+    changed = np.zeros((8, 8), bool)
+    changed[1::3, 1::3] = True
+    truth, other = form(digits), form(np.where(changed, 8, digits))
+    result, base = run(observe(truth), other), run(observe(truth)).image
+    strokes = np.abs(truth - other) > 60
+    assert result.extras["trust"].data[strokes].max() < 0.05
+    assert np.abs(result.image - base)[strokes].mean() < 1
+    same = ~changed.repeat(24, 0).repeat(24, 1)
+    assert np.std((result.image - truth)[same]) < 0.4 * np.std((base - truth)[same])
+
+
+@pytest.mark.parametrize("estimate", [0.1, 0.5])
+def test_an_estimated_blur_is_measured_from_the_reference(estimate, cloned):
+    camera = {"name": "camera", "blur": estimate, "doubt": 0.16}
+    result = run(OBSERVED, REFERENCE, degradation=camera)
+    (blur,) = re.findall(r"blur of ([\d.]+)", " ".join(result.notices))
+    assert abs(float(blur) - 0.3) < 0.04
+    assert psnr(result.image, TRUTH) > psnr(cloned.image, TRUTH) - 1
 
 
 @dataclass(frozen=True)

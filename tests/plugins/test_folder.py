@@ -1,3 +1,5 @@
+import hashlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -49,6 +51,9 @@ def test_the_search_finds_the_scene_and_names_unreadable_files(folder):
     table = result.extras["search"].data
     assert table["file"][0] == "細胞 µ.png" and list(table["used"]) == [True, False, False]
     assert result.extras["trust"].data.mean() > 0.8
+    digest = hashlib.sha256((folder / "細胞 µ.png").read_bytes()).hexdigest()
+    assert srr_core.Recipe.from_toml(result.recipe.to_toml()).borrowed == {"細胞 µ.png": digest}
+    assert "Detail was borrowed from 細胞 µ.png." in result.notices
     assert sum("cut.png" in notice for notice in result.notices) == 1
 
     (folder / "細胞 µ.png").unlink()

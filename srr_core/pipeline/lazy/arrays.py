@@ -48,7 +48,7 @@ def lazy_result(job: Job, side: int) -> Result:
     misfit = da.blockwise(
         _misfit, (), sums, tuple(range(sums.ndim)), concatenate=True, meta=np.empty(())
     )
-    return result_of(job.file, grid, job.recipe, arrays, misfit, graph.extras, graph.notices)
+    return result_of(job.file, grid, graph.recipe, arrays, misfit, graph.extras, graph.notices)
 
 
 def _solve(_: None, place: Index, solve: Callable[[], Chunk]) -> Chunk:

@@ -46,7 +46,7 @@ class ChunkSolver:
     def prepare(self, index: Index, windows: _Windows) -> _Preparation:
         """Do one plane's whole-image step, and return what sets it apart from the first."""
         like = self._solver(index, windows)
-        solver = TileSolver.prepare(like.image, index, like.channel, like.options)
+        solver = TileSolver.prepare(like.image, index, like.calibrated, like.options)
         return solver.prepared, solver.schedules, windows
 
     def solve(self, place: Index, own: _Preparation | None, windows: _Windows | None) -> Chunk:
@@ -94,6 +94,7 @@ class Graph:
         findings = Findings(job.notices, job.grid, job.image.leading)
         for first in firsts:
             findings.add(first)
+        self.recipe = findings.recorded(job.recipe)
         self.extras = findings.extras() if len(firsts) == job.image.count else {}
         names = "" if self.extras else ", ".join(firsts[0].prepared[0].extras)
         lost = [f"A lazy stack has no extras; for {names}, run one plane."] * bool(names)

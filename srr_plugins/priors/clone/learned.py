@@ -21,8 +21,7 @@ def learned_terms(model: str | Path, context: Context, base: Image, reference: I
     inputs = evidence(context, base, reference)[None]
     outputs = open_networks(model, "clone").run("weigher", evidence=inputs)
     weights, shares = (unpadded(output, context.grid) for output in outputs)
-    change = reference - base
-    shares = shares * context.prepared.maps["similarity"]
+    change, shares = reference - base, shares * context.prepared.values["share"]
     context.estimate = base + shares.mean(0) * change
     # Two terms on one filter are one term that aims at their weighted mean.
     return [

@@ -26,9 +26,11 @@ from srr_core import (
 from srr_plugins.learning import require_training
 from srr_plugins.modelfile import locate
 from srr_plugins.priors.refinement import Refinement
+from srr_plugins.sources.mean_face import MeanFace
 
 NO_MATCH = "No reference matched the image, so this is the result without one."
 _ROBUST_ROUNDS = 2
+_MEAN_FACE_SHARE = 0.3  # of its detail, which is nobody's own
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,13 @@ class Clone(Refinement):
     def accept(self, loan: Loan, observation: Observation) -> Prepared:
         """Return what the tiles need of a loan. Whatever its source believes, the data decide."""
         from srr_plugins.priors.clone.evidence import noise_floor
+        from srr_plugins.priors.clone.trust import checked
         from srr_plugins.priors.gcrf.guide import describe_camera
-        from srr_plugins.registration.trust import checked, similarity
 
-        image, trust = checked(loan, observation)
+        if loan.degradation:
+            observation = observation.seen_by(loan.degradation)
+        same_scene = not isinstance(self.source, MeanFace)
+        image, trust = checked(loan, observation, same_scene)
         extras = {
             **loan.extras,
             "reference": Extra("intensity", image),
@@ -78,11 +83,16 @@ class Clone(Refinement):
                 "trust": fade,
                 "agreement": trust,
                 "reference": image,
-                "similarity": similarity(trust, observation.grid),
             },
-            values={"noise_floor": noise_floor(image, trust), "camera": camera},
+            values={
+                "noise_floor": noise_floor(image, trust),
+                "camera": camera,
+                "share": 1 if same_scene else _MEAN_FACE_SHARE,
+            },
             extras=extras,
             notices=loan.notices,
+            degradation=loan.degradation,
+            files=loan.files,
         )
 
     def own_schedule(self, observation: Observation, prepared: Prepared) -> Schedule:

@@ -33,7 +33,7 @@ def robust_terms(context: Context, base: Image, reference: Image) -> list[Term]:
     state = context.state
     if context.round == 0:
         # The base's result lacks the detail, so from there all of it would look like an outlier.
-        share = _sharpness(reference, base) * context.prepared.maps["similarity"]
+        share = _sharpness(reference, base) * context.prepared.values["share"]
         context.estimate = base + share * (reference - base)
         state["targets"] = [f(context.estimate) for f, _ in _FILTERS]
         state["width"] = _WIDTH * local_contrast(context)

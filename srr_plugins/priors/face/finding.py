@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -26,7 +25,6 @@ from srr_plugins.priors.face.model import Model
 from srr_plugins.priors.face.shapes import as_pairs, as_points, extent, is_shape
 from srr_plugins.priors.face.texture import Posterior
 from srr_plugins.priors.face.view import ViewSource
-from srr_plugins.threads import in_parallel
 
 MAX_SCATTER, _SCATTER_COST = 0.05, 120
 _THRESHOLD = 6.5  # for the support, plus the detector's votes or a user's box, less the scatter
@@ -101,7 +99,7 @@ class Finder:
             raise SrrError(
                 "This model was trained as 'aam': use it with that prior, or give a box."
             )
-        each, failed = partial(in_parallel, observation=observation), 0
+        each, failed = observation.map, 0
 
         def guess(window: Window) -> Array:
             middle = complex(*grid.offset) + window.centre

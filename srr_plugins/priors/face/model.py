@@ -91,7 +91,7 @@ def _consistent(arrays: dict[str, Array]) -> bool:
     return (
         len(arrays) == len(_ARRAYS)
         and min(sizes["h"], sizes["w"]) > 1
-        and sizes["W"] in (0, sizes["L"])
+        and (sizes["W"] == 0 or (sizes["W"] == sizes["L"] and is_shape(arrays["in_window"])))
         and sizes["L"] == arrays["kept"].sum()
         and sizes["P"] == sizes["S"] + sizes["T"]
         and sizes["D"] == 2 * sizes["C"]
