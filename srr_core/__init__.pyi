@@ -1,6 +1,11 @@
 from .api import estimate as estimate
 from .api import plan as plan
 from .api import super_resolve as super_resolve
+from .batch.export import FolderNeeded as FolderNeeded
+from .batch.export import Run as Run
+from .batch.export import as_command as as_command
+from .batch.export import as_script as as_script
+from .batch.export import save_recipe as save_recipe
 from .batch.run import BatchStep as BatchStep
 from .batch.run import Outcome as Outcome
 from .batch.run import run_files as run_files
@@ -35,7 +40,6 @@ from .interfaces import DataSource as DataSource
 from .interfaces import Degradation as Degradation
 from .interfaces import Prior as Prior
 from .interfaces import Solver as Solver
-from .io.casting import cast as cast
 from .io.finding import find_images as find_images
 from .io.formats import FileFormat as FileFormat
 from .io.image_file import ImageFile as ImageFile
@@ -76,11 +80,6 @@ from .plugins import Registry as Registry
 from .plugins import Spec as Spec
 from .plugins import default_prior as default_prior
 from .plugins import registry as registry
-from .recipe.export import FolderNeeded as FolderNeeded
-from .recipe.export import Run as Run
-from .recipe.export import as_command as as_command
-from .recipe.export import as_script as as_script
-from .recipe.export import save_recipe as save_recipe
 from .recipe.files import read_recipe as read_recipe
 from .recipe.files import write_recipe as write_recipe
 from .recipe.recipe import Recipe as Recipe

@@ -21,6 +21,7 @@ import cloudpickle
 import numpy as np
 
 from srr_core.api import plan
+from srr_core.batch.export import save_recipe
 from srr_core.component import Component
 from srr_core.evaluation.simulation import degrade
 from srr_core.fields import all_fields, parameters
@@ -33,7 +34,6 @@ from srr_core.pipeline.job import Job
 from srr_core.pipeline.start import initial_context
 from srr_core.pipeline.tile_data import read_tile
 from srr_core.plugins import registry
-from srr_core.recipe.export import save_recipe
 from srr_core.recipe.files import read_recipe
 
 _SCALES = ((2.0, 2.0), (1.0, 1.0), (2.5, 3.0))

@@ -107,14 +107,7 @@ class ExportButtons(QWidget):
                     "a label image has no recipe to copy; `srr run` enlarges it as it is"
                 )
             pairs = zip(plan.sources, plan.jobs, strict=True)
-            facts = [
-                {"pixel_size": s.image.pixel_size, "saturation": s.image.saturation}
-                for s in plan.sources
-            ]
-            return export(
-                [Run(s.name, job, f, s.path) for (s, job), f in zip(pairs, facts, strict=True)],
-                folder,
-            )
+            return export([Run(s.name, job, s.image, s.path) for s, job in pairs], folder)
 
         def done(text: str) -> None:
             QApplication.clipboard().setText(text)

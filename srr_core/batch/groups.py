@@ -78,7 +78,7 @@ def shared_estimates(items: Sequence[Item], settings: Settings) -> tuple[Estimat
                     yield image
 
     parts = np.array_split(np.arange(len(items)), min(len(items), MAX_SAMPLED_FILES))
-    images = (i for part in parts for i in itertools.islice(usable(items[k] for k in part), 1))
+    images = (i for part in parts for i in itertools.islice(usable(items[int(k)] for k in part), 1))
     first = next(images, None)
     if first is None:
         return ()

@@ -58,8 +58,8 @@ def _kept(tags: Mapping[Any, Any], xmp: object, encoding: str) -> dict[str, Any]
             case int(number) if 0 <= number < 2**16:
                 kept[tag] = number
             case (int(above), int(below)) | Rational(numerator=above, denominator=below):
-                if tag != Base.ISOSpeedRatings and above > 0 < below:
-                    kept[tag] = Fraction(above, below)
+                if tag != Base.ISOSpeedRatings and int(above) > 0 < int(below):
+                    kept[tag] = Fraction(int(above), int(below))
     xmp = xmp.encode() if isinstance(xmp, str) else xmp
     return {"exif": kept, "xmp": _XMP_PROPERTY.sub(b"", xmp) if isinstance(xmp, bytes) else b""}
 

@@ -32,7 +32,7 @@ def holds_labels(image: ImageFile) -> bool:
             return False
         if window.dtype.kind == "f" and (window != np.rint(window)).any():
             return False
-        area = np.count_nonzero(window != window.min())
+        area = int(np.count_nonzero(window != window.min()))
         if _are_labels(window) and not _is_page(image, window):
             labelled += area
         else:
@@ -99,7 +99,8 @@ def enlarged_labels(image: ImageFile, grid: Grid) -> ImageFile:
 
     An indexed image gives its indices, with its palette.
     """
-    image = image.native.get("indices", image)
+    if indices := image.native.get("indices"):
+        image = replace(image, pixels=indices.pixels, axes=indices.axes, native=indices.native)
     source = image.pixels
     if isinstance(source, LazyPixels) and not source.part:
         source = np.asarray(source)
@@ -111,10 +112,10 @@ def enlarged_labels(image: ImageFile, grid: Grid) -> ImageFile:
         nearest[place] = np.searchsorted((centres[1:] + centres[:-1]) / 2, grid.fine[axis], "right")
 
     def part(box: Box) -> Array:
-        wanted = [indices[cut] for indices, cut in zip(nearest, box, strict=True)]
+        wanted = [picks[cut] for picks, cut in zip(nearest, box, strict=True)]
         values = np.asarray(source[tuple(slice(w[0], w[-1] + 1) for w in wanted)])
-        for axis, indices in enumerate(wanted):
-            values = values.take(indices - indices[0], axis)
+        for axis, picks in enumerate(wanted):
+            values = values.take(picks - picks[0], axis)
         return values
 
     shape = tuple(map(len, nearest))

@@ -113,7 +113,7 @@ def _cut_down(image: Element, planes: Planes, tiff: tifffile.TiffFile) -> tuple[
     places = [{index: place for place, index in enumerate(indices)} for indices in kept]
     channels, records = pixels.findall("{*}Channel"), pixels.findall("{*}Plane")
     ome.remove(pixels, "Channel", "TiffData", "BinData", "MetadataOnly", "Plane")
-    page = tiff.pages.get(min(planes.values()))  # Its own tags overrule the XML.
+    page = tiff.pages.get(min(planes.values())).aspage()  # Its tags overrule the XML.
     pixels.attrib.update(SizeX=str(page.imagewidth), SizeY=str(page.imagelength))
     for index in kept[axes.index("C")]:
         if 0 <= index < len(channels):

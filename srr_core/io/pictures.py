@@ -153,13 +153,14 @@ def _opened(path: Path | BinaryIO, kind: str) -> Any:
     """Do as `Image.open`, for one format, and without its own look at the size."""
     from PIL import BmpImagePlugin, GifImagePlugin, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
-    return {
+    readers: dict[str, Any] = {
         "BMP": BmpImagePlugin.BmpImageFile,
         "GIF": GifImagePlugin.GifImageFile,
         "JPEG": JpegImagePlugin.JpegImageFile,
         "PNG": PngImagePlugin.PngImageFile,
         "WEBP": WebPImagePlugin.WebPImageFile,
-    }[kind](path)
+    }
+    return readers[kind](path)
 
 
 def _indexed(indices: ImageFile, colors: bytes, opacities: bytes | None) -> ImageFile:

@@ -16,8 +16,9 @@ def texts(image: ImageFile) -> dict[str, str]:
         "optics": [dict(channel) for channel in image.optics],
         "channel_colors": image.channel_colors,
         "labels": image.labels,
+        "nodata": image.nodata,
     }
-    fields = {key: value for key, value in fields.items() if value or value is False}
+    fields = {key: value for key, value in fields.items() if value not in (None, (), [], {})}
     text = json.dumps({"format": _FIELDS_FORMAT, **fields}, default=float) if fields else None
     found = {"recipe": image.recipe, "stamp": image.stamp, "fields": text}
     return {key: value for key, value in found.items() if value}
@@ -35,4 +36,5 @@ def restored(image: ImageFile, found: Mapping[str, str]) -> ImageFile:
         optics=tuple(fields.get("optics", image.optics)),
         channel_colors=tuple(fields.get("channel_colors", image.channel_colors)),
         labels=fields.get("labels", image.labels),
+        nodata=fields.get("nodata", image.nodata),
     )

@@ -33,8 +33,8 @@ def open_zarr(path: Path) -> list[ImageFile]:
     if isinstance(node, zarr.Array):
         return [_plain(node)]
     if "plate" in ome_attributes(node) or "well" in ome_attributes(node):
-        fields = path / ("*/*/*" if "plate" in ome_attributes(node) else "*")
-        raise SrrError(f"it holds wells or fields; name those, as in '{fields}'")
+        pattern = path / ("*/*/*" if "plate" in ome_attributes(node) else "*")
+        raise SrrError(f"it holds wells or fields; name those, as in '{pattern}'")
     if "bioformats2raw.layout" not in ome_attributes(node) or "0" not in node:
         return [_image(node, path)]
     names = itertools.takewhile(node.__contains__, map(str, itertools.count()))
@@ -126,8 +126,8 @@ def _image(group: Any, folder: Path) -> ImageFile:
     steps, shifts = [1.0] * len(axes), [0.0] * len(axes)
     for change in (*finest.coordinateTransformations, *(pyramid.coordinateTransformations or ())):
         for k in range(len(axes)):
-            factor = change.scale[k] if change.type == "scale" else 1.0
-            shift = change.translation[k] if change.type == "translation" else 0.0
+            factor = change.scale[k] if hasattr(change, "scale") else 1.0
+            shift = change.translation[k] if hasattr(change, "translation") else 0.0
             steps[k], shifts[k] = steps[k] * factor, shifts[k] * factor + shift
     spacing, origin, native = {}, {}, {}
     for letter, axis, step, shift in zip(letters, axes, steps, shifts, strict=True):

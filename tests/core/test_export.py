@@ -20,7 +20,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 def planned(image, path=None, facts=None, **choices):
     job = srr_core.plan(image, 1.5, **{"prior": "tikhonov", **choices}, **facts or {})
-    return Run("a", job, facts or {}, path)
+    return Run("a", job, job.file, path)
 
 
 def assert_repeats(run, folder):

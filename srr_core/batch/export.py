@@ -6,7 +6,8 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,8 @@ import numpy as np
 from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
-from srr_core.io.reading import read_image
+from srr_core.io.reading import open_images, read_image
 from srr_core.io.writing import write_image
-from srr_core.model.arrays import Array
 from srr_core.pipeline.job import Job
 from srr_core.plugins import registry
 from srr_core.recipe.files import write_recipe
@@ -40,8 +40,8 @@ class Run:
 
     name: str
     job: Job
-    facts: Mapping[str, Any]
-    """The keywords, besides the recipe, with which it was planned."""
+    image: ImageFile
+    """What the job was planned on."""
     path: Path | None = None
     """Its file, which is used only if it still holds the same pixels."""
 
@@ -51,20 +51,18 @@ def as_script(runs: Sequence[Run], folder: Path | None = None) -> str:
 
     Arrays that no file holds are written to `folder`. If that is None, raises `FolderNeeded`.
     """
-    parts = ["from dataclasses import replace\n\nimport srr_core\n"]
+    parts = ["import srr_core\n"]
     for run, output in zip(runs, _outputs(runs), strict=True):
         source, recipe = _source(run, folder), _with_files(run.job.recipe, folder)
+        keywords = "".join(f", {key}={value!r}" for key, value in _overrides(run, source).items())
         folders = [str(path.resolve().parent) for path in recipe.files()]
         text = recipe.to_toml().replace("\\", "\\\\").replace("'''", r"\'\'\'")
         parts.append(
             f"source = srr_core.read_image({str(source)!r})\n"
             f"recipe = srr_core.Recipe.from_toml(\n'''\n{text}''',\n"
             f"    folders={list(dict.fromkeys(folders))!r},\n)\n"
-            "result = srr_core.super_resolve(\n"
-            "    source.pixels,\n    recipe=recipe,\n    color=source.color,\n"
-            f"    channel_axis=source.channel_axis,\n    saturation={_saturation(run)!r},\n)\n"
-            "made = source.resampled(result.image, result.scale)\n"
-            f"srr_core.write_image({output!r}, replace(made, recipe=result.recipe.to_toml()))\n"
+            f"result = srr_core.super_resolve(source, recipe=recipe{keywords})\n"
+            f"srr_core.write_image({output!r}, result.to_file())\n"
         )
     return "\n".join(parts)
 
@@ -78,8 +76,8 @@ def as_command(runs: Sequence[Run], folder: Path) -> str:
         write_recipe(saved, recipe)
         words = ["srr", "run", source, "-o", folder / output, "--recipe", saved]
         words += ["--estimates", "recipe", "--dtype", "float32", "--no-labels"]
-        if run.facts.get("saturation") is not None:
-            words += ["--saturation", f"{_saturation(run)!r}"]
+        for key, value in _overrides(run, source).items():
+            words += [f"--{key.replace('_', '-')}", "x".join(map(repr, np.ravel(value).tolist()))]
         for key, paths in _files(recipe):
             places = [str(path.resolve()) for path in _each(paths)]
             if any(Path(place).parent != folder for place in places):
@@ -95,9 +93,15 @@ def save_recipe(path: Path, recipe: Recipe, *, overwrite: bool = False) -> None:
     write_recipe(path, _with_files(recipe.checked(), path.parent), overwrite=overwrite)
 
 
-def _saturation(run: Run) -> float | None:
-    level = run.facts.get("saturation")
-    return None if level is None else float(level)
+def _overrides(run: Run, source: Path) -> dict[str, Any]:
+    """Return what was said of the image that its file does not say."""
+    image, stored = run.image, open_images(source)[0]
+    found: dict[str, Any] = {}
+    if image.pixel_size and image.spacing != stored.spacing:
+        found["pixel_size"] = tuple(step for axis, step in image.spacing.items() if axis != "T")
+    if np.isfinite(level := run.job.image.saturation):
+        found["saturation"] = level
+    return found
 
 
 def _outputs(runs: Sequence[Run]) -> list[str]:
@@ -115,29 +119,17 @@ def _digest(content: Any) -> str:
 
 def _source(run: Run, folder: Path | None) -> Path:
     """Return a file that holds the run's image with the same axes."""
-    planes = run.job.image
-    check_memory(3 * planes.dtype.itemsize * float(np.prod(planes.pixels.shape)), "a copy of it")
-    pixels, color = np.asarray(planes.pixels), bool(planes.samples)
-    axis = run.job.channel_axis
-    if run.path and _holds(run.path, pixels, color, axis):
-        return run.path.resolve()
-    axes = (
-        "".join("C" if k == axis else "Q" for k in range(len(planes.leading))) + "YX" + "S" * color
-    )
-    return _kept(ImageFile(pixels, axes, run.facts.get("pixel_size")), run.name, folder)
-
-
-def _holds(path: Path, pixels: Array, color: bool, channel_axis: int | None) -> bool:
-    """Return whether a file still reads as these very pixels, with these axes."""
-    try:
-        file = read_image(path)
-    except SrrError:
-        return False
-    return (
-        (file.color, file.pixels.dtype) == (color, pixels.dtype)
-        and channel_axis in (None, file.channel_axis)
-        and np.array_equal(file.pixels, pixels, equal_nan=True)
-    )
+    image, channels = run.image, run.job.channel_axis
+    check_memory(3 * image.size * image.pixels.dtype.itemsize, "a copy of it")
+    image = replace(image, pixels=np.asarray(image.pixels), native={})
+    if channels is not None and image.unnamed_axes and image.axes == run.job.file.axes:
+        image = replace(image, axes=f"{image.axes[:channels]}C{image.axes[channels + 1 :]}")
+    with suppress(SrrError):
+        file = read_image(run.path) if run.path else image
+        same = (file.axes, file.pixels.dtype) == (image.axes, image.pixels.dtype)
+        if run.path and same and np.array_equal(file.pixels, image.pixels, equal_nan=True):
+            return run.path.resolve()
+    return _kept(image, run.name, folder)
 
 
 def _kept(image: ImageFile, name: str, folder: Path | None) -> Path:
@@ -145,7 +137,7 @@ def _kept(image: ImageFile, name: str, folder: Path | None) -> Path:
     if folder is None:
         raise FolderNeeded(f"{name} is in no file; give a folder to keep it in")
     pixels = np.ascontiguousarray(image.pixels)
-    about = (_digest(pixels.data), pixels.shape, pixels.dtype, image.axes, image.pixel_size)
+    about = (_digest(pixels.data), pixels.shape, pixels.dtype, image.axes, image.spacing)
     path = folder.resolve() / f"{_stem(name)}-{_digest(repr(about).encode())}.tif"
     if not path.exists():
         write_image(path, image)
