@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from srr_core.io.image_file import ImageFile
 from srr_core.model.arrays import Array, is_lazy
+from srr_core.pipeline.automatic import settled
 from srr_core.pipeline.axes import described
 from srr_core.pipeline.calibration import Source, calibrate, calibrate_together
 from srr_core.pipeline.image import InputImage
 from srr_core.pipeline.job import Job
-from srr_core.pipeline.options import Metadata, Options, split_options
+from srr_core.pipeline.options import Options, split_options
 from srr_core.pipeline.result import Progress, Result
 from srr_core.pipeline.series import channel_axis_beside_frames
 from srr_core.recipe.recipe import Recipe
@@ -48,17 +51,19 @@ def super_resolve(
     ----------
     image : array, xarray, tensor, bioio image or ImageFile
         Unless its axes have names, the last two, colour aside, are the picture. Other axes are
-        solved plane by plane.
+        solved plane by plane, unless the stack is a volume.
         A dask or zarr array gives a lazy result, whose threads and progress are up to dask.
-    scale : float or (float, float)
+    scale : float, (y, x) or (z, y, x)
         From 1, which only deblurs and denoises, to 8. Each axis gets `ceil(n * scale)` pixels.
+        With three numbers, the stack is one volume.
     progress : callable, optional
         Called with each `Step`. It cancels by raising.
 
     Other Parameters
     ----------------
     degradation, prior, solver : str, mapping or Component
-        A name, {"name": ..., parameter: ...} or an instance. Each is "auto" by default. Priors in
+        A name, {"name": ..., parameter: ...} or an instance. Each is "auto" by default: the
+        degradation is then "microscope" where the optics are stated, and else "camera". Priors in
         a list are added, and degradations in a list are one for each channel.
     noise : "auto", float, array or mapping
         A standard deviation in the image's units, a map of them, or a camera's
@@ -83,13 +88,19 @@ def super_resolve(
         Whether to allow no negative values.
     remove_hot_pixels : bool
         Whether to drop hot pixels.
+    volume : bool
+        Whether a stack is solved in 3-D. By default it is if the PSF has three axes, or if the z
+        step and the optics are known and neighbouring planes share light.
+    isotropic : bool
+        Whether to solve a volume whose voxels are as deep as they are wide.
     channel_axis : "auto", int or None
         The axis whose planes each get their own noise and blur. With None all planes share them.
         "auto" takes the axis C, or an unnamed one of up to 6 planes whose noise clearly differs.
     saturation : float
         The value at which pixels clip. By default, the largest of an integer type.
     optics : list of mappings
-        For each channel, any of "numerical_aperture", "wavelength" (nm) and "mode".
+        For each channel, any of "numerical_aperture", "wavelength" (nm), "mode",
+        "refractive_index" and "pinhole" (Airy units).
     recipe : Recipe
         Choices, which other arguments override, and perhaps estimates to reuse.
     tile : "auto", int or None
@@ -110,12 +121,16 @@ def plan(image: Any, scale: Any = None, **options: Unpack[Options]) -> Job:
     """Check the arguments of `super_resolve` and make its estimates, but solve nothing yet."""
     given, metadata, execution = split_options(scale, options)
     recipe = given.checked()
-    source = _source(image, recipe, metadata)
+    file, channel_axis = described(image, metadata)
+    recipe, notices = settled(recipe, file, channel_axis)
+    source = _source(file, channel_axis, recipe)
     calibration = calibrate(source, recipe)
     stale = ", ".join(n for n, was in given.versions.items() if recipe.versions.get(n, was) != was)
     if stale:
-        notice = f"The recipe was made with another version of {stale}, so the result may differ."
-        calibration = replace(calibration, notices=[notice, *calibration.notices])
+        notices.insert(
+            0, f"The recipe was made with another version of {stale}, so the result may differ."
+        )
+    calibration = replace(calibration, notices=[*notices, *calibration.notices])
     return Job(source[0], source[1], calibration, **execution)
 
 
@@ -127,11 +142,13 @@ def estimate(images: Iterable[Any], scale: Any = None, **options: Unpack[Options
     """
     given, metadata, _ = split_options(scale, options)
     recipe = given.checked().without_estimates()
-    return calibrate_together((_source(image, recipe, metadata) for image in images), recipe)
+    files = (described(image, metadata) for image in images)
+    first = list(islice(files, 1))
+    recipe = settled(recipe, *first[0])[0] if first else recipe
+    return calibrate_together((_source(*each, recipe) for each in chain(first, files)), recipe)
 
 
-def _source(data: Any, recipe: Recipe, metadata: Metadata) -> Source:
-    file, channel_axis = described(data, metadata)
+def _source(file: ImageFile, channel_axis: int | str | None, recipe: Recipe) -> Source:
     if recipe.fuse:
         channel_axis = channel_axis_beside_frames(file, channel_axis)
     mapped = isinstance(recipe.noise, np.ndarray | Path) or is_lazy(recipe.noise)

@@ -19,6 +19,9 @@ class Component:
     kind: ClassVar[str]
     """Which interface it implements."""
 
+    dimensions: ClassVar[tuple[int, ...]] = (2,)
+    """What it serves: 2 for planes, 3 for volumes, or both."""
+
     def shipped_files(self) -> Sequence[Path]:
         """Return the package data that decides this component's results. Recipes hash it."""
         return ()

@@ -28,9 +28,10 @@ class Sample:
     scale: tuple[float, ...]
     channel: int = 0
     pixel_size: tuple[float, ...] | None = None
-    """Of the input, in micrometres."""
+    """Of the input, in micrometres: (y, x), or (z, y, x) in a volume whose z step is known."""
     optics: Mapping[str, Any] = field(default_factory=dict)
-    """What the file says of this channel: "numerical_aperture", "wavelength" (nm), "mode"."""
+    """What the file says of this channel: "numerical_aperture", "wavelength" (nm), "mode",
+    "refractive_index", "pinhole" (Airy units)."""
     smoothing: float = 0.0
     """The variance of what smoothed the noise, in square pixels, if neighbours share it. The
     patches then hold a dither that makes it white again."""
@@ -57,6 +58,8 @@ class Observation:
     """Raises once the run has been cancelled. Call it now and then in any long step."""
     workers: int = 1
     """How many threads the whole-image step may use."""
+    pixel_size: tuple[float, ...] | None = None
+    """As in `Sample`."""
 
     def seen_by(self, degradation: Degradation) -> Observation:
         """Return the same pixels under another degradation."""
@@ -144,6 +147,9 @@ class Context:
     """Whatever the prior carries from round to round."""
     finished: bool = False
     """A prior sets this when its terms would leave the estimate as it is, in all rounds to come."""
+    report: Callable[[float], object] = lambda done: None
+    """Takes the share of this round that is done, and raises once the run has been cancelled. A
+    prior whose `terms` takes seconds calls it now and then."""
     floor: float | None = None
     """Where zero intensity lies, in units of the noise, if the result may not be negative."""
 

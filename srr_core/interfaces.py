@@ -35,6 +35,13 @@ class Degradation(Component, ABC):
     def reach(self, scale: tuple[float, float]) -> tuple[float, float]:
         """Return how far an input pixel sees from its centre, in output pixels, along each axis."""
 
+    def suits(self, sample: Sample) -> bool:
+        """Return whether this describes the image, as planes or a volume, as the scale has it.
+
+        `sample` has only metadata. A stack is solved as a volume, unasked, if this holds for 3-D.
+        """
+        return len(sample.scale) == 2
+
     def prepare(self, sample: Sample) -> Degradation:
         """Return a copy with the fields that were left open filled in from the data.
 
@@ -73,6 +80,9 @@ class Solver(Component, ABC):
     """Finds the image that minimises a problem's energy."""
 
     kind: ClassVar[str] = "solver"
+
+    default_prior: ClassVar[str | None] = None
+    """The name of the prior that "auto" stands for with this solver, if not the usual one."""
 
     @abstractmethod
     def solve(self, problem: Problem, residual: Image) -> Iterator[Image]:

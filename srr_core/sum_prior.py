@@ -28,6 +28,7 @@ class SumPrior(Prior):
     """The sum of several priors. One with fewer rounds keeps its last terms."""
 
     name = "stack"
+    dimensions = (2, 3)
 
     priors: tuple[Prior, ...]
 

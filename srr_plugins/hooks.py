@@ -14,10 +14,12 @@ from srr_plugins.priors.clone.prior import Clone
 from srr_plugins.priors.face.prior import Aam, Face
 from srr_plugins.priors.gcrf.prior import Gcrf
 from srr_plugins.priors.robust import Lorentzian, Robust, Tikhonov, Welsch
+from srr_plugins.priors.volume.prior import Volume
 from srr_plugins.solvers.cg import ConjugateGradient
 from srr_plugins.solvers.chebyshev import Chebyshev
 from srr_plugins.solvers.fourier import Fourier
 from srr_plugins.solvers.gradient import GradientDescent
+from srr_plugins.solvers.richardson_lucy import Flat, RichardsonLucy
 from srr_plugins.sources.folder import FolderSource
 from srr_plugins.sources.image import ImageSource
 from srr_plugins.sources.mean_face import MeanFace
@@ -32,6 +34,7 @@ def srr_components() -> list[type[Component]]:
         Microscope,
         Bicubic,
         Gcrf,
+        Volume,
         Clone,
         Face,
         Aam,
@@ -39,10 +42,12 @@ def srr_components() -> list[type[Component]]:
         Welsch,
         Lorentzian,
         Robust,
+        Flat,
         Chebyshev,
         ConjugateGradient,
         GradientDescent,
         Fourier,
+        RichardsonLucy,
         ImageSource,
         FolderSource,
         MeanFace,
@@ -72,7 +77,9 @@ def srr_defaults() -> dict[str, str]:
     """Return the components that serve when the user names none."""
     return {
         "degradation": Camera.name,
+        "optical degradation": Microscope.name,
         "prior": Gcrf.name,
+        "volume prior": Volume.name,
         "solver": Chebyshev.name,
         "simple prior": Tikhonov.name,
         "reference prior": Clone.name,

@@ -27,6 +27,8 @@ class Estimate:
     smoothing: tuple[float, float] = (0.0, 0.0)
     """If neighbours share the noise: the variance of the Gaussian that smoothed it, in square
     pixels, down and across. `noise` is then its level at lower frequencies."""
+    floor: float | None = None
+    """The intensity of no light, if it is known. The result keeps above it."""
     notices: tuple[str, ...] = ()
     """What the estimators had to say. A recipe keeps them, so each run with it says them again."""
 

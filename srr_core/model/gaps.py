@@ -30,11 +30,11 @@ def filled(plane: Array) -> Array:
 def local_mean(plane: Array, window: Array, own: float = 1) -> Image:
     """Average the finite pixels in a separable window, whose centre of 1 counts as `own`.
 
-    The result is NaN where the window holds none.
+    A volume is averaged in each plane. The result is NaN where the window holds none.
     """
     radius, gather = len(window) // 2, Filter.separable(window, window)
-    padded = np.zeros(np.add(plane.shape, 2 * radius), np.float32)
-    inner, valid = np.s_[radius:-radius, radius:-radius], np.isfinite(plane)
+    padded = np.zeros((*plane.shape[:-2], *np.add(plane.shape[-2:], 2 * radius)), np.float32)
+    inner, valid = np.s_[..., radius:-radius, radius:-radius], np.isfinite(plane)
 
     def total(values: Array) -> Image:
         np.copyto(padded[inner], values, where=valid)

@@ -168,11 +168,25 @@ def cubic_kernel(distance: Array) -> Array:
 
 def enlarge(image: Array, grid: Grid) -> Image:
     """Interpolate an image of `grid.shape` onto the output grid, bicubically and in phase."""
+    if grid.ndim == 3:
+        return _enlarge_volume(image, grid)
     if not any(scale % 1 for scale in grid.scale):
         grid = Grid.of(grid.shape, grid.scale, grid.align)  # Tiles of one size share their taps.
     wider = grid.grown(4, 4)
     fine = _interpolator(wider).adjoint(np.pad(as_image(image), 4, "symmetric"))
     return as_image(fine[wider.fine_slices(grid)])
+
+
+def _enlarge_volume(volume: Array, grid: Grid) -> Image:
+    plane = Grid(grid.spans[1:], grid.scale[1:], grid.align)
+    volume = as_image(volume if plane.area == 1 else [enlarge(each, plane) for each in volume])
+    if grid.scale[0] == 1:
+        return volume
+    places = (np.arange(grid.fine_shape[0]) - grid.centres(0)[0]) / grid.scale[0]
+    near = np.floor(places).astype(int)[:, None] + np.arange(-1, 3)
+    taps = as_image(cubic_kernel(places[:, None] - near))
+    sources = mirrored(near, len(volume))
+    return as_image([np.tensordot(t, volume[k], 1) for t, k in zip(taps, sources, strict=True)])
 
 
 @lru_cache(16)

@@ -122,12 +122,14 @@ class _Group:
     """Some terms, laid out for one call of the fused kernel. Their maps are not copied."""
 
     def __init__(self, terms: Sequence[Term], shape: tuple[int, ...]) -> None:
-        self._shape = shape
-        self._offsets, self.values, self._layout = _layout(tuple(t.filter for t in terms), shape[1])
+        self._shape, filters = shape, tuple(term.filter for term in terms)
+        self._offsets, self.values, self._layout = _layout(filters, shape[-2:])
         self.scaled = self.values.copy()
         weights, targets = list(_NO_MAPS), list(_NO_MAPS)
         for index, term in enumerate(terms):
-            if getattr(term.weight, "ndim", 0):
+            if len(shape) == 3 and term.filter.stencil.shape[-2] > 1:
+                weights[index] = term.filter.clear_rows(np.full(shape, term.weight, "f4")).ravel()
+            elif getattr(term.weight, "ndim", 0):
                 weights[index] = self._flat(term.weight)
             else:
                 self.scaled[slice(*self._layout[index, :2])] *= term.weight
@@ -144,7 +146,7 @@ class _Group:
             raise ValueError(f"expected images of shape {self._shape}, not {image.shape}")
         kernels.add_terms(
             out.ravel(), as_image(image).ravel(), self._weights, targets,
-            self._offsets, values, scaled, self._layout, self._shape[1],
+            self._offsets, values, scaled, self._layout, self._shape[-1],
         )  # fmt: skip
 
     def _flat(self, values: float | Array) -> Array:
@@ -154,14 +156,14 @@ class _Group:
 
 
 @lru_cache(64)
-def _layout(filters: tuple[Filter, ...], width: int) -> tuple[Array, Array, Array]:
+def _layout(filters: tuple[Filter, ...], plane: tuple[int, ...]) -> tuple[Array, Array, Array]:
     """Return the offsets and values of all the filters' taps, and each filter's row of bounds."""
     taps: list[tuple[Array, Array]] = []
     rows, first = [], 0
     for each in filters:
-        passes = each.passes(width)
+        passes = each.passes(plane)
         ends = first + np.cumsum([len(values) for _, values in passes])
-        rows.append((first, ends[0], ends[-1], *each.margins(width)))
+        rows.append((first, ends[0], ends[-1], *each.margins(plane)))
         taps, first = taps + passes, ends[-1]
     offsets, values = map(np.concatenate, zip(*taps, strict=True))
     return offsets, values, np.array(rows, np.int64)

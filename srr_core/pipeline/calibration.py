@@ -7,14 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from srr_core.context import Sample
 from srr_core.errors import SrrError
 from srr_core.estimation.estimates import estimate_channel
 from srr_core.interfaces import Degradation
 from srr_core.io.image_file import ImageFile
+from srr_core.model import colour
+from srr_core.model.arrays import Array
 from srr_core.model.estimate import Estimate
+from srr_core.model.gaps import finite, local_mean
 from srr_core.model.grid import Grid
 from srr_core.model.pixels import Pixels
+from srr_core.pipeline.automatic import facts
 from srr_core.pipeline.image import InputImage
 from srr_core.pipeline.sampling import channel_axis_of, channel_samples, thinned
 from srr_core.recipe.recipe import Recipe
@@ -35,6 +38,7 @@ class Channel:
     degradation: Degradation
     estimates: Sequence[Estimate]
     """One for each component: grey, or luma and two of chroma."""
+    pixel_size: tuple[float, ...] | None = None
 
     @cached_property
     def rim(self) -> tuple[int, ...]:
@@ -89,8 +93,9 @@ def calibrate(source: Source, recipe: Recipe) -> Calibration:
     channels, notices = [], []
     for number, estimates in enumerate(recipe.estimates_by_channel(image.bands)):
         degradation = recipe.of_channel(number).calibrated_degradation(estimates[0])
-        channels.append(Channel(grid, degradation, estimates))
-        notices += estimates[0].notices or degradation.notices(_facts(recipe, file, number))
+        known = facts(recipe.scale, file, number)
+        channels.append(Channel(grid, degradation, estimates, known.pixel_size))
+        notices += estimates[0].notices or degradation.notices(known)
     return Calibration(recipe, axis, channels, notices)
 
 
@@ -110,13 +115,18 @@ def calibrate_together(sources: Iterable[Source], recipe: Recipe) -> Recipe:
     return _estimated(recipe, file, samples)
 
 
-def _facts(recipe: Recipe, file: ImageFile, channel: int) -> Sample:
-    """Return what is known of a channel without looking at its pixels."""
-    size: tuple[float, ...] | None = file.pixel_size
-    if size and file.z_step and len(recipe.scale) == 3:
-        size = (file.z_step, *size)
-    optics = file.optics[channel] if channel < len(file.optics) else {}
-    return Sample((), (), recipe.scale, channel, size, optics)
+def _floored(estimate: Estimate, patches: Sequence[Array]) -> Estimate:
+    """Return the estimate with a floor, which volumes cannot do without.
+
+    It lies under the darkest parts of the sample, and not so far that it no longer tells.
+    """
+    values = finite([local_mean(patch, np.ones(3))[::2, ::2] for patch in patches])
+    dark, bright = np.quantile(values, (0.001, 0.999)) if values.size else (0.0, 0.0)
+    lowest = dark - 2 * (bright - dark) - 10 * estimate.unit
+    floor = estimate.floor
+    if floor is None:
+        floor = 0.0 if dark > -3 * estimate.unit else lowest
+    return replace(estimate, floor=float(np.clip(floor, lowest, dark)))
 
 
 @single_threaded()
@@ -125,9 +135,13 @@ def _estimated(recipe: Recipe, file: ImageFile, samples: Sequence[Sequence[Pixel
     estimates: list[Estimate] = []
     for channel, pixels in enumerate(samples):
         _check_bands(pixels)
-        own, facts = recipe.of_channel(channel), _facts(recipe, file, channel)
-        (luma, *chroma), notices = estimate_channel(pixels, own.noise, own.degradation, facts)
-        estimates += [replace(luma, notices=tuple(notices)), *chroma]
+        own, known = recipe.of_channel(channel), facts(recipe.scale, file, channel)
+        (luma, *chroma), notices = estimate_channel(pixels, own.noise, own.degradation, known)
+        found = [replace(luma, notices=tuple(notices)), *chroma]
+        if len(recipe.scale) == 3:
+            patches = zip(*(colour.components(part.bands) for part in pixels), strict=True)
+            found = list(map(_floored, found, patches, strict=True))
+        estimates += found
     return replace(recipe, estimates=tuple(estimates))
 
 

@@ -37,7 +37,9 @@ class InputImage:
         self.bands = 3 if self.rgb else 1
         """How many of the samples are solved, which leaves out alpha."""
         self._grey_shape = shape[: len(shape) - len(self.samples)]
-        self._split(_z_axis(file.axes) if ndim == 3 else None)
+        if ndim == 3 and z_axis(file.axes) is None:
+            raise SrrError(f"a volume needs an axis Z, and this image has the axes {file.axes}")
+        self._split(z_axis(file.axes) if ndim == 3 else None)
         self._mask = self._fitted(mask, "mask", file)
         self._noise = self._fitted(noise, "noise map", file)
         top = np.iinfo(self.dtype).max if self.dtype.kind in "ui" else math.inf
@@ -135,12 +137,10 @@ class InputImage:
         return Pixels(bands, bands >= self.saturation, alpha, noise, integer, stored)
 
 
-def _z_axis(axes: str) -> int:
+def z_axis(axes: str) -> int | None:
     """Return the axis named Z, or else the last that has no name."""
     z = axes.index("Z") if "Z" in axes else max(axes.rfind("Q"), axes.rfind("I"))
-    if z < 0:
-        raise SrrError(f"a volume needs an axis Z, and this image has the axes {axes}")
-    return z
+    return z if z >= 0 else None
 
 
 def _as_array(values: Any, file: ImageFile) -> Any:

@@ -85,7 +85,10 @@ class Job:
         """
         from srr_core.pipeline.lazy.overview import overviews
 
-        return [self.lazy(_VIEWED_SIDE).image, *overviews(self.image, self.grid, coarser)]
+        return [
+            self.lazy(_VIEWED_SIDE).image,
+            *overviews(self.image.as_planes(), self.grid, coarser),
+        ]
 
     def run(self, progress: Progress | None = None) -> Result:
         """Solve everything. `progress` is called on this thread, and cancels by raising."""
@@ -94,7 +97,11 @@ class Job:
     def region(
         self, index: Index, rows: range, cols: range, progress: Progress | None = None
     ) -> Result:
-        """Solve some input rows and columns of one plane. It equals that part of the full run."""
+        """Solve some input rows and columns of one plane. It equals that part of the full run.
+
+        In a volume, `index` counts z among the leading axes, and the result is the stack of output
+        planes that this input plane covers, solved in 3-D. Without z, it has all planes.
+        """
         return _finish(self.steps(index, rows, cols), progress)
 
     def steps(
@@ -102,6 +109,9 @@ class Job:
     ) -> Generator[Step, None, Result]:
         """Do as `run` or `region`, as a generator that yields progress. Closing it cancels."""
         *depth, all_rows, all_cols = self.grid.spans
+        z = self.image.axes.z
+        if z is not None and index is not None and len(index) > len(self.image.leading):
+            depth, index = [range(index[z], index[z] + 1)], (*index[:z], *index[z + 1 :])
         region = self.grid.over(*depth, rows or all_rows, cols or all_cols).clipped(self.grid)
         if 0 in region.shape:
             raise SrrError("the region lies outside the image")

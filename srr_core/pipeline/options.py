@@ -21,6 +21,8 @@ class Choices(TypedDict, total=False):
     nonnegative: bool | None
     remove_hot_pixels: bool | None
     uncertainty: bool | None
+    volume: bool | None
+    isotropic: bool | None
 
 
 class Metadata(TypedDict, total=False):

@@ -63,8 +63,10 @@ def read_tile(
     hot = _hot(pixels, channel, shares[0])
     bands = pixels.bands - hot
     if pixels.saturated.any():
-        for band, clipped in zip(bands, pixels.saturated & (hot == 0), strict=True):
-            band += lost_light(band - image.saturation, clipped, channel.sharpest)
+        clipped = pixels.saturated & (hot == 0)
+        for plane in np.ndindex(bands.shape[:-2]):
+            over = bands[plane] - image.saturation
+            bands[plane] += lost_light(over, clipped[plane], channel.sharpest)
     components = colour.components(bands)
     terms, units, dithers = [], [], []
     for values, estimate, share in zip(components, channel.estimates, shares, strict=True):
@@ -78,7 +80,9 @@ def read_tile(
         noise = padded(sigma) if isinstance(sigma, np.ndarray) else sigma
         added = whitening(estimate, sigma, inside.rows, inside.cols)
         values = as_image(values / unit + added)
-        if inside != grid:
+        if grid.ndim == 3:
+            values = padded(values)
+        elif inside != grid:
             contrast = estimate.contrast / estimate.unit
             values = _extrapolated(values, padded(values), padding, contrast)
         terms.append(data_term(grid, _operator(channel, grid), values, noise, counts))
@@ -110,5 +114,6 @@ def _hot(pixels: Pixels, channel: Channel, share: float) -> Array:
     sigma = luma.spread(colour.components(pixels.bands)[0], given) / share
     scaled = ((pixels.bands - luma.level) / luma.unit).clip(-1e30, 1e30)
     gain = luma.noise.gain / luma.unit / share**2
-    excess = [hot_pixels(band, sigma, channel.sharpest, gain) for band in scaled]
-    return np.stack(excess) * np.float64(luma.unit)
+    sigmas, planes = np.broadcast_to(sigma, scaled.shape), np.ndindex(scaled.shape[:-2])
+    excess = [hot_pixels(scaled[k], sigmas[k], channel.sharpest, gain) for k in planes]
+    return np.reshape(excess, scaled.shape) * np.float64(luma.unit)

@@ -20,8 +20,10 @@ from srr_core.pipeline.image import InputImage
 from srr_core.pipeline.series import Series
 from srr_core.pipeline.start import initial_context
 from srr_core.pipeline.tile_data import TileData, read_tile
+from srr_core.pipeline.volume_tiles import BYTES_PER_VOXEL, slots, tile_counts
 from srr_core.rounds import reconstruct
 from srr_core.runtime.blas import single_threaded
+from srr_core.runtime.memory import check_memory
 
 type Report = Callable[[float], object]
 """Is told which share of a tile is done, after each solver step. It cancels by raising."""
@@ -80,7 +82,7 @@ class TileSolver:
                 channel.grid, channel.degradation, estimate.contrast / estimate.unit,
                 estimate.level, estimate.unit,
                 lambda grid: read_tile(image, index, channel, grid, no_rim).terms[component],
-                "chroma" if component else "intensity", checkpoint, workers,
+                "chroma" if component else "intensity", checkpoint, workers, channel.pixel_size,
             )  # fmt: skip
             measured = prepared[0].degradation if prepared else None
             return whole.seen_by(measured) if measured else whole
@@ -127,23 +129,33 @@ class TileSolver:
             return [region]
         if isinstance(side, int):
             return region.split([math.ceil(size / side) for size in region.shape])
+        if region.ndim == 3:
+            padded, halo = self.with_halo(region), self.channel.halo(self.reach)
+            return region.split(tile_counts(region, padded, halo, self.image.count == 1))
         margin = self.reach + max(np.multiply(self.channel.rim, region.scale))
         fine = max(float(np.interp(margin, _MARGINS, _SIDES)), 4 * self.reach)
         # The fewest tiles of that area, because each cut costs two overlaps.
-        *depth, height, width = region.fine_shape
+        height, width = region.fine_shape
         columns = max(round(width / fine), 1)
         counts = [min(math.ceil(height * width / columns / fine**2), len(region.rows)), columns]
         # A single tile would leave all cores but one idle.
         if math.prod(counts) * self.image.count == 1 and max(height, width) > 6 * self.reach + 128:
             counts[width > height] = 2
-        return region.split([1] * len(depth) + counts)
+        return region.split(counts)
 
     @single_threaded()
     def solve(self, tile: Grid, report: Report = lambda done: None) -> TileResult:
         """Solve one tile."""
-        data = read_tile(
-            self.image, self.index, self.channel, self.with_halo(tile), self.channel.rim
-        )
+        grid = self.with_halo(tile)
+        if grid.ndim == 2:
+            return self._solve(tile, grid, report)
+        with slots():
+            needed = BYTES_PER_VOXEL * math.prod(grid.fine_shape)
+            check_memory(needed, "a tile of the volume", "choose a smaller scale, tile or PSF")
+            return self._solve(tile, grid, report)
+
+    def _solve(self, tile: Grid, grid: Grid, report: Report) -> TileResult:
+        data = read_tile(self.image, self.index, self.channel, grid, self.channel.rim)
         terms = data.terms
         if series := self.options.series:
 
@@ -166,13 +178,18 @@ class TileSolver:
         level, unit = channel.estimates[component].level, np.float64(own.units[component])
         prepared = _cropped(self.prepared[component], channel.grid, data.grid)
         context = initial_context(data, channel.degradation, prepared)
+        context.report = lambda done: report(
+            (component + (context.round + done) / schedule.rounds) / len(self.schedules)
+        )
+        floor = channel.estimates[component].floor
         if options.nonnegative and not self.image.rgb:
-            context.floor = float(-level / unit)
+            floor = max(floor or 0, 0)
+        context.floor = None if floor is None else float((floor - level) / unit)
         # A tile without data has nothing to solve, nor has the chroma of a grey one.
         solvable = data.weight.any() and (component == 0 or np.ptp(data.observed) > 1e-3)
         if solvable:
             for _ in reconstruct(context, options.prior, options.solver, schedule):
-                report((component + context.round / schedule.rounds) / len(self.schedules))
+                context.report(0)
         fine = data.grid.owned_slices(tile)
         if not np.isfinite(context.estimate[fine]).all():
             raise SrrError(

@@ -23,6 +23,7 @@ class PerChannel(Degradation):
     """A degradation for each channel. `Recipe.of_channel` picks the one that runs."""
 
     name = "per channel"
+    dimensions = (2, 3)
 
     parts: tuple[Degradation, ...]
 
@@ -51,11 +52,14 @@ def pair(value: Any, name: str, **rules: Any) -> tuple[float, float]:
     return down, across
 
 
-def checked_scale(scale: Any) -> tuple[float, float]:
-    """Return the scale for each axis."""
+def checked_scale(scale: Any) -> tuple[float, ...]:
+    """Return the scale for y and x, or for z, y and x."""
     if scale is None:
         raise SrrError(f"give a scale, from 1 to {MAX_SCALE}")
-    return pair(scale, "scale", least=1, most=MAX_SCALE)
+    factors: tuple[float, ...] = check(scale, "scale", "float", count=None, least=1, most=MAX_SCALE)
+    if not 1 <= len(factors) <= 3:
+        raise SrrError(f"scale takes one number, (y, x) or (z, y, x), not {len(factors)} values")
+    return factors * 2 if len(factors) == 1 else factors
 
 
 def checked_fuse(fuse: Any) -> int | str | None:
@@ -116,6 +120,7 @@ def checked_estimate(
     contrast: Any,
     degradation: Any = (),
     smoothing: Any = 0,
+    floor: Any = None,
     notices: Any = (),
 ) -> Estimate:
     """Return the estimate that a recipe's table holds."""
@@ -126,6 +131,7 @@ def checked_estimate(
         check(contrast, "contrast", "float", least=0),
         dict(degradation),
         pair(smoothing, "smoothing", least=0),
+        check(floor, "floor", "float", optional=True),
         check(notices, "notices", "str", count=None),
     )
 

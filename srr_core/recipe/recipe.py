@@ -21,12 +21,14 @@ from srr_core.recipe import choices
 from srr_core.recipe.choices import PerChannel
 from srr_core.recipe.records import Decoder, encode, file_hash, parse
 
-FORMAT = 1
+FORMAT = 2
 MAX_PRIORS = 16
-_ESTIMATED_FROM = ("scale", "degradation", "noise", "mask")
+_ESTIMATED_FROM = ("scale", "degradation", "noise", "mask", "isotropic")
+_AUTOMATIC = ("degradation", "prior")
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "scale": choices.checked_scale,
     "fuse": choices.checked_fuse,
+    "volume": partial(choices.check, name="volume", kind="bool", optional=True),
     "noise": choices.checked_noise,
     "reference": choices.checked_reference,
     "mask": partial(choices.checked_map, name="mask"),
@@ -54,12 +56,16 @@ class Recipe:
     remove_hot_pixels: bool = False
     uncertainty: bool = False
     fuse: int | str | None = None
+    volume: bool | None = None
+    isotropic: bool = False
     estimates: tuple[Estimate, ...] = ()
     """One for each channel."""
     versions: Mapping[str, str] = field(default_factory=dict)
     """Of the packages and the shipped models that it ran with."""
     borrowed: Mapping[str, str] = field(default_factory=dict)
     """The SHA-256 of each file, of a folder that was searched, that lent detail to the result."""
+    asked: Mapping[str, Any] = field(default_factory=dict)
+    """What the user gave for the choices that have since been made for them, such as "auto"."""
 
     def changed(self, **given: Any) -> Recipe:
         """Return this recipe with other choices, less the estimates if those depend on them.
@@ -67,7 +73,7 @@ class Recipe:
         A choice that is None stays as it is.
         """
         given = {key: value for key, value in given.items() if value is not None}
-        made = replace(self, **given)
+        made = replace(self, **given, asked={k: v for k, v in self.asked.items() if k not in given})
         return made if "estimates" in given else made.with_estimates_of(self)
 
     def with_estimates_of(self, other: Recipe) -> Recipe:
@@ -75,11 +81,17 @@ class Recipe:
 
         They hold, for the same image, while the scale, degradation, noise and mask are the same.
         """
-        holds = other.estimates and all(
-            getattr(self, key) is getattr(other, key) or self._recorded(key) == other._recorded(key)
-            for key in _ESTIMATED_FROM
-        )
-        return replace(self, estimates=other.estimates if holds else ())
+        mine, theirs = self.as_asked(), other.as_asked()
+        # What both left to the image was chosen as in `other` when the estimates were made.
+        alike = {key: getattr(mine, key) for key in other.asked if mine._same(theirs, key)}
+        made = replace(self, **{k: getattr(other, k) for k in alike}, asked={**self.asked, **alike})
+        if other.estimates and all(made._same(other, key) for key in _ESTIMATED_FROM):
+            return replace(made, estimates=other.estimates)
+        return self.without_estimates()
+
+    def as_asked(self) -> Recipe:
+        """Return the choices as the user gave them, with "auto" where they gave none."""
+        return replace(self, **self.asked, asked={})
 
     def without_estimates(self) -> Recipe:
         """Return the choices alone."""
@@ -94,24 +106,32 @@ class Recipe:
         head, *rest = key.split(".")
         if head not in _CHOICES:
             raise SrrError(f"there is no setting {head!r}; choose from {', '.join(_CHOICES)}")
-        return self.changed(**{head: _assigned(head, getattr(self, head), rest, text)})
+        spec = getattr(self if self.estimates else self.as_asked(), head)
+        return self.changed(**{head: _assigned(head, spec, rest, text)})
 
     def checked(self) -> Recipe:
         """Return this recipe with components in place of their names, and today's versions.
 
         Raises `SrrError` if any choice is wrong, or needs a file that is missing or has changed.
         """
-        made = replace(self, **{key: self._checked(key) for key in _CHOICES})
+        left = {key: spec for key in _AUTOMATIC if is_auto(key, spec := getattr(self, key))}
+        made = replace(
+            self, **{key: self._checked(key) for key in _CHOICES}, asked={**left, **self.asked}
+        )
         versions = {DISTRIBUTION: metadata.version(DISTRIBUTION)}
         origins = registry().origins
         if sum(isinstance(part, Prior) for part in _parts([made.prior])) > MAX_PRIORS:
             raise SrrError(f"a run may have {MAX_PRIORS} priors at most")
-        for part in _parts((made.degradation, made.full_prior(), made.solver)):
+        for part in made.components():
             if type(part) in origins:
                 versions.update([origins[type(part)]])
-            if isinstance(part, Component):
-                versions.update({path.name: file_hash(path)[:16] for path in part.shipped_files()})
+            versions.update({path.name: file_hash(path)[:16] for path in part.shipped_files()})
         return replace(made, versions=versions, borrowed={})
+
+    def components(self, prior: bool = True) -> list[Component]:
+        """Return the components of a checked recipe, and those inside them."""
+        parts = _parts((self.degradation, self.full_prior() if prior else None, self.solver))
+        return [part for part in parts if isinstance(part, Component)]
 
     def files(self) -> list[Path]:
         """Return the files and folders that a checked recipe names, at any depth."""
@@ -161,17 +181,28 @@ class Recipe:
         value = getattr(self, key)
         return _CHECKS[key](value) if key in _CHECKS else choices.check(value, key, "bool")
 
-    def _recorded(self, key: str) -> Any:
+    def _same(self, other: Recipe, key: str) -> bool:
+        return getattr(self, key) is getattr(other, key) or self.recorded(key) == other.recorded(
+            key
+        )
+
+    def recorded(self, key: str) -> Any:
         """Return a choice as it would be saved, even if its file is not at hand."""
+        if is_auto(key, getattr(self, key)):
+            return encode(getattr(self, key))
         try:
             return encode(self._checked(key))
         except SrrError:
             return encode(getattr(self, key))
 
     def to_toml(self) -> str:
-        """Return the recipe as text, which holds no local path."""
-        data = {"format": FORMAT, **{key: self._recorded(key) for key in _CHOICES}}
-        if isinstance(data["scale"], list) and len(set(data["scale"])) == 1:
+        """Return the recipe as text, which holds no local path.
+
+        With estimates it names what ran. Without, what was left to the image still is.
+        """
+        source = self if self.estimates else self.as_asked()
+        data = {"format": FORMAT, **{key: source.recorded(key) for key in _CHOICES}}
+        if isinstance(data["scale"], list) and data["scale"] == data["scale"][:1] * 2:
             data["scale"] = data["scale"][0]
         estimates = [asdict(e) | {"notices": e.notices or None} for e in self.estimates]
         return tomli_w.dumps(
@@ -206,6 +237,8 @@ class Recipe:
             raise SrrError(
                 f"the recipe has format {version}, newer than {FORMAT}; upgrade {DISTRIBUTION}"
             )
+        if version == 1:  # It knew no volumes, and its default was one degradation for all images.
+            data = {"degradation": registry().default("degradation"), "volume": False, **data}
         decoder = Decoder([Path(folder) for folder in folders], elsewhere, trusted)
         data = {key: decoder.decode(value, key) for key, value in data.items()}
         try:
@@ -227,8 +260,14 @@ class Recipe:
 _CHOICES = [
     f.name
     for f in dataclasses.fields(Recipe)
-    if f.name not in ("estimates", "versions", "borrowed")
+    if f.name not in ("estimates", "versions", "borrowed", "asked")
 ]
+
+
+def is_auto(key: str, spec: Spec) -> bool:
+    """Return whether a choice is left to the image. Such a prior may have settings."""
+    name = spec.get("name") if key == "prior" and isinstance(spec, Mapping) else spec
+    return key in _AUTOMATIC and isinstance(name, str) and name == AUTO
 
 
 def _parts(values: Sequence[Any]) -> Iterator[Any]:
@@ -263,6 +302,11 @@ def _assigned(kind: str, spec: Any, path: Sequence[str], text: str) -> Any:
         return [_assigned(kind, s, rest, text) if str(k) == key else s for k, s in enumerate(spec)]
     if key == "name":
         return value
+    if kind == "degradation" and is_auto(kind, spec):  # The field tells which default is meant.
+        names = map(registry().default, (kind, "optical degradation"))
+        fields = {name: parameters(registry().lookup(kind, name)) for name in names}
+        spec = next((name for name in fields if key in [p.name for p in fields[name]]), spec)
     cls, given = registry().unpack(kind, spec)
     inner = next((p.type for p in parameters(cls) if p.name == key), "")
-    return {"name": cls.name, **given, key: _assigned(inner, given.get(key), rest, text)}
+    name = AUTO if kind == "prior" and is_auto(kind, spec) and inner != "model" else cls.name
+    return {"name": name, **given, key: _assigned(inner, given.get(key), rest, text)}

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from srr_core import Array, Filter, Grid, Image, Operator, Sampler, as_image, cubic_kernel
+from srr_plugins.degradations.volume import VolumeConvolution, volume_reach
 
 MAX_SIDE = 1025
 """The most output pixels that a PSF may span."""
@@ -20,36 +21,38 @@ def psf_operator(psf: Array, grid: Grid) -> Operator:
     """Return convolution with a PSF on the output grid, and then sampling.
 
     The PSF sums to 1 and is centred on its middle. Samples that fall between output pixels are
-    interpolated bicubically, which neither moves nor widens it.
+    interpolated cubically, which neither moves nor widens it.
     """
+    if psf.ndim == 3:
+        return VolumeConvolution(psf, grid)
     if _separable(psf):
         profiles = partial(_between, psf.sum(1)), partial(_between, psf.sum(0))
         return Sampler(grid, profiles, psf_reach(psf))
-    down, across = _off_middle(psf)
+    dy, dx = _off_middle(psf)
     sampler = Sampler(
-        grid, (lambda d: cubic_kernel(d + down), lambda d: cubic_kernel(d + across)), (2.5, 2.5)
+        grid, (lambda d: cubic_kernel(d + dy), lambda d: cubic_kernel(d + dx)), (2.5, 2.5)
     )
     return Chain(convolution(psf, grid.fine_shape), sampler)
 
 
 def measured_operator(psf: Array, fine: Array, grid: Grid) -> Operator:
-    """Return `psf_operator(fine, grid)`, where `fine` is `psf` redrawn from the input grid.
+    """Return `psf_operator(fine, grid)`, where `fine` is `psf` resampled from the input grid.
 
-    Sampling through the kernel that redrew it, and then convolving the samples, comes to the same.
+    Sampling through the resampling kernel, and then convolving the samples, comes to the same.
     The convolution then has `grid.area` times fewer pixels.
     """
-    if grid.area < 2 or psf.size <= MAX_DIRECT_TAPS or _separable(psf):
+    if psf.ndim == 3 or grid.area < 2 or psf.size <= MAX_DIRECT_TAPS or _separable(psf):
         return psf_operator(fine, grid)
-    (down, across), (tall, wide) = _off_middle(psf), grid.scale
-    profiles = (lambda d: lanczos(d / tall + down), lambda d: lanczos(d / wide + across))
-    sampler = Sampler(grid, profiles, ((LOBES + down) * tall, (LOBES + across) * wide))
+    (dy, dx), (tall, wide) = _off_middle(psf), grid.scale
+    profiles = (lambda d: lanczos(d / tall + dy), lambda d: lanczos(d / wide + dx))
+    sampler = Sampler(grid, profiles, ((LOBES + dy) * tall, (LOBES + dx) * wide))
     return Chain(
         sampler, convolution(psf, grid.shape), lambda: psf_operator(fine, grid).magnitude()
     )
 
 
 def lanczos(distance: Array) -> Array:
-    """Return the kernel that redraws a PSF on another grid."""
+    """Return the kernel that resamples a PSF on another grid."""
     return np.asarray(np.sinc(distance) * np.sinc(distance / LOBES) * (np.abs(distance) < LOBES))
 
 
@@ -62,17 +65,19 @@ def _off_middle(psf: Array) -> list[float]:
     return [(1 - side % 2) / 2 for side in psf.shape]
 
 
-def psf_reach(psf: Array) -> tuple[float, float]:
-    """Return how far `psf_operator` sees, in output pixels."""
+def psf_reach(psf: Array, scale: tuple[float, ...] = ()) -> tuple[float, ...]:
+    """Return how far `psf_operator` sees, in output pixels. Only a volume's depends on `scale`."""
+    if psf.ndim == 3:
+        return volume_reach(psf, scale)
     return (psf.shape[0] - 1) / 2 + 2, (psf.shape[1] - 1) / 2 + 2
 
 
 def trimmed(psf: Array, loss: float = 1e-6) -> Array:
     """Return `psf` with sum 1, less opposite rims that hold under `loss` of its light per axis."""
-    for _ in range(2):
-        line = np.abs(psf).sum(1)
+    for _ in range(psf.ndim):
+        line = np.abs(psf).reshape(len(psf), -1).sum(1)
         rim = int(np.sum(np.cumsum(line + line[::-1]) < loss * line.sum()))
-        psf = psf[rim : len(psf) - rim].T
+        psf = np.moveaxis(psf[rim : len(psf) - rim], 0, -1)
     return np.asarray(psf / psf.sum())
 
 
@@ -107,7 +112,7 @@ class Chain(Operator):
         return Chain(self._first.magnitude(), self._second.magnitude())
 
 
-def convolution(psf: Array, shape: tuple[int, int]) -> Operator:
+def convolution(psf: Array, shape: tuple[int, ...]) -> Operator:
     """Return the quickest convolution of images of `shape`. An even PSF lies half a pixel off."""
     return _Direct(psf) if np.count_nonzero(psf) <= MAX_DIRECT_TAPS else _Spectral(psf, shape)
 
@@ -129,7 +134,7 @@ class _Direct(Operator):
 class _Spectral(Operator):
     """Convolution by the FFT. Only pixels that see past an edge notice that it wraps around."""
 
-    def __init__(self, psf: Array, shape: tuple[int, int]) -> None:
+    def __init__(self, psf: Array, shape: tuple[int, ...]) -> None:
         from scipy import fft
 
         self._psf, self._shape = psf, shape

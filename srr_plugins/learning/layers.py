@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -63,9 +64,16 @@ def mixed_precision(training: bool) -> torch.autocast:
     return torch.autocast("cpu", torch.bfloat16, enabled=training and native)
 
 
-def export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> Array:
-    """Return a module as the bytes of an ONNX graph that takes images of any size."""
+def export(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], batched: Sequence[str] = ()
+) -> Array:
+    """Return a module as the bytes of an ONNX graph that takes images of any size.
+
+    The inputs that `batched` names may hold any number of them.
+    """
     axes = {name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in [*inputs, *outputs]}
+    for name in [*batched, *outputs] if batched else ():
+        axes[name][0] = "images"
     graph = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter takes a fraction of the time, and writes no source paths.

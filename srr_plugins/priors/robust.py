@@ -7,12 +7,22 @@ from typing import Literal
 
 import numpy as np
 
-from srr_core import Context, Observation, Prepared, Prior, Schedule, Term, enlarge, parameter
-from srr_plugins.priors.derivatives import FIRST, SECOND
+from srr_core import (
+    Context,
+    Filter,
+    Observation,
+    Prepared,
+    Prior,
+    Schedule,
+    Term,
+    enlarge,
+    parameter,
+)
+from srr_plugins.priors.derivatives import AXIAL, FIRST, SECOND
 from srr_plugins.priors.norms import fallen_to, weigh
 
-_STRENGTH = "The prior's weight against the data. Left open, it follows the noise and the image."
-_MAD_SIDE = 512  # input pixels, at the middle of the plane
+_STRENGTH = "The prior's weight against the data. By default it follows the noise and the image."
+_MAD_SIDE, _MAD_PLANES = 512, 4  # input pixels and planes, at the middle of the image
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,23 @@ _KIN = {"huber": "l1", "geman-mcclure": "lorentzian"} | dict.fromkeys(
 _STEPS = Law(4.2, 0.45, 0.3)
 
 
+def _derivatives(tuning: Tuning, context: Context) -> list[tuple[Filter, float, float]]:
+    """Return each filter, its relative weight, and the factor that makes its response a slope."""
+    shares = tuning.shares()
+    found = [(f, share, 1.0) for f, share in zip(FIRST + SECOND, shares, strict=True)]
+    if context.grid.ndim == 3:
+        # Diagonals add to the weight along y and x, so z gets as much.
+        along, aspect = 1 + 2 * tuning.diagonal, context.prepared.values["aspect"]
+        found += [(AXIAL[0], along, 1 / aspect), (AXIAL[1], along * tuning.second, 1 / aspect**2)]
+    return found
+
+
+def _aspect(observation: Observation) -> float:
+    """Return how much deeper than wide the output's voxels are: 1 if that is unknown."""
+    size, scale = observation.pixel_size or (), observation.grid.scale
+    return size[0] / scale[0] / (size[2] / scale[2]) if len(size) == 3 else 1.0
+
+
 def _schedule(observation: Observation, rounds: int, effort: float) -> Schedule:
     steps = round(effort * min(max(_STEPS(observation), 4), 24))
     scale = observation.grid.scale
@@ -79,14 +106,14 @@ class Tikhonov(Prior):
     """Quadratic smoothness. It blurs edges, but is strictly linear for given estimates."""
 
     name = "tikhonov"
+    dimensions = (2, 3)
 
     strength: float | None = parameter(None, doc=_STRENGTH, least=1e-6, most=1000)
 
     def prepare(self, observation: Observation) -> Prepared:
         """Settle the strength."""
-        return Prepared(
-            values={"strength": self.strength or TUNINGS[self.name].strength(observation)}
-        )
+        strength = self.strength or TUNINGS[self.name].strength(observation)
+        return Prepared(values={"strength": strength, "aspect": _aspect(observation)})
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return one round, long enough to converge."""
@@ -95,25 +122,27 @@ class Tikhonov(Prior):
     def terms(self, context: Context) -> Sequence[Term]:
         """Return the derivatives, with constant weights."""
         strength = context.prepared.values["strength"] / context.noise**2
-        pairs = zip(FIRST + SECOND, TUNINGS[self.name].shares(), strict=True)
-        return [Term(derivative, strength * share) for derivative, share in pairs]
+        derivatives = _derivatives(TUNINGS[self.name], context)
+        return [Term(f, strength * (share * slope**2)) for f, share, slope in derivatives]
 
 
 @dataclass(frozen=True)
 class _MEstimator(Prior):
     """A robust norm of the derivatives, minimised by reweighting."""
 
+    dimensions = (2, 3)
+
     strength: float | None = parameter(None, doc=_STRENGTH, least=1e-6, most=1000)
     c: float | None = parameter(
         None,
         doc="The slope, in units of the noise, past which an edge is spared. "
-        "Left open, it follows the rule.",
+        "By default it follows the rule.",
         least=1e-3,
         most=1e6,
     )
     rule: Literal["auto", "mad"] = parameter(
         "auto",
-        doc="How an open c is chosen: from the noise and the contrast, or by the thesis's "
+        doc="How c is chosen: from the noise and the contrast, or by the thesis's "
         "median absolute deviation of the gradient.",
     )
     rounds: int = parameter(4, doc="How often the weights are renewed.", least=1, most=100)
@@ -132,9 +161,8 @@ class _MEstimator(Prior):
         if c is None and self.rule == "mad":
             c = _deviation(observation)
         c = c or self._tuning.half(observation) / fallen_to(self._norm, 0.5)
-        return Prepared(
-            values={"strength": self.strength or self._tuning.strength(observation), "c": c}
-        )
+        strength = self.strength or self._tuning.strength(observation)
+        return Prepared(values={"strength": strength, "c": c, "aspect": _aspect(observation)})
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return more steps for cleaner images and larger scales, which converge more slowly."""
@@ -145,12 +173,12 @@ class _MEstimator(Prior):
         values, noise, terms = context.prepared.values, context.noise, []
         early = 1 - context.round / (self.rounds - 1) if self.rounds > 1 else 0
         c = values["c"] * self._tuning.opening ** (early**2)
-        for derivative, share in zip(FIRST + SECOND, self._tuning.shares(), strict=True):
-            response, strength = derivative(context.estimate), values["strength"] * share
+        for derivative, share, slope in _derivatives(self._tuning, context):
+            response, strength = derivative(context.estimate), values["strength"] * share * slope**2
             if isinstance(noise, np.ndarray):
-                weight = weigh(response / noise, self._norm, c, strength) / (noise * noise)
+                weight = weigh(response / noise, self._norm, c / slope, strength) / (noise * noise)
             else:
-                weight = weigh(response, self._norm, c * noise, strength / noise**2)
+                weight = weigh(response, self._norm, c / slope * noise, strength / noise**2)
             terms.append(Term(derivative, weight))
         return terms
 
@@ -158,12 +186,11 @@ class _MEstimator(Prior):
 def _deviation(observation: Observation) -> float:
     """Return 1.4826 times the median absolute deviation of the interpolated image's gradient."""
     whole = observation.grid
-    rows, cols = (
-        span[max(len(span) - _MAD_SIDE, 0) // 2 :][:_MAD_SIDE] for span in (whole.rows, whole.cols)
-    )
-    data = observation.read(whole.over(rows, cols))
+    sides = (_MAD_PLANES, _MAD_SIDE, _MAD_SIDE)[-whole.ndim :]
+    pairs = zip(whole.spans, sides, strict=True)
+    data = observation.read(whole.over(*(s[max(len(s) - n, 0) // 2 :][:n] for s, n in pairs)))
     fine = enlarge(np.where(data.weight > 0, data.observed, np.nan), data.grid)
-    slopes = np.concatenate([np.diff(fine, axis=axis).ravel() for axis in (0, 1)])
+    slopes = np.concatenate([np.diff(fine, axis=axis).ravel() for axis in (-2, -1)])
     slopes = slopes[np.isfinite(slopes)]
     return 1.4826 * float(np.median(np.abs(slopes - np.median(slopes)))) if slopes.size else 0
 

@@ -18,9 +18,10 @@ class Chebyshev(Solver):
     """
 
     name = "chebyshev"
+    dimensions = (2, 3)
 
     steps: int | None = parameter(
-        None, doc="Steps in each round. Left open, the prior chooses.", least=1, most=10_000
+        None, doc="Steps in each round. By default, the prior chooses.", least=1, most=10_000
     )
 
     def solve(self, problem: Problem, residual: Image) -> Iterator[Image]:

@@ -13,10 +13,11 @@ class GradientDescent(Solver):
     """Steepest descent, as in the thesis's (3.12). The plainest solver, and the slowest."""
 
     name = "gradient"
+    dimensions = (2, 3)
 
     steps: int | None = parameter(
         None,
-        doc="Steps in each round. Left open, four times what the prior asks for.",
+        doc="Steps in each round. By default, four times what the prior asks for.",
         least=1,
         most=100_000,
     )

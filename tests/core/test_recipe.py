@@ -111,8 +111,8 @@ def test_settings_reach_nested_and_listed_components():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("scale = 2", "format = 1"),
-        ("format = 2", "upgrade"),
+        ("scale = 2", "format = 2"),
+        ("format = 3", "upgrade"),
         ("format = 1\nscale = 2,5", "not valid TOML.*line 2"),
         ("format = 1\nscael = 2", "no 'scael'"),
         ("format = 1\n[[estimates]]\nlevel = 1", "estimates"),

@@ -82,9 +82,9 @@ def test_an_off_centre_psf_is_reported():
     [
         (Kernel(gaussian(1)), "whose pixels"),
         (Kernel(gaussian(1), "input", spacing=(2, 2)), "not both"),
-        (Kernel(np.ones(5), "input"), "one plane"),
-        (Kernel(np.ones((5, 5, 5)), "input"), "one plane"),
-        (Kernel(np.ones((0, 5)), "input"), "one plane"),
+        (Kernel(np.ones(5), "input"), "a plane or a stack"),
+        (Kernel(np.ones((5, 5, 3)), "input"), "colour"),
+        (Kernel(np.ones((0, 5)), "input"), "a plane or a stack"),
         (Kernel(np.ones((3, 3), complex), "input"), "real numbers"),
         (Kernel(np.full((3, 3), np.nan), "input"), "NaN"),
         (Kernel(np.zeros((3, 3)), "input"), "no light"),

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import signal
+from scipy import ndimage, signal
 
 from srr_core import Sample, SrrError
 from srr_plugins.degradations.microscope import Microscope
@@ -14,13 +14,12 @@ def sample(**known):
     return Sample([], [], (2.0, 2.0), **known)
 
 
-def through_pupil(radius, side=1024):
+def through_pupil(radius, side=1024, reach=64):
     """The image of a point, from the Fourier transform of a round pupil."""
     frequency = np.fft.fftfreq(side)
     pupil = np.hypot(frequency[:, None], frequency) <= radius
-    return np.fft.fftshift(np.abs(np.fft.fft2(pupil)) ** 2)[side // 2 - 64 :, side // 2 - 64 :][
-        :129, :129
-    ]
+    middle = slice(side // 2 - reach, side // 2 + reach + 1)
+    return np.fft.fftshift(np.abs(np.fft.fft2(pupil)) ** 2)[middle, middle]
 
 
 def middle_row(psf, radius=24):
@@ -31,7 +30,8 @@ def middle_row(psf, radius=24):
 
 def test_widefield_is_the_image_of_a_round_pupil():
     row = middle_row(WIDEFIELD.psf((1, 1)))
-    np.testing.assert_allclose(row, middle_row(through_pupil(1 / 20)), atol=2e-3)
+    on_pixels = ndimage.uniform_filter(through_pupil(1 / 100, 2048, 324), 5)[4::5, 4::5]
+    np.testing.assert_allclose(row, middle_row(on_pixels), atol=2e-3)
     assert row[:16].argmin() == round(0.61 * 20)
 
 
@@ -50,10 +50,17 @@ def test_confocal_is_excitation_times_detection_through_the_pinhole(pinhole):
     assert np.abs(ours - truth).max() < 0.035
 
 
-def test_coarse_pixels_leave_only_the_sensor():
-    np.testing.assert_allclose(
-        replace(WIDEFIELD, pixel_size=(5, 5)).psf((2, 3)), np.full((2, 3), 1 / 6)
-    )
+def test_very_coarse_pixels_leave_little_but_the_sensor():
+    psf = replace(WIDEFIELD, pixel_size=(5, 5)).psf((2, 3))
+    assert np.sort(psf, None)[-6:] == pytest.approx(1 / 6, rel=0.1)
+
+
+def test_coarse_pixels_keep_the_blur_of_airys_rings():
+    line = Microscope("widefield", 0.45, (520,), (1.3, 1.3)).psf((1, 1)).sum(0)
+    contrast = line @ np.cos(np.pi / 2 * (np.arange(len(line)) - len(line) // 2))
+    share = 1 / (4 * 1.3) / (2 * 0.45 / 0.52)  # half Nyquist, over Abbe's limit
+    theory = 2 / np.pi * (np.arccos(share) - share * np.sqrt(1 - share**2))
+    assert theory <= contrast < theory + 0.04
 
 
 def test_open_fields_come_from_the_file_and_given_ones_win():

@@ -21,6 +21,7 @@ from srr_core.pipeline.lazy.chunks import Chunk, Layout, Window, solve_chunk, sp
 from srr_core.pipeline.lazy.payload import Payload
 from srr_core.pipeline.lazy.tasks import InputChunks, TaskMaker, Tasks
 from srr_core.pipeline.tiles import TileSolver
+from srr_core.pipeline.volume_tiles import tile_counts
 from srr_core.recipe.files import files_of
 
 if TYPE_CHECKING:
@@ -70,14 +71,19 @@ class Graph:
 
     def __init__(self, job: Job, side: int) -> None:
         image, grid, self._recipe = job.image, job.grid, job.recipe
-        least = [job.tile * s if isinstance(job.tile, int) else side for s in grid.scale]
-        self.layout = Layout.of(image, grid, least)
         watched = _Watched(image.pixels)
         probed = image.using([watched, *image.arrays[1:]])
         firsts = [
             TileSolver.prepare(probed, _first_index(job, number), channel, job.options)
             for number, channel in enumerate(job.calibration.channels)
         ]
+        halo = np.max([first.channel.halo(first.reach) for first in firsts], axis=0).tolist()
+        least = [job.tile * s if isinstance(job.tile, int) else side for s in grid.scale]
+        if grid.ndim == 3 and not isinstance(job.tile, int):
+            # A chunk is one tile, even when its sides have been rounded up.
+            counts = tile_counts(grid, firsts[0].with_halo(grid), halo, share=0.85)
+            least = np.divide(grid.fine_shape, counts).tolist()
+        self.layout = Layout.of(image, grid, least)
         read = watched.bounds(grid) if watched.boxes and image.count > len(firsts) else None
         self.uncertain = job.recipe.uncertainty and _has_error_bars(firsts[0])
         self._report(job, firsts)
@@ -85,7 +91,6 @@ class Graph:
         bare = image.using([None if is_dask(array) else array for array in image.arrays])
         firsts = [replace(first, image=bare) for first in firsts]
         self._solver = ChunkSolver(firsts, job.channel_axis, self.layout, job.tile)
-        halo = np.max([first.channel.halo(first.reach) for first in firsts], axis=0).tolist()
         inputs = [InputChunks.of(array) if is_dask(array) else None for array in image.arrays]
         self._maker = TaskMaker(self.layout, inputs, halo, read, {first.index for first in firsts})
 

@@ -25,6 +25,7 @@ def overviews(image: InputImage, grid: Grid, coarser: Sequence[Any]) -> list[Any
     would have it solve many screens' worth.
     """
     axis, levels = len(image.leading), []
+    grid = Grid(grid.spans[-2:], grid.scale[-2:])  # A volume's levels keep the input's planes.
     shape = _halved(grid.fine_shape)
     while math.prod(shape) > 1.5 * math.prod(grid.shape):
         levels.append(_resized(image.pixels, axis, shape, np.float32))

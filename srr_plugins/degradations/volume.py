@@ -1,0 +1,147 @@
+"""The operator of a three-dimensional PSF."""
+
+import math
+
+import numpy as np
+
+from srr_core import Array, Grid, Image, Operator, Sample, as_image, compiled, cubic_kernel
+
+RIM_PLANES = 5
+"""Input planes beyond each end of a stack that are solved for. The last stands for all the rest."""
+
+MAX_RADII = (64, 48, 48)
+"""How far from its middle a PSF is followed, in input voxels. It bounds the margins of tiles."""
+
+_BLOCK = 256  # frequencies whose planes fit the processor's cache together
+_CACHED_PIXELS = 130_000  # transformed at once
+
+
+def z_step(sample: Sample) -> float | None:
+    """Return the distance between a volume's input planes in micrometres, if it is known."""
+    return sample.pixel_size[0] if sample.pixel_size and len(sample.pixel_size) == 3 else None
+
+
+def volume_reach(psf: Array, scale: tuple[float, ...]) -> tuple[float, ...]:
+    """Return how far `VolumeConvolution` needs a region to go on, in output voxels."""
+    z, y, x = ((side - 1) / 2 + (zoom != 1) for side, zoom in zip(psf.shape, scale, strict=True))
+    return min(z, RIM_PLANES * max(scale[0] / 2, 1)), y, x
+
+
+class VolumeConvolution(Operator):
+    """Convolution with a PSF on the output grid, centred on its middle, and then sampling.
+
+    Each plane is convolved by the FFT, and the planes are summed directly. So nothing wraps
+    around along z, and a PSF may be deeper than the region, whose outermost planes then go on
+    for ever. Planes that no sample falls on are skipped.
+    """
+
+    def __init__(self, psf: Array, grid: Grid) -> None:
+        from scipy import fft
+
+        self._psf, self._grid = psf, grid
+        depth, *sides = grid.fine_shape
+        self._size = [fft.next_fast_len(int(n), True) for n in np.maximum(sides, psf.shape[1:])]
+        placed = np.zeros((len(psf), *self._size), np.float32)
+        placed[:, : psf.shape[1], : psf.shape[2]] = psf
+        before = [(side - 1) // 2 for side in psf.shape]
+        otf = fft.rfft2(np.roll(placed, (-before[1], -before[2]), (1, 2))).reshape(len(psf), -1)
+        self._otf = np.stack([otf.real, otf.imag], 1)
+        # An even PSF is convolved half a voxel off its middle, which the sampling makes up for.
+        self._samplers = [
+            _interpolation(grid.centres(axis) + (1 - side % 2) / 2, grid.fine_shape[axis])
+            for axis, side in enumerate(psf.shape)
+        ]
+        planes = np.flatnonzero(self._samplers[0].any(0))
+        self._samplers[0] = self._samplers[0][:, planes]
+        self._sources = (planes[:, None] + before[0] - np.arange(len(psf))).clip(0, depth - 1)
+
+    def forward(self, fine: Image) -> Image:
+        """Return `H fine`."""
+        blurred = self._convolve(fine, len(self._sources), False)
+        return _along_axes(blurred, self._samplers)
+
+    def adjoint(self, coarse: Image) -> Image:
+        """Return `H' coarse`."""
+        spread = _along_axes(coarse, [matrix.T for matrix in self._samplers])
+        return as_image(self._convolve(spread, self._grid.fine_shape[0], True))
+
+    def magnitude(self) -> Operator:
+        """Return a bound of `abs(H)`."""
+        twin = VolumeConvolution(np.abs(self._psf), self._grid)
+        twin._samplers = [np.abs(matrix) for matrix in twin._samplers]
+        return twin
+
+    def _convolve(self, volume: Image, planes: int, adjoint: bool) -> Image:
+        from scipy import fft
+
+        (height, width), (rows, cols) = self._size, self._grid.fine_shape[1:]
+        some = max(_CACHED_PIXELS // (height * width), 1)
+        spectra = np.empty((len(volume), height, width // 2 + 1), np.complex64)
+        for k in range(0, len(volume), some):
+            lines = fft.rfft(as_image(volume[k : k + some]), width)
+            spectra[k : k + some] = fft.fft(lines, height, 1, overwrite_x=True)
+        mixed = np.empty((planes, *spectra.shape[1:]), np.complex64)
+        _mix(_floats(spectra), _floats(mixed), self._otf, self._sources, adjoint)
+        out = np.empty((planes, rows, cols), np.float32)
+        for k in range(0, planes, some):
+            lines = fft.ifft(mixed[k : k + some], None, 1, overwrite_x=True)[:, :rows]
+            out[k : k + some] = fft.irfft(lines, width)[..., :cols]
+        return out
+
+
+def _floats(spectra: Array) -> Array:
+    return spectra.reshape(len(spectra), -1).view(np.float32)
+
+
+@compiled
+def _mix(spectra: Array, mixed: Array, otf: Array, sources: Array, adjoint: bool) -> None:
+    """Set `mixed[k]` to the sum over `t` of `otf[t] * spectra[sources[k, t]]`, or the adjoint."""
+    given = np.zeros((len(spectra), 2, _BLOCK), np.float32)
+    total = np.zeros((len(mixed), 2, _BLOCK), np.float32)
+    taps = np.zeros((len(otf), 2, _BLOCK), np.float32)
+    sign = np.float32(-1 if adjoint else 1)
+    for start in range(0, otf.shape[2], _BLOCK):
+        count = min(_BLOCK, otf.shape[2] - start)
+        for t in range(len(otf)):
+            real, imag = otf[t, 0, start:], otf[t, 1, start:]
+            for i in range(count):
+                taps[t, 0, i], taps[t, 1, i] = real[i], sign * imag[i]
+        for k in range(len(spectra)):
+            line = spectra[k, 2 * start :]
+            for i in range(count):
+                given[k, 0, i], given[k, 1, i] = line[2 * i], line[2 * i + 1]
+        total[:] = 0
+        for k in range(len(sources)):
+            for t in range(len(otf)):
+                to, of = (sources[k, t], k) if adjoint else (k, sources[k, t])
+                for i in range(_BLOCK):
+                    a, b, c, d = taps[t, 0, i], taps[t, 1, i], given[of, 0, i], given[of, 1, i]
+                    total[to, 0, i] += a * c - b * d
+                    total[to, 1, i] += a * d + b * c
+        for k in range(len(mixed)):
+            line = mixed[k, 2 * start :]
+            for i in range(count):
+                line[2 * i], line[2 * i + 1] = total[k, 0, i], total[k, 1, i]
+
+
+def _interpolation(places: Array, size: int) -> Array:
+    """Return the matrix that interpolates a line at `places`, cubically, repeating its ends."""
+    near = np.floor(places.round(6)).astype(int)[:, None] + np.arange(-1, 3)
+    matrix = np.zeros((len(places), size), np.float32)
+    index = np.arange(len(places))[:, None], near.clip(0, size - 1)
+    np.add.at(matrix, index, cubic_kernel(places.round(6)[:, None] - near))
+    return matrix
+
+
+def _along_axes(volume: Image, matrices: list[Array]) -> Image:
+    """Multiply a volume by a matrix along each axis."""
+    z, y, x = (None if _is_identity(matrix) else matrix for matrix in matrices)
+    if x is not None:
+        volume = volume @ x.T
+    if y is not None:
+        volume = y @ volume
+    return as_image(volume if z is None else np.tensordot(z, volume, 1))
+
+
+def _is_identity(matrix: Array) -> bool:
+    return matrix.shape[0] == matrix.shape[1] and math.isclose(matrix.diagonal().min(), 1)

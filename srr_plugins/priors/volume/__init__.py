@@ -1,0 +1,1 @@
+"""The learned prior for z-stacks."""

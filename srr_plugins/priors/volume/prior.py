@@ -1,0 +1,89 @@
+"""The learned prior for volumes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from srr_core import (
+    IDENTITY,
+    Context,
+    Lesson,
+    Observation,
+    Prepared,
+    Prior,
+    Schedule,
+    Term,
+    TrainingStep,
+    parameter,
+)
+from srr_plugins.learning import require_training
+from srr_plugins.modelfile import locate
+from srr_plugins.networks import open_networks
+from srr_plugins.priors.volume.features import MAX_VALUE, describe_psf, features, probe_grid
+from srr_plugins.solvers.richardson_lucy import floor_of
+
+_REACH = 12  # output voxels, besides those of the PSF
+
+
+@dataclass(frozen=True)
+class Volume(Prior):
+    """A network that stops Richardson-Lucy voxel by voxel, and denoises it. For z-stacks."""
+
+    name = "volume"
+    dimensions = (3,)
+
+    model: str | Path = parameter("default", doc='"default", or a model file that you trained.')
+    strength: float = parameter(1.0, doc="More is smoother.", least=0.1, most=10)
+    device: Literal["cpu", "gpu"] = parameter(
+        "cpu", doc="Where the model runs. A GPU needs a GPU build of ONNX Runtime."
+    )
+
+    def prepare(self, observation: Observation) -> Prepared:
+        """Describe the PSF to the network."""
+        degradation, grid = observation.degradation, observation.grid
+        probe = probe_grid(grid, degradation.reach(grid.scale))
+        psf, steps = describe_psf(degradation.operator(probe), probe)
+        return Prepared(values={"psf": psf.reshape(1, -1, 1, 1), "steps": steps})
+
+    def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
+        """Return one round."""
+        return Schedule(
+            reach=_REACH + max(observation.degradation.reach(observation.grid.scale)) / 2
+        )
+
+    def terms(self, context: Context) -> Sequence[Term]:
+        """Put the network's volume in place of the estimate, which leaves nothing to solve.
+
+        The term matters only in a sum of priors, where it holds the result to that volume.
+        """
+        data, values = context.data, context.prepared.values
+        floor = floor_of(data, context.floor)
+        shown = features(
+            data,
+            context.estimate,
+            context.noise * self.strength,
+            floor,
+            values["steps"],
+            context.report,
+        )
+        networks = open_networks(self.model, "volume", self.device)
+        (output,) = networks.run("network", maps=shown.maps, psf=values["psf"])
+        volume = shown.level + shown.spread * np.sinh(output[:, 0].clip(-MAX_VALUE, MAX_VALUE))
+        context.estimate = shown.last
+        context.estimate[shown.box] = np.maximum(volume[shown.unpadded], floor)
+        context.finished = True
+        return [Term(IDENTITY, 1 / context.noise**2, context.estimate)]
+
+    def train(self, lesson: Lesson) -> Iterator[TrainingStep]:
+        """Fine-tune this prior's model, or train afresh. The examples are sharp z-stacks."""
+        require_training()
+        from srr_plugins.priors.volume.training import train
+
+        return train(self.model, lesson)
+
+    def shipped_files(self) -> Sequence[Path]:
+        """Return the model, if it is one of ours."""
+        return [locate(self.model, "volume")] if isinstance(self.model, str) else []
