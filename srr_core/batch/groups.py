@@ -9,26 +9,14 @@ import numpy as np
 
 from srr_core.api import estimate
 from srr_core.batch.items import Item
+from srr_core.batch.names import channel_in_name
 from srr_core.batch.settings import Settings
 from srr_core.batch.work import holds_labels
 from srr_core.errors import SrrError
-from srr_core.io.formats import split_name
 from srr_core.io.image_file import ImageFile
 from srr_core.model.estimate import Estimate
 
 MAX_SAMPLED_FILES = 16
-_CHANNEL_IN_NAME = re.compile(
-    r"""
-    (?<=_)w\d(?=[\dA-F]{8}-|[^\d]|$)    # MetaMorph, ImageXpress: A01_s1_w2
-    | (?<![a-z])ch(?:annel)?[_ ]?\d+    # Harmony, Leica, Olympus: r01c01f01p01-ch2sk1
-    | ^C\d(?=-)                         # Fiji: C2-cells
-    | (?<=Z\d\d)C\d\d$                  # Yokogawa: T0001F001L01A01Z01C02
-    | (?<=f\d\d)d\d$                    # Cellomics: A01f00d1
-    | (?-i:(?<=[_\d])c\d)(?![\da-z])    # ZEN, NIS-Elements: cells_c2
-    | (?<![a-z])(?:dapi|hoechst|e?[gcyr]fp|fitc|tritc|cy[357]|mcherry|brightfield)(?![a-z])
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 def checked_pattern(group_by: str | None) -> str | None:
@@ -63,8 +51,7 @@ def _channel(item: Item, group_by: str | None) -> Hashable:
         return found and (found.groups() or found[0])
     # ImageJ's slice labels, which pass for names, often differ in each file.
     names = () if "imagej" in item.image.native else item.image.channel_names
-    words = _CHANNEL_IN_NAME.findall(split_name(item.source)[0])
-    return names, words[-1].lower() if words and item.image.channel_axis is None else None
+    return names, item.image.channel_axis is None and channel_in_name(item.source)
 
 
 def shared_estimates(items: Sequence[Item], settings: Settings) -> tuple[Estimate, ...]:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from srr_core.batch.frames import Found, joined, series_name
 from srr_core.batch.names import beside, result_paths
 from srr_core.batch.provenance import Stamp
 from srr_core.batch.settings import Settings
@@ -66,9 +67,7 @@ def items_of(
         # A pattern such as **/* also finds the results of an earlier run.
         named = set(find_images(place for place in places if not is_pattern(Path(place))))
         sources = [s for s in sources if s in named or not _is_result(s, target)] or sources
-    if as_file and len(sources) > 1:
-        raise SrrError(f"there are {len(sources)} inputs, so the output must be a folder")
-    found: list[tuple[tuple[Path, ...], int, ImageFile]] = []
+    found: list[Found] = []
     faults: dict[Path, SrrError] = {}
     for source in sources:
         try:
@@ -77,10 +76,21 @@ def items_of(
                 found += [((source,), number, image) for number, image in images]
         except SrrError as error:
             faults[source] = error
+    if settings.fuses:
+        found = joined(found)
+        # A series that lacks a frame would pass for a whole one.
+        folders = {files[0].parent for files, *_ in found if len(files) > 1}
+        if error := next((e for path, e in faults.items() if path.parent in folders), None):
+            raise error
+    if as_file and (count := len({files for files, *_ in found}) + len(faults)) > 1:
+        raise SrrError(f"there are {count} inputs, so the output must be a folder")
     if as_file:
         paths = [_numbered(target, number) for _, number, _ in found]
     else:
-        names = [_numbered(_suffixed(files[0]), number) for files, number, _ in found]
+        names = [
+            _numbered(series_name(files) if files[1:] else _suffixed(files[0]), number)
+            for files, number, _ in found
+        ]
         tiff = [not _suits_png(image, settings) for *_, image in found]
         # A damaged file keeps its claim to a name, so that mending it renames no other result.
         paths = result_paths([*names, *map(_suffixed, faults)], tiff + [True] * len(faults), target)
@@ -89,7 +99,7 @@ def items_of(
 
 def _suits_png(image: ImageFile, settings: Settings) -> bool:
     """Return whether an image came from a picture's format, and its result fits one."""
-    picture = "axes" not in image.native and image.axes in ("YX", "YXS")
+    picture = "axes" not in image.native and settings.result_axes(image) in ("YX", "YXS")
     return picture and (settings.dtype or image.pixels.dtype.name) in ("uint8", "uint16")
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +12,23 @@ from srr_core.io.finding import named_zarr
 from srr_core.io.formats import INSTRUMENT_SUFFIXES, TIFF_SUFFIXES, plugin_format, split_name
 
 MEASUREMENTS = ("residual", "uncertainty")
+_CHANNEL_IN_NAME = re.compile(
+    r"""
+    (?<=_)w\d(?=[\dA-F]{8}-|[^\d]|$)    # MetaMorph, ImageXpress: A01_s1_w2
+    | (?<![a-z])ch(?:annel)?[_ ]?\d+    # Harmony, Leica, Olympus: r01c01f01p01-ch2sk1
+    | ^C\d(?=-)                         # Fiji: C2-cells
+    | (?<=Z\d\d)C\d\d$                  # Yokogawa: T0001F001L01A01Z01C02
+    | (?<=f\d\d)d\d$                    # Cellomics: A01f00d1
+    | (?-i:(?<=[_\d])c\d)(?![\da-z])    # ZEN, NIS-Elements: cells_c2
+    | (?<![a-z])(?:dapi|hoechst|e?[gcyr]fp|fitc|tritc|cy[357]|mcherry|brightfield)(?![a-z])
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def channel_in_name(path: Path) -> str:
+    """Return the part of a name that says which channel a file holds, or nothing."""
+    return "".join(_CHANNEL_IN_NAME.findall(split_name(path)[0])[-1:]).lower()
 
 
 def beside(result: Path, ending: str) -> Path:

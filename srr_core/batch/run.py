@@ -96,7 +96,8 @@ def run_files(
     Parameters
     ----------
     inputs
-        One or more files, folders or patterns.
+        One or more files, folders or patterns. With `fuse`, a folder's files of one frame each
+        are one series, which is named after the folder.
     output
         A folder or, for one input, a file whose name ends in .png, .tif or .zarr. A result
         that is too large for memory is solved and written in chunks.
@@ -224,7 +225,9 @@ class _Batch:
                     recipe = replace(self._settings.recipe, estimates=estimates)
                     return Outcome(item.source, "skipped", files, recipe)
             dtype = np.dtype(self._settings.dtype or item.image.pixels.dtype)
-            check_format(item.output, replace(item.image, pixels=np.empty(0, dtype)))
+            check_format(
+                item.output, ImageFile(np.empty(0, dtype), self._settings.result_axes(item.image))
+            )
             why = ", but not whole, or not from this input and these settings" * self._resume
             check_result(item.output, self._execution.overwrite, why)
         except SrrError as error:

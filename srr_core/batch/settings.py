@@ -1,5 +1,6 @@
 """The settings of a batch: those that decide its results, and those that do not."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +38,15 @@ class Settings:
     def described(self, image: ImageFile) -> ImageFile:
         """Return an image with what the user has said of it, in place of what its file says."""
         return described(image, self.metadata | {"channel_axis": "auto"})[0]
+
+    @cached_property
+    def fuses(self) -> int | str | None:
+        """How many frames are fused, "all", or None."""
+        return self.recipe.checked().fuse or None
+
+    def result_axes(self, image: ImageFile) -> str:
+        """Return the axes of an image's result."""
+        return re.sub("[TQI]", "", image.axes, count=1) if self.fuses == "all" else image.axes
 
     @property
     def arguments(self) -> Mapping[str, Any]:

@@ -74,7 +74,7 @@ def in_chunks(
         return np.broadcast_to(np.zeros((), dtype), layout.axes.shape(shape))
 
     made = job.file.resampled(blank(grid.fine_shape, conversion.dtype), grid.scale, grid.offset)
-    made = replace(made, recipe=job.recipe.to_toml(), nodata=conversion.nodata)
+    made = replace(made, recipe=graph.recipe.to_toml(), nodata=conversion.nodata)
     if not (named_zarr(path) or path.suffix.lower() in TIFF_SUFFIXES):
         what = f"its result as a {path.suffix[1:].upper()}, rather than as a .tif,"
         check_memory(3 * made.pixels.nbytes, what)
@@ -120,7 +120,7 @@ def in_chunks(
         *misfit_of(note["statistics"] for note in notes)[1],
         *conversion.notices(clipped, any(note["gaps"] for note in notes)),
     ]
-    yield Made(partial(finish, "image"), job.recipe, notices, companions | extras)
+    yield Made(partial(finish, "image"), graph.recipe, notices, companions | extras)
     with storing(stage.home):
         stage.clear()
 

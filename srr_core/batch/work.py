@@ -31,7 +31,7 @@ _LABELS = (
     "This is a mask or a label image, so its values were copied to the nearest pixels. "
     "If they are intensities, say --no-labels."
 )
-_DIM = "The image is so dim that whole numbers would change its light, so "
+_DIM = "The signal is so faint that whole numbers would distort it, so "
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,9 @@ class Noticed(SrrError):
 
 def holds_labels(image: ImageFile, settings: Settings) -> bool:
     """Return whether the values are object numbers, as the user, the file or the pixels say."""
-    return image.holds_labels() if settings.labels is None else settings.labels
+    if settings.labels is None:
+        return not settings.fuses and image.holds_labels()
+    return settings.labels
 
 
 def _copied(image: ImageFile, settings: Settings, recipe: Recipe) -> Made:
@@ -127,8 +129,8 @@ def _conversion(image: ImageFile, settings: Settings, path: Path) -> tuple[Conve
     # Viewers show floats as a picture only from 0 to 1.
     picture = image.color or image.native.get("photometric") == _WHITE_IS_ZERO
     if settings.dtype or picture or path.suffix.lower() == ".png":
-        return Conversion.of(image, dtype, dither=True), [f"{_DIM}its result is dithered."]
-    return Conversion.of(image, np.float32), [f"{_DIM}its result is float32."]
+        return Conversion.of(image, dtype, dither=True), [f"{_DIM}the result is dithered."]
+    return Conversion.of(image, np.float32), [f"{_DIM}the result is float32."]
 
 
 def _bytes_in_memory(job: Job, conversion: Conversion) -> float:

@@ -55,6 +55,14 @@ def run(
     reference: Annotated[
         list[Path] | None, _value("PATH", "A sharp image, or a folder of them, to lend detail.")
     ] = None,
+    fuse: Annotated[
+        str | None,
+        _value(
+            "N",
+            "`all` frames into one image, or each from its nearest N. Frames lie along T, "
+            "or are a folder's files.",
+        ),
+    ] = None,
     mask: Annotated[Path | None, _value("FILE", "An image that is 0 at pixels to ignore.")] = None,
     axes: Annotated[
         str | None, _value("LETTERS", "Such as TZCYX, in the file's order.  [default: the file's]")
@@ -127,6 +135,7 @@ def run(
         solver=solver,
         noise=options.number_or_text(noise),
         reference=reference or None,
+        fuse=int(fuse) if fuse and fuse.isdecimal() else fuse,
         mask=mask,
         nonnegative=nonnegative,
         remove_hot_pixels=remove_hot_pixels,

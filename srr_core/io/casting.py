@@ -14,7 +14,7 @@ DTYPES = ("float32", "float64", "uint8", "uint16")
 _BLOCK = 1 << 20
 _CLIPPING_THAT_MATTERS = 1e-3
 _ROUNDING_THAT_MATTERS = 0.02  # of the light
-_FEWEST_LEVELS = 8
+_LEAST_CONTRAST = 0.6  # twice the standard deviation of rounding
 _PATCH = 8
 
 
@@ -122,7 +122,7 @@ def is_dim(image: ImageFile) -> bool:
         if np.abs(np.rint(means) - means).mean() > _ROUNDING_THAT_MATTERS * np.abs(means).mean():
             return True
         structured = len(means) >= 16 and means.var() > 3 * variances.mean() / _PATCH**2
-        if structured and np.ptp(means) < _FEWEST_LEVELS:
+        if structured and means.std() < _LEAST_CONTRAST:
             return True
     return False
 

@@ -300,3 +300,22 @@ def test_extras_are_written_by_kind(tmp_path):
     assert read_image(tmp_path / "b.trust.tif").pixel_size == pytest.approx((0.1, 0.1))
     assert (tmp_path / "b.marks.csv").read_text().split() == ["index,axis-0,axis-1", "0,1.5,2.0"]
     assert (tmp_path / "b.-files.csv").read_text().split() == ["name,score", "'=1+1.png,-2"]
+
+
+@pytest.mark.parametrize(("fuse", "name"), [("all", "burst.png"), (3, "burst.tif")])
+def test_a_folder_of_frames_is_fused_as_their_stack_is(tmp_path, fuse, name):
+    frames = np.stack([np.roll(scene(seed, side=40), seed, 1) for seed in range(3)])
+    for number, frame in zip((1, 2, 10), frames, strict=True):
+        srr_core.write_image(tmp_path / f"burst/frame{number}.png", frame)
+    (outcome,) = run_files(tmp_path / "burst", tmp_path / "out", 2, fuse=fuse, **QUICK)
+    expected = srr_core.super_resolve(frames, 2, axes="TYX", fuse=fuse, **QUICK).image
+    assert outcome.files[0].name == name
+    np.testing.assert_allclose(read_image(outcome.files[0]).pixels, expected, atol=0.51)
+
+
+@pytest.mark.parametrize("name", ["b.tif", "b.ome.tif", "b.zarr"])
+def test_fused_frames_lose_their_axis_in_the_file(tmp_path, name):
+    source = save(tmp_path / "a.tif", np.stack([scene(k, side=32) for k in range(3)]), 0.2, "TYX")
+    (outcome,) = run_files(source, tmp_path / name, 2, fuse="all", residual=True, **QUICK)
+    result, residual = map(read_image, outcome.files)
+    assert (result.sizes, residual.sizes) == ({"Y": 64, "X": 64}, {"Y": 32, "X": 32})

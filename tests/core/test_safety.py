@@ -48,7 +48,7 @@ def listed(folder="."):
 def test_a_quarter_of_a_photon_keeps_its_light(output, dtype, written):
     photons = np.random.default_rng(0).poisson(0.25, (64, 64)).astype("u2")
     write_image("dim.tif", photons)
-    assert "dim" in run("dim.tif", output, 2, dtype=dtype).notices[-1]
+    assert "faint" in run("dim.tif", output, 2, dtype=dtype).notices[-1]
     result = read_image(output).pixels
     assert result.dtype == written
     assert result.mean() == pytest.approx(photons.mean(), rel=0.03)
