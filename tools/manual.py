@@ -31,31 +31,46 @@ def table(head, rows):
     return "\n".join("| " + " | ".join(" ".join(c.split()) for c in row) + " |" for row in cells)
 
 
+def described_once(owner, rows, head, owners):
+    """Return a table of the rows that are new, and say where the others stand.
+
+    `owners` maps each row seen so far to the heading under which it stands.
+    """
+    shared = {}
+    for row in rows:
+        if owners.setdefault(row, owner) != owner:
+            shared.setdefault(owners[row], []).append(row[0])
+    new = [row for row in rows if owners[row] == owner]
+    others = [f"As for [{name}](#{name}): {', '.join(keys)}." for name, keys in shared.items()]
+    return [*([table(head, new)] if new else []), *([" ".join(others)] if others else [])]
+
+
 def options_page():
     """Return the reference of every command and its options."""
-    parts = [
-        "# Command reference",
-        "`srr COMMAND --help` prints the same. [The command](command.md) has examples.",
-    ]
+    parts, owners = ["# Command reference", "`srr COMMAND --help` prints the same."], {}
     for name, command in typer.main.get_command(app).commands.items():
         context = typer.Context(command)
-        usage = " ".join(["srr", name, *command.collect_usage_pieces(context)])
-        records = [option.get_help_record(context) for option in command.params]
-        rows = [(f"`{words}`", text) for words, text in filter(None, records)]
-        parts += [f"## {name}", f"```text\n{usage}\n```", inspect.cleandoc(command.help)]
-        parts.append(table(("Argument", "Meaning"), rows))
+        records = filter(None, (option.get_help_record(context) for option in command.params))
+        rows = [(f"`{re.sub(' <.*>| / .*', '', words)}`", text) for words, text in records]
+        parts += [f"## {name}", inspect.cleandoc(command.help).partition("\n\n")[0]]
+        parts += described_once(name, rows, ("Argument", "Meaning"), owners)
     return parts
+
+
+def accepted(parameter):
+    """Return what a parameter takes, in fewer words than a message uses."""
+    text = re.sub(r"at least (\S+) and at most ([^\s;]+)", r"\1..\2", parameter.accepted)
+    return re.sub(r"^(a (whole )?number; |one of )|\ban? ", "", text)
 
 
 def components_page():
     """Return the reference of every built-in component and its parameters."""
     parts = [
-        "# Components and their parameters",
+        "# Components",
         "`srr plugins NAME` prints the same, for plugins too. Set a parameter as in "
-        '`prior={"name": "welsch", "c": 3}` or `--prior welsch --set prior.c=3`. '
-        "One without a default is left open, unless it is required.",
+        '`prior={"name": "welsch", "c": 3}` or `--prior welsch --set prior.c=3`.',
     ]
-    registry = srr_core.registry()
+    registry, owners = srr_core.registry(), {}
     for kind in COMPONENT_KINDS:
         parts.append(f"## {kind.capitalize()}s")
         for name, cls in registry.classes(kind).items():
@@ -63,10 +78,10 @@ def components_page():
                 continue
             parts += [f"### {name}", inspect.getdoc(cls).partition("\n\n")[0]]
             rows = [
-                (f"`{p.name}`", p.spelt_default and f"`{p.spelt_default}`", p.accepted, p.doc)
+                (f"`{p.name}{p.spelt_default and f'={p.spelt_default}'}`", accepted(p), p.doc)
                 for p in srr_core.parameters(cls)
             ]
-            parts += [table(("Parameter", "Default", "Takes", "Meaning"), rows)] if rows else []
+            parts += described_once(name, rows, ("Parameter", "Takes", "Meaning"), owners)
     return parts
 
 

@@ -17,6 +17,7 @@ _MODES = {
     "WideField": "widefield",
     "LaserScanningConfocalMicroscopy": "confocal",
     "SpinningDiskConfocal": "confocal",
+    "MultiPhotonMicroscopy": "two-photon",
 }
 
 

@@ -51,12 +51,11 @@ def _optics(info: dict[str, Any]) -> list[dict[str, Any]]:
         for track in scan.get("Tracks", ())
         for laser in track.get("IlluminationChannels", ())
     ]
-    confocal = max(lasers, default=0) < _SHORTEST_MULTIPHOTON
+    mode = "confocal" if max(lasers, default=0) < _SHORTEST_MULTIPHOTON else "two-photon"
     # A channel of transmitted light has no band.
     bands = np.reshape(info.get("ChannelWavelength", ()), (-1, 2)) * 1e9
     return [
-        optics(mode=confocal and band[0] > 0 and "confocal", wavelength=emission(*band), **lens)
-        for band in bands
+        optics(mode=band[0] > 0 and mode, wavelength=emission(*band), **lens) for band in bands
     ] or [optics(**lens)] * info["DimensionChannels"]
 
 

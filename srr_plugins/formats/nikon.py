@@ -13,8 +13,15 @@ from srr_core import Array, ImageFile, SrrError
 from srr_plugins.formats.optics import optics
 from srr_plugins.formats.stored import Parsed, Region, StoredArray, from_frames, images_of
 
-_CONFOCAL = {"laserScanConfocal", "spinningDiskConfocal", "sweptFieldConfocalPinhole"}
-_DETECTORS = {"fluorescence", "camera", "pmt", "gaasp", "spectral"}
+# The first of these flags that a channel has decides.
+_MODES = {
+    "multiphoton": "two-photon",
+    "laserScanConfocal": "confocal",
+    "spinningDiskConfocal": "confocal",
+    "sweptFieldConfocalPinhole": "confocal",
+    "camera": "widefield",
+}
+_DETECTORS = {"fluorescence", "pmt", "gaasp", "spectral", "nonDescannedDetector"}
 
 
 def read(path: Path) -> list[ImageFile]:
@@ -48,10 +55,10 @@ def read(path: Path) -> list[ImageFile]:
 def _optics(channel: Channel) -> dict[str, Any]:
     microscope = channel.microscope
     flags = set(microscope.modalityFlags)
-    # Any further flag, such as SIM or multiphoton, means a PSF that neither mode describes.
-    plain = "fluorescence" in flags and flags <= _CONFOCAL | _DETECTORS
+    # Any further flag, such as SIM, means a PSF that no mode describes.
+    plain = "fluorescence" in flags and flags <= _MODES.keys() | _DETECTORS
     return optics(
-        mode=plain and ("confocal" if flags & _CONFOCAL else "camera" in flags and "widefield"),
+        mode=plain and next((mode for flag, mode in _MODES.items() if flag in flags), None),
         numerical_aperture=microscope.objectiveNumericalAperture,
         refractive_index=microscope.immersionRefractiveIndex,
         wavelength=channel.channel.emissionLambdaNm,
