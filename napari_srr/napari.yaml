@@ -34,6 +34,9 @@ contributions:
     - id: napari-srr.filaments
       title: Open the filaments sample
       python_name: napari_srr.samples:filaments
+    - id: napari-srr.burst
+      title: Open the burst sample
+      python_name: napari_srr.samples:burst
     - id: napari-srr.motorcycle
       title: Open the motorcycle sample
       python_name: napari_srr.samples:motorcycle
@@ -75,6 +78,9 @@ contributions:
     - command: napari-srr.filaments
       key: filaments
       display_name: Simulated filaments (2 channels, 4 frames)
+    - command: napari-srr.burst
+      key: burst
+      display_name: Burst of 8 frames at half size, to fuse
     - command: napari-srr.motorcycle
       key: motorcycle
       display_name: Motorcycle at quarter size, with a sharp second view

@@ -33,6 +33,20 @@ def astronaut() -> Sample:
     return [_coarse("astronaut", sharp, 4), _hidden("astronaut truth", sharp)]
 
 
+def burst() -> Sample:
+    """Return eight shaken frames of a printed page at half size, and the original."""
+    import numpy as np
+    from scipy import ndimage
+    from skimage import data
+
+    sharp, shifts = data.page(), np.random.default_rng(1).uniform(-3, 3, (7, 2))
+    frames = [ndimage.shift(sharp, shift, mode="mirror", output=float) for shift in shifts]
+    seen, grid, kind = _coarse(
+        "burst", np.stack([sharp, *frames]).clip(0, 255).astype(np.uint8), 2, blur=0.3
+    )
+    return [(seen, grid | {"axis_labels": ("t", "y", "x")}, kind), _hidden("burst truth", sharp)]
+
+
 def filaments() -> Sample:
     """Return a calibrated time series of drifting filaments and spots, with shot noise."""
     import numpy as np
@@ -59,7 +73,11 @@ def filaments() -> Sample:
         camera, noise = {"name": "camera", "blur": 0.6}, {"gain": 1, "read": 2, "offset": 100}
         seen = degrade(sharp, 2, degradation=camera, noise=noise, rng=rng).round().astype(np.uint16)
         style = {"name": name, "colormap": colour, "blending": "additive"}
-        grid = {"scale": (1, 0.13, 0.13), "units": ("pixel", "um", "um")}
+        grid = {
+            "scale": (1, 0.13, 0.13),
+            "units": ("s", "um", "um"),
+            "axis_labels": ("t", "y", "x"),
+        }
         layers.append((seen, style | grid, "image"))
     return layers
 
@@ -67,11 +85,12 @@ def filaments() -> Sample:
 def _coarse(name: str, sharp: Any, scale: int, blur: float = 0) -> tuple[Any, dict[str, Any], str]:
     from srr_core import ImageFile, degrade
 
-    color = sharp.ndim == 3
+    color = sharp.shape[-1] == 3
     camera = {"name": "camera", "blur": blur}
     seen = degrade(sharp, scale, degradation=camera, noise=1, rng=0, color=color)
     seen = ImageFile.of(seen, color=color).converted(sharp.dtype).pixels
-    grid = {"scale": (scale, scale), "translate": ((scale - 1) / 2,) * 2}
+    frames = sharp.ndim - 2 - color
+    grid = {"scale": [1] * frames + [scale] * 2, "translate": [0] * frames + [(scale - 1) / 2] * 2}
     return seen, {"name": name, "rgb": color, **grid}, "image"
 
 

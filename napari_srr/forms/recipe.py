@@ -1,23 +1,28 @@
 """A recipe's choices as folded sections."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from napari.layers import Layer
 from qtpy.QtWidgets import QCheckBox, QFrame, QWidget
 
 from napari_srr.forms import controls
 from napari_srr.forms.components import STACKING, ComponentForm, Form, ListEditor, Priors, Variants
 from napari_srr.forms.editors import AUTO, Editor, Number, Slider
 from napari_srr.forms.layer_combo import LayerCombo, caption
+from napari_srr.forms.summary import optics_text
 from napari_srr.layers.events import ViewerEvents
-from srr_core import Estimate, Grid, NoiseModel, Parameter, Recipe, SrrError, registry
+from napari_srr.layers.inputs import frame_axis, image_of
+from srr_core import Estimate, Grid, ImageFile, NoiseModel, Parameter, Recipe, SrrError, registry
 
 SCALE = Parameter(
     "scale", "float", 2, least=1, most=8, count=None,
-    doc="How many times finer the pixels become. Give two numbers for rows and columns. "
+    doc="How many times finer the pixels become. Two numbers are y, x; three are z, y, x. "
     "1 only deblurs and denoises.",
 )  # fmt: skip
 KINDS = {
@@ -37,14 +42,21 @@ _SOLVER = Parameter("solver", "solver", AUTO, doc="The quickest one that converg
 _PRIOR = Parameter("prior", "prior", AUTO, doc="The learned prior that suits the image.")
 _OUTPUT = (
     replace(SCALE, name="finer_by"),
+    Parameter("isotropic_voxels", "bool", False, doc="Choose the scale along z that gives cubes."),
     Parameter("strength", "float", doc="To the left is sharper, and to the right smoother."),
+    Parameter("frames", "int", doc="Frames that are slightly shifted hold detail that none does."),
 )
+_CHOICES = ("scale", "isotropic", "fuse", "degradation", "noise", "prior", "solver")
 _REFERENCE = Parameter(
     "reference", "picture", optional=True, count=None, choices=("open", "folder"),
     doc="Another sharp picture. The best one serves each place.",
 )  # fmt: skip
 _OPTIONS = (
     Parameter("mask", "mask", optional=True, doc="Only pixels where this is not 0 count."),
+    Parameter(
+        "volume", "bool", optional=True,
+        doc="Whether a stack is solved in 3-D. With auto it is if its optics or a 3-D PSF allow.",
+    ),
     Parameter("nonnegative", "bool", False, doc="Allow no values below zero."),
     Parameter(
         "remove_hot_pixels", "bool", False,
@@ -88,11 +100,37 @@ class Scale(Number):
         super().__init__(SCALE, step=1)
 
     def get(self) -> Any:
-        """Return a number or a pair."""
+        """Return one number, two or three."""
         values = super().get()
-        if len(values) not in (1, 2):
-            raise SrrError("give a scale from 1 to 8, or one for the rows and one for the columns")
-        return values[0] if len(set(values)) == 1 else values
+        if len(values) not in (1, 2, 3):
+            raise SrrError("give a scale from 1 to 8, or one for each axis: y, x or z, y, x")
+        return values[0] if values in (values[:1], values[:1] * 2) else values
+
+
+class Frames(Editor):
+    """The values of `fuse`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.box = controls.Dropdown()
+        for value in (None, "all", 3, 5, 9):
+            self._add(value)
+        self.box.currentIndexChanged.connect(self.changed)
+        controls.column(self, self.box)
+
+    def get(self) -> Any:
+        """Return None, "all" or a number."""
+        return self.box.currentData()
+
+    def set(self, value: Any) -> None:
+        """Show any of these."""
+        if value and self.box.findData(value) < 0:
+            self._add(value)
+        self.box.setCurrentIndex(self.box.findData(value) if value else 0)
+
+    def _add(self, value: Any) -> None:
+        words = {None: "Keep apart", "all": "Fuse all into one"}
+        self.box.addItem(words.get(value, f"Each from its nearest {value}"), value)
 
 
 class NoiseForm(Variants):
@@ -140,6 +178,9 @@ class RecipeForm(Editor):
     ) -> None:
         super().__init__()
         self._events, self._loaded = events, Recipe()
+        self._per_channel: dict[str, Any] = {}
+        """A loaded recipe's lists, which no editor can show. Each holds until it is edited."""
+        self._held = controls.Note()
         self.scale, self.strength, self.noise = Scale(), Slider(), NoiseForm(events)
         self.degradation = ComponentForm(_KIND, events, KINDS)
         how = "Compare one more prior." if separate_priors else STACKING
@@ -148,6 +189,7 @@ class RecipeForm(Editor):
         self.reference = ListEditor(
             lambda: LayerCombo(_REFERENCE, events), _REFERENCE, least=1, wide=True
         )
+        self.fuse = Frames()
         self.solver = ComponentForm(_SOLVER, events)
         self.options = Form(_OPTIONS, events)
         self.frozen = QCheckBox("Use the loaded recipe's estimates")
@@ -164,13 +206,16 @@ class RecipeForm(Editor):
             "options": controls.Fold("Options", self.options, *options),
         }
         self.more = controls.Fold("More settings", *self.folds.values(), indent=8)
-        controls.column(self, self.frozen, self.more)
+        controls.column(self, self._held, self.frozen, self.more)
         self.found = controls.Note(tone="hint")
         self.optics = controls.Fold("Optics and blur", self.degradation, indent=0)
         kind = Editor()  # The degradation's name stands above its folded fields.
         controls.column(kind, controls.row(self.degradation.box, self.degradation.restore))
         self.degradation.box.activated.connect(self._reveal_optics)
-        self.output = Form(_OUTPUT, events, finer_by=self.scale, strength=self.strength)
+        self.output = Form(
+            _OUTPUT, events, finer_by=self.scale, strength=self.strength, frames=self.fuse
+        )
+        self.isotropic = self.output.editors["isotropic_voxels"]
         self.output.show_row("strength", not separate_priors)
         self.front, rule = QWidget(), QFrame()
         rule.setStyleSheet(f"max-height: 1px; min-height: 1px; background: {controls.RULE}")
@@ -183,8 +228,8 @@ class RecipeForm(Editor):
             self.output,
         )
         self.frozen.toggled.connect(self._on_changed)
-        for name in ("scale", "degradation", *self.folds):
-            getattr(self, name).changed.connect(self._on_changed)
+        for name in ("scale", "isotropic", "fuse", "degradation", *self.folds):
+            getattr(self, name).changed.connect(partial(self._on_edited, name))
         self.set(Recipe())
         events.output_grid = self._grid
 
@@ -193,9 +238,10 @@ class RecipeForm(Editor):
         reference = self.reference.get()
         if reference and len(reference) == 1 and isinstance(reference[0], Mapping):
             reference = reference[0]  # A whole source, from a recipe.
-        names = ("scale", "degradation", "noise", "prior", "solver")
+        choices = {name: getattr(self, name).get() for name in _CHOICES}
+        choices["degradation"] = self._with_spacing(choices["degradation"])
         recipe = Recipe(
-            **{name: getattr(self, name).get() for name in names},
+            **choices | self._per_channel,
             **self.options.get(),
             reference=reference,
             versions=self._loaded.versions,
@@ -204,10 +250,13 @@ class RecipeForm(Editor):
 
     def set(self, value: Recipe) -> None:
         """Show a recipe. Its estimates are offered, and not used unless users say so."""
-        self._loaded = value
+        self._loaded, value = value, value.as_asked()
         self.scale.set(SCALE.default if value.scale is None else value.scale)
-        for name in ("degradation", "noise", "prior", "reference", "solver"):
-            getattr(self, name).set(getattr(value, name))
+        lists = {name: getattr(value, name) for name in ("degradation", "noise")}
+        lists = {name: item for name, item in lists.items() if isinstance(item, list)}
+        for name in (*_CHOICES[1:], "reference"):
+            getattr(self, name).set(AUTO if name in lists else getattr(value, name))
+        self._per_channel = lists
         self.options.set({field.name: getattr(value, field.name) for field in _OPTIONS})
         self.frozen.setChecked(False)
         self._on_changed()
@@ -223,6 +272,14 @@ class RecipeForm(Editor):
             self._events.output_grid = self._grid
         self.set(recipe)
 
+    def adapt(self, images: Sequence[ImageFile]) -> None:
+        """Show the optics of these images, and only the rows that concern them or are in use."""
+        self.found.display(optics_text(images), "hint")
+        stack = any(image.z_step and "Z" in image.axes for image in images)
+        series = any(frame_axis(image) is not None for image in images)
+        self.output.show_row("isotropic_voxels", stack or self.isotropic.get())
+        self.output.show_row("frames", series or bool(self.fuse.get()))
+
     def suggest(self, estimate: Estimate | None) -> None:
         """Show an estimate in the fields that are auto."""
         self.noise.estimate = estimate
@@ -232,7 +289,7 @@ class RecipeForm(Editor):
 
     def _grid(self) -> Grid:
         degradation = registry().create("degradation", self.degradation.get())
-        return Grid.of((1, 1), self.scale.get(), degradation.align)
+        return Grid.of((1, 1), np.resize(self.scale.get(), 6)[-2:].tolist(), degradation.align)
 
     def _reveal_optics(self) -> None:
         self.optics.heading.setChecked(bool(self.degradation.form.editors))
@@ -245,7 +302,28 @@ class RecipeForm(Editor):
                 return field
         return None
 
+    def _with_spacing(self, spec: Any) -> Any:
+        """Tell a PSF that is a layer the size of its pixels, which its bare array has lost."""
+        combo, layer = self.degradation.form.editors.get("psf"), self._events.input
+        if layer and isinstance(combo, LayerCombo) and isinstance(combo.choice, Layer):
+            psf, image = image_of(combo.choice), image_of(layer)
+            if (
+                psf.pixel_size
+                and image.pixel_size
+                and not (spec.get("grid") or spec.get("spacing", 1))
+            ):
+                depth = psf.z_step / image.z_step if psf.z_step and image.z_step else 1
+                ratios = [depth, *np.divide(psf.pixel_size, image.pixel_size).tolist()]
+                return spec | {"spacing": ratios[-combo.choice.ndim :]}
+        return spec
+
+    def _on_edited(self, name: str) -> None:
+        self._per_channel.pop(name, None)
+        self._on_changed()
+
     def _on_changed(self) -> None:
+        lists = " and ".join(self._per_channel)
+        self._held.display(lists and f"Each channel has the loaded recipe's {lists}.", "notice")
         self.strength.bind(self._strength_field())
         with suppress(SrrError):
             valid = self._loaded.estimates and self.get().with_estimates_of(self._loaded).estimates

@@ -9,7 +9,7 @@ import numpy as np
 from napari_srr.layers import lazy
 from napari_srr.layers.display import displayable, error_maps, pyramid
 from napari_srr.layers.geometry import Region
-from napari_srr.layers.inputs import HEADER, LayerInput, as_dask, header_of
+from napari_srr.layers.inputs import HEADER, LayerInput, as_dask, frame_axis, header_of
 from napari_srr.runner import Report
 from srr_core import (
     Array,
@@ -85,6 +85,17 @@ def label_grid(image: ImageFile, recipe: Recipe) -> Grid:
     return Grid.of((depth, *image.plane_shape)[-len(scale) :], scale, align)
 
 
+def solve_region(source: LayerInput, job: Job, region: Region, report: Report) -> Result:
+    """Solve a region of one plane or, in a volume, of the output planes that this one covers."""
+    index = tuple(k for axis, k in enumerate(region.index) if axis != _fused_axis(source, job))
+    return job.region(index, region.rows, region.cols, report)
+
+
+def _fused_axis(source: LayerInput, job: Job) -> int | None:
+    """Return the input's axis that the result lacks, as all its frames become one."""
+    return frame_axis(source.image) if job.recipe.fuse == "all" else None
+
+
 def solve(
     source: LayerInput, job: Job, region: Region | None, residual: bool, report: Report
 ) -> tuple[Result, list[LayerData]]:
@@ -93,11 +104,7 @@ def solve(
         result, region = job.lazy(lazy.CHUNK), None
         result = replace(result, notices=[*result.notices, lazy.NOTICE])
     else:
-        result = (
-            job.region(region.index, region.rows, region.cols, report)
-            if region
-            else job.run(report)
-        )
+        result = solve_region(source, job, region, report) if region else job.run(report)
     parts = []
     for part in layer_data(source, job, result, region, residual):
         color = part.kind == "image" and source.image.color
@@ -123,15 +130,22 @@ def layer_data(
     corner, step = np.zeros(count), np.ones(count)
     if region:
         corner[:] = *region.index, region.rows.start, region.cols.start
-    origin, absent = corner.copy(), [k for k in range(count) if region and k not in spatial]
+    absent = [k for k in range(count) if region and k not in spatial]
+    if (frames := _fused_axis(source, job)) is not None:
+        # One frame that lasts as long as the series, so that it shows wherever the slider is.
+        step[frames] = source.image.pixels.shape[frames]
+        corner[frames], absent = (step[frames] - 1) / 2, sorted({*absent, frames})
+    origin, coarse = corner.copy(), step.copy()
     origin[spatial] -= np.divide(result.offset, result.scale)
     step[spatial] /= result.scale
     image = np.expand_dims(displayable(result.image, source.image, result.scale), absent)
     file = source.image.resampled(image, result.scale, result.offset)
-    header = header_of(replace(file, saturation=None, native={} if region else file.native))
+    header = header_of(
+        replace(file, saturation=None, native={} if absent or region else file.native)
+    )
     yield LayerData("", "image", image, origin, step, metadata={HEADER: header})
     for name, data in error_maps(result, residual, source.image.color):
-        where = (corner, np.ones(count)) if name == "residual" else (origin, step)
+        where = (corner, coarse) if name == "residual" else (origin, step)
         yield LayerData(name, name, np.expand_dims(data, absent), *where)
     for name, extra in result.extras.items():
         if extra.kind in ("map", "intensity"):

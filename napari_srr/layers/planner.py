@@ -59,8 +59,7 @@ def _plan(inputs: Sequence[LayerInput], choices: Recipe, latest: Plan | None) ->
         recipe = choices
         # Estimates that were loaded are not this image's.
         if latest and not (choices.estimates or latest.choices.estimates):
-            earlier = replace(latest.choices, estimates=latest.recipes[number].estimates)
-            recipe = choices.with_estimates_of(earlier)
+            recipe = choices.checked().with_estimates_of(latest.recipes[number])
         whole = plan(stacked(group), recipe=recipe)
         jobs += [whole] if len(group) == 1 else _channel_jobs(group, whole.recipe)
         recipes += [whole.recipe] * len(group)
@@ -69,6 +68,8 @@ def _plan(inputs: Sequence[LayerInput], choices: Recipe, latest: Plan | None) ->
 
 def _channel_jobs(images: Sequence[ImageFile], recipe: Recipe) -> list[Job]:
     """Split a job, so that each channel is read from its own layer and solved into another."""
+    # What was decided for the whole image holds for each channel.
+    recipe = replace(recipe, asked={}, isotropic=False, volume=len(recipe.scale) == 3)
     return [
         plan(image, recipe=replace(recipe.of_channel(k), estimates=recipe.estimates[k : k + 1]))
         for k, image in enumerate(images)

@@ -114,17 +114,18 @@ class Compare(Panel):
             region = self._region[1]
         source, self.in_use = LayerInput.of(layer), [layer]
         second, truth = self._second_capture(source, region), self.judges.get()["truth"]
+        priors = [form.get() for form in self.form.prior.editors]
+        options = {"recipe": recipe, "volume": False, **self.iterations.get()}
         compare = partial(
-            compare_methods, priors=[form.get() for form in self.form.prior.editors],
-            rows=region.rows, cols=region.cols, recipe=recipe, **self.iterations.get(),
-        )  # fmt: skip
+            compare_methods, priors=priors, rows=region.rows, cols=region.cols, **options
+        )
 
         def work(report: Report) -> tuple[list[Trial], list[str]]:
-            image = _as_planes(source.image)
+            image = source.image
             trials = compare(image, index=region.index, truth=truth, progress=report)
             if not second:
                 return trials, []
-            others = compare(_as_planes(second[0]), index=second[1], progress=report)
+            others = compare(second[0], index=second[1], progress=report)
             pairs = zip(trials, others, strict=False)
             return trials, [_resolution(a.image, b.image, image, grid) for a, b in pairs]
 
@@ -144,7 +145,11 @@ class Compare(Panel):
         self.leave()
 
     def _on_input_changed(self) -> None:
-        series = any(frame_axis(image_of(layer)) is not None for layer in self.chooser.layers)
+        images = [image_of(layer) for layer in self.chooser.layers]
+        self.form.adapt(images)
+        for row in ("isotropic_voxels", "frames"):
+            self.form.output.show_row(row, False)
+        series = any(frame_axis(image) is not None for image in images)
         self.judges.show_row(_JUDGES[-1].name, series)
 
     def _second_capture(
@@ -222,11 +227,6 @@ class Compare(Panel):
         self.plot.draw(curves, f"{self._unit} along the line")
         colours = [colour for colour, _ in curves.values()]
         self.table.show_trials(self.trials, colours, {"FWHM": widths, "FRC": self.resolutions})
-
-
-def _as_planes(image: ImageFile) -> ImageFile:
-    """Return an image that is never solved as a volume, as the baselines work on planes."""
-    return replace(image, z_step=None)
 
 
 def _spline(image: Array) -> Array:

@@ -19,7 +19,7 @@ from napari_srr.layers.events import TRANSIENT
 from napari_srr.layers.geometry import Region, field_of_view, placement
 from napari_srr.layers.inputs import LayerInput
 from napari_srr.layers.inserting import insert, remove
-from napari_srr.layers.parts import LayerData, layer_data
+from napari_srr.layers.parts import LayerData, layer_data, solve_region
 from napari_srr.layers.planner import Plan, Planner, same_inputs
 from napari_srr.layers.results import image_like, style_of
 from napari_srr.runner import Report, Runner
@@ -232,7 +232,7 @@ def _solve(planner: Planner, request: _Request, report: Report) -> list[_Piece]:
     for job, source in zip(plan.jobs, plan.sources, strict=True) if request.regions else ():
         most = MAX_PIXELS if job.grid.ndim == 2 else MAX_VOLUME_PIXELS
         region = request.regions[source.layer].middle(most / math.prod(job.grid.scale[-2:]))
-        result = job.region(region.index, region.rows, region.cols, report)
+        result = solve_region(source, job, region, report)
         part = next(layer_data(source, job, result, region))
         pieces.append(_Piece(source.layer, region, part, result.notices))
     return pieces

@@ -61,10 +61,12 @@ class PsfButtons(QWidget):
         if combo.get() is None:
             raise SrrError("choose the layer of beads first")
         name, beads = combo.choice.name, image_of(combo.choice)
+        calibrated = beads.pixel_size and image_of(self._chooser.get()[0]).pixel_size
 
         def done(psf: ImageFile) -> None:
             (layer,) = self._add([(name, psf)])
-            self._form.degradation.set({"name": "kernel", "psf": layer, "grid": "input"})
+            grid = None if calibrated else "input"
+            self._form.degradation.set({"name": "kernel", "psf": layer, "grid": grid})
 
         self._panel.runner.start(lambda report: _measured(beads), done)
 

@@ -14,7 +14,6 @@ from napari_srr.forms.components import Form
 from napari_srr.forms.input_combo import InputCombo
 from napari_srr.forms.layer_combo import LayerCombo
 from napari_srr.forms.recipe import RecipeForm
-from napari_srr.forms.summary import optics_text
 from napari_srr.layers.geometry import Region, shown_plane
 from napari_srr.layers.inputs import LayerInput, image_of
 from napari_srr.layers.parts import LayerResult, enlarge_labels, solve
@@ -98,7 +97,7 @@ class SuperResolve(Panel):
     def _describe_input(self) -> None:
         images = [image_of(layer) for layer in self.chooser.layers]
         self.slices.setVisible(any(layer.ndim > 2 for layer in self.chooser.layers))
-        self.form.found.display(optics_text(images), "hint")
+        self.form.adapt(images)
 
     def _finish(self, start: float, solved: list[LayerResult]) -> None:
         self.status.display(

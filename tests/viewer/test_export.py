@@ -1,5 +1,6 @@
 import runpy
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -65,7 +66,7 @@ def test_a_recipe_repeats_its_estimates_only_when_asked(
     press(widget, "Load recipe…")
     widget.chooser.set([viewer.add_image(image * 10)])
     fresh = run(widget)[0].metadata["recipe"]
-    assert fresh.without_estimates() == saved.without_estimates() and fresh != saved
+    assert replace(fresh, estimates=saved.estimates) == saved and fresh != saved
     widget.form.frozen.click()
     assert run(widget)[0].metadata["recipe"] == saved
     widget.form.noise.set(5)

@@ -141,6 +141,7 @@ def test_a_recipe_passes_through_the_form_unchanged(dock):
             nonnegative=True,
         ),
         Recipe(1.5, noise=np.ones((4, 4)), reference=np.eye(5), mask=np.eye(4) > 0),
+        Recipe((2, 1, 1), ["camera", "bicubic"], [1, 2], fuse=7, volume=True, isotropic=True),
         Recipe(2, noise=0, reference={"name": "image", "images": np.eye(5)}),
     ]:
         form.load(Recipe.from_toml(recipe.to_toml()))

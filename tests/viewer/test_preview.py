@@ -1,8 +1,9 @@
 import dask.array as da
 import numpy as np
 import pytest
-from dense import photo
+from dense import photo, psnr
 from numpy.testing import assert_allclose
+from scipy import ndimage
 
 import srr_core
 from napari_srr.widgets import preview
@@ -110,3 +111,51 @@ def test_no_stale_preview_stays(viewer, dock, until, run, image):
     viewer.scene.camera.zoom *= 2
     count()
     assert list(viewer.layers) == [source]
+
+
+def test_it_shows_the_current_plane_of_a_volume_that_needed_no_settings(viewer, dock, run, until):
+    rng = np.random.default_rng(0)
+    spots = ndimage.gaussian_filter(3e4 * (rng.random((8, 24, 24)) < 0.004), 1.3)
+    stack = rng.poisson(spots + 20).astype(np.uint16)
+    optics = {"mode": "confocal", "numerical_aperture": 1.2, "wavelength": 520}
+    source = viewer.add_image(
+        stack, scale=(0.2, 0.1, 0.1), units="um", metadata={"optics": optics}, rgb=False
+    )
+    widget = dock(prior="auto")
+    widget.form.scale.set(1)
+    widget.form.isotropic.set(True)
+    viewer.dims.set_point(0, 0.6)
+    viewer.reset_view()
+    widget.preview.switch.setChecked(True)
+    until(lambda: widget.preview.settled)
+    shown = widget.preview.layers[source]
+    (made,) = run(widget)
+    whole = srr_core.super_resolve(
+        stack, (2, 1, 1), axes="ZYX", pixel_size=(0.2, 0.1, 0.1), optics=[optics]
+    ).image
+    assert_allclose(made.data, whole, atol=1e-3)
+    assert_allclose(made.scale, 0.1)
+    assert_allclose(*(a.data_to_world((-0.5,) * 3) for a in (made, source)))
+    assert_allclose(shown.data, whole[6:8], atol=0.02 * whole.max())
+    assert_allclose(shown.data_to_world((0, 0, 0)), made.data_to_world((6, 0, 0)))
+
+
+def test_a_burst_is_fused_and_shows_at_every_frame(viewer, dock, run, until):
+    burst, truth = viewer.open_sample("napari-srr", "burst")
+    burst.data, sharp = burst.data[:, 8:56, 40:104], truth.data[16:112, 80:208]
+    widget = dock()
+    (apart,) = run(widget)
+    widget.form.fuse.set("all")
+    viewer.reset_view()
+    widget.preview.switch.setChecked(True)
+    until(lambda: widget.preview.settled)
+    (fused,) = run(widget)
+    assert_allclose(widget.preview.layers[burst].data, fused.data, atol=0.5)
+    assert psnr(fused.data[0], sharp) > psnr(apart.data[0], sharp) + 2
+    for frame in (0, 7):
+        viewer.dims.set_point(0, frame)
+        assert fused.get_value((frame, 9, 9), world=True) == fused.data[0, 9, 9]
+    widget.form.fuse.set(3)
+    widget.slices.set({"slices": "only the one on screen"})
+    expected = srr_core.super_resolve(burst.data, 2, prior="tikhonov", fuse=3).image
+    assert_allclose(run(widget)[0].data, expected[7:], atol=1e-3)
