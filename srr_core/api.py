@@ -16,7 +16,8 @@ from srr_core.pipeline.axes import described
 from srr_core.pipeline.calibration import Source, calibrate, calibrate_together
 from srr_core.pipeline.image import InputImage
 from srr_core.pipeline.job import Job
-from srr_core.pipeline.options import Options, split_options
+from srr_core.pipeline.labels import labels_result
+from srr_core.pipeline.options import Choices, Options, split_options
 from srr_core.pipeline.result import Progress, Result
 from srr_core.pipeline.series import channel_axis_beside_frames
 from srr_core.recipe.recipe import Recipe
@@ -98,6 +99,9 @@ def super_resolve(
         "auto" takes the axis C, or an unnamed one of up to 6 planes whose noise clearly differs.
     saturation : float
         The value at which pixels clip. By default, the largest of an integer type.
+    labels : bool
+        Whether the values are object numbers, which are copied, in their own type. By default this
+        is judged for integers if only the scale is chosen. `plan` always solves.
     optics : list of mappings
         For each channel, any of "numerical_aperture", "wavelength" (nm), "mode",
         "refractive_index" and "pinhole" (Airy units).
@@ -113,6 +117,12 @@ def super_resolve(
     >>> super_resolve(np.arange(12.0).reshape(3, 4), 2.5).image.shape
     (8, 10)
     """
+    recipe, metadata, _ = split_options(scale, options)
+    file = described(image, metadata)[0]
+    # Whoever makes a choice, or gives floats, wants intensities: a phantom is as flat as a mask.
+    chosen = any(options.get(key) is not None for key in (*Choices.__annotations__, "recipe"))
+    if file.labels or (not chosen and file.pixels.dtype.kind in "bui" and file.holds_labels()):
+        return labels_result(file, recipe, stated=bool(metadata.get("labels")))
     job = plan(image, scale, **options)
     return job.lazy() if is_lazy(job.image.pixels) else job.run(progress)
 

@@ -77,7 +77,6 @@ def run_files(
     dtype: str | None = None,
     estimates: Sharing = "auto",
     group_by: str | None = None,
-    labels: bool | None = None,
     residual: bool = False,
     extras: bool = False,
     overwrite: bool = False,
@@ -113,9 +112,6 @@ def run_files(
     group_by
         "channel": the files of each channel share their estimates, even if uncalibrated. Or a
         regular expression: those do in whose paths it, or its groups, match the same text.
-    labels
-        Whether the images hold object numbers, which are copied rather than solved for. By
-        default this is judged for each image.
     residual
         Whether to write it beside each result.
     extras
@@ -133,7 +129,8 @@ def run_files(
         Called on this thread with each `BatchStep`. It cancels by raising.
     **options
         As in `super_resolve`. Axes, pixel size, saturation and optics come from each file
-        unless given. With `uncertainty`, error bars are written beside each result.
+        unless given, and `labels` is judged for each image. With `uncertainty`, error bars are
+        written beside each result.
     """
     given = {key: value for key, value in options.items() if value is not None}
     recipe, metadata, how = split_options(scale, given)
@@ -145,7 +142,6 @@ def run_files(
         check(dtype, "dtype", "choice", choices=DTYPES, optional=True),
         check(estimates, "estimates", "choice", choices=get_args(Sharing.__value__)),
         checked_pattern(group_by),
-        labels,
         residual,
         extras,
     )
@@ -222,7 +218,7 @@ class _Batch:
                     raise SrrError(f"{item.output} was made with notices; --redo shows them")
                 if alike:
                     files = (item.output, *(beside(item.output, e) for e in stamp.companions))
-                    recipe = replace(self._settings.recipe, estimates=estimates)
+                    recipe = self._settings.with_estimates(item.image, estimates)
                     return Outcome(item.source, "skipped", files, recipe)
             dtype = np.dtype(self._settings.dtype or item.image.pixels.dtype)
             check_format(
@@ -289,7 +285,7 @@ class _Batch:
                 shared = self._shared.get(self._groups[item.output])
                 if isinstance(shared, SrrError):
                     raise shared
-                recipe = replace(settings.recipe, estimates=shared) if shared else settings.recipe
+                recipe = settings.with_estimates(item.image, shared or ())
                 stamp = item.stamp(settings)
                 outputs = Outputs(item.output, stamp, execution.overwrite, execution.guard)
                 files, recipe, notices = write_result(

@@ -1,14 +1,15 @@
 """The settings of a batch: those that decide its results, and those that do not."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from srr_core.batch.provenance import settings_hash
 from srr_core.io.image_file import ImageFile
 from srr_core.io.writing import Guard
+from srr_core.model.estimate import Estimate
+from srr_core.pipeline.automatic import settled
 from srr_core.pipeline.axes import described
 from srr_core.pipeline.options import Metadata
 from srr_core.recipe.recipe import Recipe
@@ -25,7 +26,6 @@ class Settings:
     dtype: str | None
     estimates: Sharing
     group_by: str | None
-    labels: bool | None
     residual: bool
     extras: bool
 
@@ -39,6 +39,14 @@ class Settings:
         """Return an image with what the user has said of it, in place of what its file says."""
         return described(image, self.metadata | {"channel_axis": "auto"})[0]
 
+    def with_estimates(self, image: ImageFile, estimates: tuple[Estimate, ...]) -> Recipe:
+        """Return the recipe for an image, with estimates that were made under these settings."""
+        if not estimates:
+            return self.recipe
+        # They hold only with what "auto" stands for on this image.
+        chosen = settled(self.recipe.checked(), *described(image, self.arguments))[0]
+        return replace(chosen, estimates=estimates, versions=self.recipe.versions)
+
     @cached_property
     def fuses(self) -> int | str | None:
         """How many frames are fused, "all", or None."""
@@ -49,9 +57,10 @@ class Settings:
         return re.sub("[TQI]", "", image.axes, count=1) if self.fuses == "all" else image.axes
 
     @property
-    def arguments(self) -> Mapping[str, Any]:
+    def arguments(self) -> Metadata:
         """What `plan` must still be told of an image that is `described`."""
-        return {k: v for k, v in self.metadata.items() if k in ("channel_axis", "saturation")}
+        kept: Any = {k: v for k, v in self.metadata.items() if k in ("channel_axis", "saturation")}
+        return Metadata(**kept)
 
 
 @dataclass(frozen=True)

@@ -57,16 +57,19 @@ class Sink:
 
 @contextmanager
 def in_chunks(
-    planned: Callable[[Recipe], Job], recipe: Recipe, conversion: Conversion, outputs: Outputs,
+    planned: Callable[..., Job], job: Job | None, conversion: Conversion, outputs: Outputs,
     settings: Settings, execution: Execution, progress: Progress,
 ) -> Iterator[Made]:  # fmt: skip
-    """Solve into a stage, from which the result can be written until the block ends."""
+    """Solve into a stage, from which the result can be written until the block ends.
+
+    `planned` makes the job, with the estimates that it is given, unless there is one.
+    """
     path = outputs.path
     stage = Stage(path, f"{outputs.stamp.run} {execution.tile}", execution.overwrite)
     saved = stage.folder / "recipe.toml"
     if saved.exists():  # Another machine's estimates could differ in their last digits.
-        recipe = replace(recipe, estimates=Recipe.from_toml(saved.read_text("utf-8")).estimates)
-    job = planned(recipe)
+        job = planned(Recipe.from_toml(saved.read_text("utf-8")).estimates)
+    job = job or planned()
     graph = Graph(job, _side(job))
     layout, grid = graph.layout, job.grid
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,18 +19,15 @@ from srr_core.io.casting import Conversion, converted, is_dim
 from srr_core.io.finding import named_zarr
 from srr_core.io.image_file import ImageFile
 from srr_core.io.writing import unfinished
-from srr_core.model.grid import Grid
+from srr_core.model.estimate import Estimate
 from srr_core.pipeline.job import Job
+from srr_core.pipeline.labels import copied_labels, labels_notice
 from srr_core.pipeline.result import Progress, Step
 from srr_core.recipe.recipe import Recipe
 from srr_core.runtime import memory
 
 _WHITE_IS_ZERO = 0
 _WIDER = {"bool": "uint8", "float16": "float32"}
-_LABELS = (
-    "This is a mask or a label image, so its values were copied to the nearest pixels. "
-    "If they are intensities, say --no-labels."
-)
 _DIM = "The signal is so faint that whole numbers would distort it, so "
 
 
@@ -55,7 +52,9 @@ def write_result(
     spacious = 8 * image.size * image.pixels.dtype.itemsize < memory.free_memory()
     image = image.loaded(lazily=streamed or not spacious)
     if holds_labels(image, settings):
-        making: Any = nullcontext(_copied(image, settings, recipe))
+        copy, _, recipe = copied_labels(image, recipe)
+        told = [] if settings.metadata.get("labels") else [labels_notice("--no-labels")]
+        making: AbstractContextManager[Made] = nullcontext(Made(copy, recipe, told))
     else:
         making = _solved(image, outputs, settings, recipe, execution, progress, streamed)
     with making as made:
@@ -77,20 +76,7 @@ class Noticed(SrrError):
 
 def holds_labels(image: ImageFile, settings: Settings) -> bool:
     """Return whether the values are object numbers, as the user, the file or the pixels say."""
-    if settings.labels is None:
-        return not settings.fuses and image.holds_labels()
-    return settings.labels
-
-
-def _copied(image: ImageFile, settings: Settings, recipe: Recipe) -> Made:
-    recipe = recipe.without_estimates().checked()
-    sizes, align = image.sizes, getattr(recipe.degradation, "align", "center")
-    depth = [sizes.get("Z") or image.pixels.shape[image.axes.index("Y") - 1]]
-    shape = (*depth * (len(recipe.scale) == 3), *image.plane_shape)
-    if len(shape) > image.pixels.ndim - image.color:
-        raise SrrError(f"a volume needs an axis Z, and this image has the axes {image.axes}")
-    made = image.enlarged_labels(Grid.of(shape, recipe.scale, align))
-    return Made(replace(made, recipe=recipe.to_toml()), recipe, [_LABELS] * (not settings.labels))
+    return not settings.fuses and image.holds_labels()
 
 
 @contextmanager
@@ -101,11 +87,12 @@ def _solved(
     image = replace(image, labels=False)
     conversion, notices = _conversion(image, settings, outputs.path)
 
-    def planned(recipe: Recipe) -> Job:
+    def planned(estimates: tuple[Estimate, ...] = ()) -> Job:
         how = {"tile": execution.tile, "workers": execution.workers}
-        return plan(image, recipe=recipe, **how, **settings.arguments)
+        chosen = settings.with_estimates(image, estimates) if estimates else recipe
+        return plan(image, recipe=chosen, **how, **settings.arguments)
 
-    job = None if streamed else planned(recipe)
+    job = None if streamed else planned()
     if job and _bytes_in_memory(job, conversion) <= memory.free_memory() / 2:
         outputs.check(map(outputs.ending, ["residual"] * settings.residual))
         made = _in_memory(job, conversion, outputs, settings, progress)
@@ -113,8 +100,7 @@ def _solved(
         return
     from srr_core.batch.stream import in_chunks
 
-    recipe = job.recipe if job else recipe
-    with in_chunks(planned, recipe, conversion, outputs, settings, execution, progress) as made:
+    with in_chunks(planned, job, conversion, outputs, settings, execution, progress) as made:
         yield replace(made, notices=[*made.notices, *notices])
 
 

@@ -63,6 +63,13 @@ def run(
             "or are a folder's files.",
         ),
     ] = None,
+    volume: Annotated[
+        bool | None,
+        _flag("--volume/--no-volume", "Solve a z-stack in 3-D.  [default: if its optics allow]"),
+    ] = None,
+    isotropic: Annotated[
+        bool | None, _flag("--isotropic/--no-isotropic", "Make voxels as deep as they are wide.")
+    ] = None,
     mask: Annotated[Path | None, _value("FILE", "An image that is 0 at pixels to ignore.")] = None,
     axes: Annotated[
         str | None, _value("LETTERS", "Such as TZCYX, in the file's order.  [default: the file's]")
@@ -136,6 +143,8 @@ def run(
         noise=options.number_or_text(noise),
         reference=reference or None,
         fuse=int(fuse) if fuse and fuse.isdecimal() else fuse,
+        volume=volume,
+        isotropic=isotropic,
         mask=mask,
         nonnegative=nonnegative,
         remove_hot_pixels=remove_hot_pixels,

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from srr_core.errors import SrrError
+from srr_core.io.arrays import z_axis
 from srr_core.io.image_file import ImageFile
 from srr_core.io.lazy import Box, LazyPixels
 from srr_core.io.units import micrometres
@@ -17,8 +19,8 @@ _WHITE_IS_ZERO = 0
 
 def holds_labels(image: ImageFile) -> bool:
     """Return what the metadata says, and else whether nearly all of a sample is labels."""
-    if image.labels is not None:
-        return image.labels
+    if image.labels is not None or not image.size > 0:  # A dask array's size may be NaN.
+        return bool(image.labels)
     if isinstance(image.pixels, LazyPixels) and not image.pixels.part:
         image = replace(image, pixels=np.asarray(image.pixels))
     labelled = other = 0
@@ -106,8 +108,10 @@ def enlarged_labels(image: ImageFile, grid: Grid) -> ImageFile:
         source = np.asarray(source)
     nearest = [np.arange(side) for side in source.shape]
     y = image.axes.index("Y")
-    z = image.axes.index("Z") if "Z" in image.axes else y - 1
-    for axis, place in enumerate((z, y, y + 1)[-grid.ndim :]):
+    z = z_axis(image.axes)
+    if z is None and grid.ndim == 3:
+        raise SrrError(f"a volume needs an axis Z, and this image has the axes {image.axes}")
+    for axis, place in enumerate((z or 0, y, y + 1)[-grid.ndim :]):
         centres = grid.centres(axis)
         nearest[place] = np.searchsorted((centres[1:] + centres[:-1]) / 2, grid.fine[axis], "right")
 

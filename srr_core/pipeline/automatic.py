@@ -7,8 +7,8 @@ from typing import Any
 from srr_core.context import Sample
 from srr_core.errors import SrrError
 from srr_core.interfaces import Degradation
+from srr_core.io.arrays import z_axis
 from srr_core.io.image_file import ImageFile
-from srr_core.pipeline.image import z_axis
 from srr_core.plugins import AUTO, registry
 from srr_core.recipe.choices import MAX_SCALE, PerChannel
 from srr_core.recipe.recipe import Recipe, is_auto
@@ -40,7 +40,7 @@ def settled(
             made = _with(made, "degradation", stated or AUTO)
     notices = []
     if asked.isotropic:
-        scale = _isotropic(scale, file)
+        scale = isotropic_scale(scale, file)
     elif len(scale) == 2 and asked.volume is not False:
         z = z_axis(file.axes)
         stack = z is not None and z != channel_axis and file.pixels.shape[z] > 1
@@ -119,7 +119,7 @@ def _lacking(recipe: Recipe, ndim: int, chosen: bool = False) -> str:
     return ""
 
 
-def _isotropic(scale: tuple[float, ...], file: ImageFile) -> tuple[float, ...]:
+def isotropic_scale(scale: tuple[float, ...], file: ImageFile) -> tuple[float, ...]:
     """Return the scale with the factor along z that makes voxels as deep as they are wide."""
     if not (file.z_step and file.pixel_size):
         raise SrrError("isotropic voxels need the voxel's size; give pixel_size as (z, y, x)")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from srr_core.errors import SrrError
+from srr_core.io.arrays import z_axis
 from srr_core.io.image_file import ImageFile
 from srr_core.io.reading import StoredMap, read_grey
 from srr_core.model.arrays import is_dask, is_lazy
@@ -135,12 +136,6 @@ class InputImage:
         if not valid.all():
             bands = np.where(valid, stored, np.nan)
         return Pixels(bands, bands >= self.saturation, alpha, noise, integer, stored)
-
-
-def z_axis(axes: str) -> int | None:
-    """Return the axis named Z, or else the last that has no name."""
-    z = axes.index("Z") if "Z" in axes else max(axes.rfind("Q"), axes.rfind("I"))
-    return z if z >= 0 else None
 
 
 def _as_array(values: Any, file: ImageFile) -> Any:

@@ -33,6 +33,7 @@ class Metadata(TypedDict, total=False):
     channel_axis: int | str | None
     pixel_size: float | Sequence[float] | None
     saturation: float | None
+    labels: bool | None
     optics: Sequence[Mapping[str, Any]] | None
 
 

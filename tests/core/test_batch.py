@@ -319,3 +319,34 @@ def test_fused_frames_lose_their_axis_in_the_file(tmp_path, name):
     (outcome,) = run_files(source, tmp_path / name, 2, fuse="all", residual=True, **QUICK)
     result, residual = map(read_image, outcome.files)
     assert (result.sizes, residual.sizes) == ({"Y": 64, "X": 64}, {"Y": 32, "X": 32})
+
+
+def stack(path, seed):
+    optics = ({"numerical_aperture": 1.2, "wavelength": 520, "mode": "confocal"},)
+    pixels = np.stack([scene(seed + z, noise=3 + 9 * seed, side=20) for z in range(4)])
+    image = srr_core.ImageFile(pixels, "ZYX", (0.1, 0.1), optics=optics, z_step=0.2)
+    srr_core.write_image(path, image)
+
+
+def test_estimates_are_shared_where_the_optics_choose_the_degradation(tmp_path):
+    for seed in range(2):
+        stack(tmp_path / f"in/{seed}.tif", seed)
+    for _ in ("written", "skipped"):
+        first, second = run_files(tmp_path / "in", tmp_path / "out", 1, **QUICK)
+        assert first.recipe.estimates == second.recipe.estimates != ()
+        assert (first.recipe.degradation.name, first.recipe.scale) == ("microscope", (1, 1, 1))
+
+
+def test_a_finer_z_step_reaches_the_file_by_each_way(tmp_path):
+    stack(tmp_path / "a.tif", 0)
+    srr_core.write_image(
+        tmp_path / "mask.tif",
+        dataclasses.replace(read_image(tmp_path / "a.tif"), labels=True),
+    )
+    results = []
+    for source, name in [("a.tif", "b.tif"), ("a.tif", "b.zarr"), ("mask.tif", "c.tif")]:
+        run_files(tmp_path / source, tmp_path / name, 1, isotropic=True, residual=True, **QUICK)
+        results.append(image := read_image(tmp_path / name))
+        assert image.sizes["Z"] == 8 and image.z_step == pytest.approx(0.1)
+        assert image.origin["Z"] == pytest.approx(-0.05)
+    np.testing.assert_allclose(results[0].pixels, results[1].pixels.astype(float), atol=1)

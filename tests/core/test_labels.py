@@ -1,5 +1,6 @@
 """Masks and label images keep their numbers, and nothing measured is taken for one."""
 
+import dask.array
 import numpy as np
 import pytest
 import tifffile
@@ -7,7 +8,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 from skimage import data, measure, morphology, segmentation
 
-from srr_core import Grid, ImageFile, run_files
+from srr_core import Grid, ImageFile, run_files, super_resolve
 
 RNG = np.random.default_rng(0)
 OBJECTS = measure.label(ndimage.gaussian_filter(data.coins(), 3) > 120)
@@ -87,3 +88,12 @@ def test_a_one_bit_png_is_a_mask_and_a_scanned_page_is_not(tmp_path):
     greys = tifffile.imread(tmp_path / "out/page.tif")
     assert greys.dtype == np.uint8 and len(np.unique(greys)) > 20
     assert greys.mean() == pytest.approx(255 * np.mean(page), rel=0.02)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, dask.array.from_array])
+def test_super_resolve_copies_labels_unless_told_otherwise(wrap):
+    labels = OBJECTS[:100, :120].astype(np.int64) * (2**40 + 1)
+    result = super_resolve(wrap(labels), 2)
+    np.testing.assert_array_equal(result.image, labels.repeat(2, 0).repeat(2, 1))
+    assert "labels=False" in result.notices[0]
+    assert super_resolve(labels[30:50, 20:40] > 0, 2, labels=False).image.dtype == np.float32
