@@ -80,6 +80,12 @@ def annotated(folder, picture, points):
         )
 
 
+def burst(path):
+    scenes = [np.roll(sharp(), shift, (0, 1)) for shift in np.ndindex(2, 2)]
+    frames = [srr_core.degrade(scene, 2, noise=2, rng=k) for k, scene in enumerate(scenes)]
+    srr_core.write_image(path, srr_core.ImageFile(np.float32(frames), "TYX"))
+
+
 def store(path):
     zarr.save_array(path, observed())
 
@@ -94,6 +100,7 @@ MAKERS = {
     originals: ["sharp_images"],
     portraits: ["PORTRAITS"],
     objects: ["WINGS"],
+    burst: ["burst.tif"],
     store: ["big.ome.zarr"],
 }
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srr_core import Array, DataTerm, Image
+from srr_core import Array, DataTerm, Image, as_image
 from srr_plugins.registration.agreement import falling
 from srr_plugins.registration.warp import inside, interpolate, sampled
 from srr_plugins.registration.windows import eroded, smooth
@@ -15,7 +15,9 @@ SIGMAS = 0, 1, 2.5
 """Of the windows in which differences are tested: for single pixels, spots, and faint patches."""
 
 _OUTLIER = 14, 26  # squared standard deviations at which the weight starts to fall, and ends
-_ALIASING = 1.2  # its variance at a shift of half a pixel, over the energy of the finest detail
+_USUAL = 1.5  # the local mean of those squares, past which the excess counts as more noise
+_DETAIL_OF_NOISE = 0.33  # the share of white noise that counts as the finest detail
+_ALIASING = 3  # its variance at a shift of half a pixel, over the energy of the finest detail
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Comparison:
     """Tests frames against one component of the reference frame."""
 
     def __init__(self, reference: DataTerm) -> None:
-        self._reference, self._detail = reference, _finest_detail(reference.observed)
+        self._reference, self.detail = reference, _finest_detail(reference.observed)
 
     def chi_squares(self, frame: Warped) -> list[Image]:
         """Return the squared difference over its expected variance, in each of the windows."""
@@ -53,7 +55,8 @@ class Comparison:
         noise = np.maximum(frame.variance, 0) + np.square(reference.noise)
         # Aliasing is what fusion recovers, so it is no outlier. Taking the lesser detail keeps
         # a thing that is in only one of the frames from excusing itself.
-        detail = np.minimum(self._detail, _finest_detail(frame.values))
+        detail = np.minimum(self.detail, _finest_detail(frame.values))
+        detail = np.maximum(detail - _DETAIL_OF_NOISE / 2 * noise, 0)
         aliasing = _ALIASING * (frame.phase * (2 - frame.phase)) ** 2 * detail
         squares = [difference**2 / (noise + aliasing)]
         for sigma in SIGMAS[1:]:
@@ -63,14 +66,19 @@ class Comparison:
             squares.append(smooth(difference, sigma) ** 2 / expected)
         return squares
 
-    def consistency(self, squares: Sequence[Image], typical: Sequence[float]) -> Image:
-        """Return a weight from 0 to 1. `typical` scales `squares` to the frame's actual noise."""
-        typical = [2 * typical[0], *typical[1:]]  # A single pixel's noise has longer tails.
-        worst = np.maximum.reduce(
-            [z / np.float32(t) for z, t in zip(squares, typical, strict=True)]
-        )
-        return eroded(falling(worst, *_OUTLIER))
+
+def consistency(squares: Sequence[Image]) -> Image:
+    """Return a weight from 0 to 1, given the `chi_squares`."""
+    pixel, spot, patch = squares
+    # A single pixel's noise has longer tails than a window's.
+    inlier = eroded(falling(np.maximum(pixel / 2, np.maximum(spot, patch)), *_OUTLIER))
+    # At full weight, a solve would explain a small disagreement by stripes between the pixels.
+    excess = smooth(np.minimum(spot, _OUTLIER[1]), 1.5) / _USUAL
+    return as_image(inlier / np.maximum(excess, 1) ** 2)
 
 
 def _finest_detail(image: Image) -> Image:
-    return smooth((image - smooth(image, 0.7)) ** 2, 1)
+    """Return the local energy near the Nyquist frequency."""
+    for _ in range(2):
+        image = image - smooth(image, 0.7)
+    return smooth(image**2, 1)

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from srr_core import Array, DataTerm, Extra, Grid, Image, Observation, as_image, check_memory
-from srr_plugins.fusion.consistency import Comparison, Warped
-from srr_plugins.fusion.motion import Motion, Tracker
+from srr_plugins.fusion.consistency import Comparison, Warped, consistency
+from srr_plugins.fusion.motion import MAX_EXCESS, Motion, Tracker
 from srr_plugins.fusion.samples import Samples
 from srr_plugins.registration.direct import Registration
 from srr_plugins.registration.warp import inside, interpolate
@@ -23,6 +23,7 @@ STILL = "The frames do not move, so fusing them lowers the noise but adds no res
 _BYTES = 200  # that registering one frame holds for each pixel
 _MIN_SIDE = 8
 _LANCZOS = 4  # input pixels that resampling reaches
+_PSF_ERROR = 0.15  # the variance that an estimated PSF leaves, over the finest detail's energy
 _SAME_NOISE = 0.05  # a difference of less than this share of its expected variance
 
 
@@ -79,8 +80,11 @@ class Fusion:
             return reference
         reference = [self._own.exposed(term) for term in reference]
         grid, comparisons = reference[0].grid, [Comparison(term) for term in reference]
-        sums = [_Sum(term, self._counted(grid)) for term in reference]
         moving = not all(motion.still for motion in self._motions.values())
+        # Only frames that move can contradict each other under a PSF that is slightly wrong.
+        error = _PSF_ERROR * bool(moving and self._degradation.doubt)
+        sums = [_Sum(t, error * c.detail) for t, c in zip(reference, comparisons, strict=True)]
+        counted = self._counted(grid)
         samples = [Samples(self._degradation, grid) for _ in reference] if moving else []
         for number, motion in self._motions.items():
             coords = motion.to_frame(grid)
@@ -88,14 +92,8 @@ class Fusion:
                 continue
             frame = [motion.exposed(term, not k) for k, term in enumerate(read(number, box))]
             warped = [Warped.of(term, coords - _corner(box)) for term in frame]
-            typical = np.maximum(motion.typical, 1).tolist()
-            consistent = sums[0].counted * np.prod(
-                [
-                    c.consistency(c.chi_squares(w), typical)
-                    for c, w in zip(comparisons, warped, strict=True)
-                ],
-                axis=0,
-            )
+            squares = (c.chi_squares(w) for c, w in zip(comparisons, warped, strict=True))
+            consistent = math.prod(map(consistency, squares), start=counted)
             weights = [
                 t.add(w, consistent, motion.still) for t, w in zip(sums, warped, strict=True)
             ]
@@ -132,9 +130,9 @@ class Fusion:
 class _Sum:
     """Weighted sums on the reference's pixels: of all frames, and of those that stand still."""
 
-    def __init__(self, reference: DataTerm, counted: Array) -> None:
-        self._reference, self.counted = reference, counted
-        self._variance = as_image(np.broadcast_to(np.square(reference.noise), counted.shape))
+    def __init__(self, reference: DataTerm, model_error: Image) -> None:
+        self._reference, self._model_error = reference, model_error
+        self._variance = as_image(np.broadcast_to(np.square(reference.noise), model_error.shape))
         self._usual = smooth(self._variance, 3)
         own = as_image(reference.weight > 0)
         # Of the frames' shares, their differences from the reference, and their variances.
@@ -148,13 +146,14 @@ class _Sum:
         share = consistent * self._usual / np.maximum(smooth(frame.variance, 3), 1e-12)
         valid, change = share * frame.valid, frame.values - self._reference.observed
         self._sums[: 1 + still] += [valid, valid * change, valid**2 * frame.variance]
-        return np.asarray(share / self._variance)
+        return np.asarray(share / (self._variance + self._model_error))
 
     def term(self, still: bool = False) -> DataTerm:
         """Return the data term of the mean."""
         reference, (shares, change, variance) = self._reference, self._sums[int(still)]
         measured, shares = shares > 1e-3, np.maximum(shares, 1e-3)
         variance = np.where(measured, np.maximum(variance, 1e-12) / shares**2, self._variance)
+        variance += self._model_error / shares * np.clip(self._sums[0, 0] - 1, 0, 1)
         mean, weight = reference.observed + change / shares, measured / variance
         return DataTerm(reference.grid, reference.operator, mean, weight, np.sqrt(variance))
 
@@ -178,17 +177,24 @@ def _tracked(frames: Mapping[int, Observation], own: Motion) -> tuple[dict[int, 
     motions, repeated, seen = {first: replace(own, noise=tracker.noise)}, set(), set()
     found = reference.map(track, [frame for _, frame in others])
     for (number, _), (motion, digest) in zip(others, found, strict=True):
-        if digest in seen or (motion.used and motion.typical[0] < _SAME_NOISE and motion.still):
+        if digest in seen or (motion.used and motion.difference[0] < _SAME_NOISE and motion.still):
             repeated.add(number)
         motions[number] = replace(motion, used=0.0) if number in repeated else motion
         seen.add(digest)
     # Texture adds to each frame's measured noise alike, so only their ratios count.
     usual = np.median([motion.noise for motion in motions.values() if motion.used])
-    return {k: replace(m, noise=_snapped(m.noise / usual)) for k, m in motions.items()}, repeated
+    # The frames that differ least from the reference show whether the noise was underestimated.
+    spots = [
+        min(m.difference) / (m.noise + tracker.noise) ** 2 for m in motions.values() if m.used > 0.6
+    ]
+    excess = np.quantile(spots[1:] or [0], 0.25) * 4 * usual**2
+    common = math.sqrt(_snapped(float(np.clip(excess, 1, MAX_EXCESS))))
+    noises = {k: common * _snapped(m.noise / usual) for k, m in motions.items()}
+    return {k: replace(m, noise=noises[k]) for k, m in motions.items()}, repeated
 
 
 def _snapped(ratio: float) -> float:
-    return 1.0 if 0.85 < ratio < 1.15 else float(ratio)
+    return 1.0 if 0.8 < ratio < 1.25 else float(ratio)
 
 
 def _table(motions: Mapping[int, Motion], plane: Grid) -> dict[str, list[object]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from srr_core import Array, DataTerm, Grid, Image, as_image
 from srr_plugins.blocks import blocks
-from srr_plugins.fusion.consistency import Comparison, Warped
+from srr_plugins.fusion.consistency import Comparison, Warped, consistency
 from srr_plugins.registration import features
 from srr_plugins.registration.agreement import checker_noise
 from srr_plugins.registration.direct import Registration, Template, pyramid
@@ -15,6 +15,9 @@ from srr_plugins.registration.features import Homography
 from srr_plugins.registration.flow import Target, pyramid_flow
 from srr_plugins.registration.warp import interpolate
 from srr_plugins.registration.windows import smooth
+
+MAX_EXCESS = 9
+"""By how much the frames may show the noise's variance to be larger than it was estimated."""
 
 _FLOW_STEP = 3  # input pixels between the stored vectors
 _MIN_USED = 0.25  # of the detail: a frame that agrees on less is not registered
@@ -32,8 +35,9 @@ class Motion:
     registration: Registration
     flow: Array | None = None
     """What moves a pixel of the reference before the matrix does, at every `_FLOW_STEP`th."""
-    typical: tuple[float, ...] = (1.0, 1.0, 1.0)
-    """The usual size of each of its `chi_squares`."""
+    difference: tuple[float, float] = (1.0, 1.0)
+    """The usual variance of its difference from the reference over that which is expected, in
+    single pixels and at lower frequencies."""
     used: float = 0.0
     """The share of the reference's detail on which it agrees."""
     noise: float = 1.0
@@ -126,11 +130,10 @@ class Tracker:
         squares = self._comparison.chi_squares(warped)
         # The noise may be more than was estimated, or correlated. A quartile ignores the outliers.
         sample = np.flatnonzero(detail)[:: detail.size // 20_000 | 1]
-        quartiles = [np.quantile(z.ravel()[sample], 0.25) / _QUARTILE for z in squares]
-        typical = tuple(np.clip(quartiles, 0, (4, 9, 9)).tolist())
-        weight = self._comparison.consistency(squares, np.maximum(typical, 1).tolist())
-        used = float(np.average(weight, weights=detail))
-        return replace(motion, typical=typical, used=used), warped, np.log1p(squares[1])
+        pixel, spot = (float(np.quantile(z.ravel()[sample], 0.25)) / _QUARTILE for z in squares[:2])
+        scaled = [z / np.float32(np.clip(spot, 1, MAX_EXCESS)) for z in squares]
+        used = float(np.average(consistency(scaled), weights=detail))
+        return replace(motion, difference=(pixel, spot), used=used), warped, np.log1p(squares[1])
 
     def _moves_locally(self, warped: Warped) -> bool:
         """Return whether windows of the frame are shifted, by Lucas and Kanade's estimate."""
