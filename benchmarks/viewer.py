@@ -19,6 +19,7 @@ from skimage import data
 
 import napari_srr.widgets.preview
 import srr_core
+from srr_core.runtime.threads import default_workers
 
 PREVIEWED = 256  # input pixels a side, which x2 makes 512
 
@@ -109,7 +110,7 @@ def main() -> None:
     viewer.add_image(srr_core.ImageFile(image).converted(scene.dtype).pixels)
     widget = viewer.window.add_plugin_dock_widget("napari-srr", "Super-resolve")[1]
     wait(lambda: widget.preview.settled)
-    print(f"{side} x {side} at x2, {srr_core.default_workers()} threads")
+    print(f"{side} x {side} at x2, {default_workers()} threads")
     preview(viewer, widget)
     widget.preview.switch.setChecked(False)
     viewer.reset_view()

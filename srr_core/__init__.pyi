@@ -24,7 +24,6 @@ from .estimation.cosines import block_cosines as block_cosines
 from .estimation.cosines import cut_blocks as cut_blocks
 from .estimation.defects import hot_pixels as hot_pixels
 from .estimation.noise import estimate_noise as estimate_noise
-from .evaluation.compare import Scores as Scores
 from .evaluation.compare import score as score
 from .evaluation.compare import side_by_side as side_by_side
 from .evaluation.resolution import frc_resolution as frc_resolution
@@ -32,7 +31,6 @@ from .evaluation.resolution import fwhm as fwhm
 from .evaluation.simulation import degrade as degrade
 from .evaluation.trials import Trial as Trial
 from .evaluation.trials import compare_methods as compare_methods
-from .evaluation.trials import richardson_lucy as richardson_lucy
 from .fields import Parameter as Parameter
 from .fields import parameters as parameters
 from .hooks import hookimpl as hookimpl
@@ -59,7 +57,6 @@ from .model.grid import Align as Align
 from .model.grid import Grid as Grid
 from .model.noise import NoiseModel as NoiseModel
 from .model.operators import Operator as Operator
-from .model.operators import Profile as Profile
 from .model.operators import Sampler as Sampler
 from .model.operators import cubic_kernel as cubic_kernel
 from .model.operators import enlarge as enlarge
@@ -70,15 +67,8 @@ from .model.terms import IDENTITY as IDENTITY
 from .model.terms import Filter as Filter
 from .model.terms import Term as Term
 from .pipeline.job import Job as Job
-from .pipeline.options import Options as Options
-from .pipeline.result import Progress as Progress
 from .pipeline.result import Result as Result
 from .pipeline.result import Step as Step
-from .pipeline.start import data_term as data_term
-from .pipeline.start import initial_context as initial_context
-from .plugins import Registry as Registry
-from .plugins import Spec as Spec
-from .plugins import default_prior as default_prior
 from .plugins import registry as registry
 from .recipe.files import read_recipe as read_recipe
 from .recipe.files import write_recipe as write_recipe
@@ -89,12 +79,8 @@ from .runtime.compiling import compiled as compiled
 from .runtime.memory import check_memory as check_memory
 from .runtime.memory import free_memory as free_memory
 from .runtime.threads import Cancellation as Cancellation
-from .runtime.threads import default_workers as default_workers
-from .sum_prior import part_context as part_context
-from .sum_prior import part_terms as part_terms
 from .training.lesson import Example as Example
 from .training.lesson import Lesson as Lesson
-from .training.lesson import Trainable as Trainable
 from .training.lesson import TrainingStep as TrainingStep
 from .training.run import train as train
 

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from srr_core.model.arrays import Array, Image
+import numpy as np
+
+from srr_core.model.arrays import Array, Image, as_image
 from srr_core.model.grid import Grid
+from srr_core.model.operators import enlarge
 
 if TYPE_CHECKING:
-    from srr_core.interfaces import Degradation
+    from srr_core.interfaces import Degradation, Prior
     from srr_core.model.problem import DataTerm
+    from srr_core.model.terms import Term
 
 
 @dataclass(frozen=True)
@@ -157,6 +161,26 @@ class Context:
     def grid(self) -> Grid:
         """The tile's place, with its margins."""
         return self.data.grid
+
+    @classmethod
+    def initial(cls, data: DataTerm, degradation: Degradation, prepared: Prepared) -> Context:
+        """Return a tile's context, with bicubic interpolation as its first estimate."""
+        noise = data.noise
+        if isinstance(noise, np.ndarray):
+            noise = as_image(np.exp(enlarge(np.log(noise), data.grid)))
+        return cls(data, degradation, enlarge(data.observed, data.grid), noise, prepared)
+
+    def part(self, index: int) -> Context:
+        """Return the context, with a state of its own, of the prior that prepared a part."""
+        state = self.state.setdefault(f"part {index}", {})
+        return replace(self, prepared=self.prepared.parts[index], state=state)
+
+    def terms_of(self, prior: Prior, index: int) -> Sequence[Term]:
+        """Return the terms of the prior that prepared `prepared.parts[index]`."""
+        inner = self.part(index)
+        terms = prior.terms(inner)
+        self.estimate = inner.estimate
+        return terms
 
 
 @dataclass(frozen=True)

@@ -183,8 +183,3 @@ def registry() -> Registry:
     with uninterrupted():
         found.load_entry_points()
     return found
-
-
-def default_prior() -> Prior:
-    """Return the prior that runs when none is named."""
-    return registry().create("prior", AUTO)

@@ -9,20 +9,6 @@ from srr_core.model.arrays import Image, as_image
 from srr_core.model.terms import IDENTITY, Term
 
 
-def part_terms(prior: Prior, index: int, context: Context) -> Sequence[Term]:
-    """Return the terms of the prior that prepared `context.prepared.parts[index]`."""
-    inner = part_context(index, context)
-    terms = prior.terms(inner)
-    context.estimate = inner.estimate
-    return terms
-
-
-def part_context(index: int, context: Context) -> Context:
-    """Return the context of a prior inside another, with a state of its own."""
-    state = context.state.setdefault(f"part {index}", {})
-    return replace(context, prepared=context.prepared.parts[index], state=state)
-
-
 @dataclass(frozen=True)
 class SumPrior(Prior):
     """The sum of several priors. One with fewer rounds keeps its last terms."""
@@ -43,6 +29,8 @@ class SumPrior(Prior):
             parts=parts,
             extras={name: extra for part in parts for name, extra in part.extras.items()},
             notices=[notice for part in parts for notice in part.notices],
+            degradation=next(filter(None, (part.degradation for part in parts)), None),
+            files=[file for part in parts for file in part.files],
         )
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
@@ -57,7 +45,7 @@ class SumPrior(Prior):
         latest: dict[int, Sequence[Term]] = context.state.setdefault("terms", {})
         for index, prior in enumerate(self.priors):
             if context.round < context.prepared.values["schedules"][index].rounds:
-                latest[index] = part_terms(prior, index, context)
+                latest[index] = context.terms_of(prior, index)
         return [term for terms in latest.values() for term in terms]
 
 
@@ -86,4 +74,4 @@ class NonNegative(SumPrior):
 
     def uncertainty(self, context: Context) -> Image | None:
         """Return the prior's own."""
-        return self.priors[0].uncertainty(part_context(0, context))
+        return self.priors[0].uncertainty(context.part(0))

@@ -24,7 +24,7 @@ import numpy as np
 from srr_core.api import plan
 from srr_core.batch.export import save_recipe
 from srr_core.component import Component
-from srr_core.context import Sample
+from srr_core.context import Context, Sample
 from srr_core.evaluation.simulation import degrade
 from srr_core.fields import all_fields, parameters
 from srr_core.interfaces import Degradation, Solver
@@ -33,7 +33,6 @@ from srr_core.model.grid import Grid
 from srr_core.model.operators import Operator
 from srr_core.model.problem import Problem
 from srr_core.pipeline.job import Job
-from srr_core.pipeline.start import initial_context
 from srr_core.pipeline.tile_data import read_tile
 from srr_core.plugins import registry
 from srr_core.recipe.files import read_recipe
@@ -75,8 +74,11 @@ def examine(component: Component | type[Component]) -> Iterator[Finding]:
         "solver": [check_minimum],
         "source": [],
     }
-    checks = (*own[component.kind], check_tiles, check_units, check_recipe, check_travel)
-    for ndim, check in itertools.product(_dimensions(component), checks):
+    if getattr(component, "default_prior", None):  # Such a solver has an objective of its own.
+        own["solver"] = []
+    checks = (*own[component.kind], check_tiles, check_units, check_recipe)
+    dimensions = _dimensions(component)
+    for ndim, check in [*itertools.product(dimensions, checks), (dimensions[-1], check_travel)]:
         name = check.__name__.removeprefix("check_") + " 3-D" * (ndim == 3)
         try:
             check(component, ndim)
@@ -237,7 +239,8 @@ def _job(
 ) -> Job:
     """Return a small run on `scene()`, or on a volume made of it, in which all else is simple."""
     sharp = scene()
-    options: dict[str, Any] = {"degradation": _CAMERA, "prior": registry().default("simple prior")}
+    prior = getattr(component, "default_prior", None) or registry().default("simple prior")
+    options: dict[str, Any] = {"degradation": _CAMERA, "prior": prior}
     if ndim == 3:  # The scene drifts, so that each plane differs.
         sharp = np.stack([sharp[z : z + 72, 40 + 2 * z : 120 + 2 * z] for z in range(8)])
         psf = np.exp(-np.square(np.indices((3, 5, 5)).T - (2, 2, 1)).sum(-1) / 2).T
@@ -252,7 +255,7 @@ def _problem(job: Job) -> tuple[Problem, Image]:
     """Return the first round's problem, and the estimate that it starts from."""
     plane = job.plane(())
     data = read_tile(job.image, (), plane.channel, job.grid, [0] * job.grid.ndim).terms[0]
-    context = initial_context(data, plane.channel.degradation, plane.prepared[0])
+    context = Context.initial(data, plane.channel.degradation, plane.prepared[0])
     terms = plane.options.prior.terms(context)
     return Problem(data, terms, plane.schedules[0].steps, context.estimate), context.estimate
 

@@ -19,7 +19,6 @@ from srr_core import (
     Parameter,
     SrrError,
     Step,
-    Trainable,
     TrainingStep,
     read_grey,
     registry,
@@ -107,7 +106,7 @@ class Train(Panel):
         super().__init__(
             napari_viewer, "Train", "A stopped training goes on where it ended.", "Stop"
         )
-        able = [n for n, cls in registry().classes("prior").items() if issubclass(cls, Trainable)]
+        able = [n for n, cls in registry().classes("prior").items() if hasattr(cls, "train")]
         prior = Parameter("prior", "prior", choices=tuple(able) or ("",), doc="What learns.")
         self.prior = ComponentForm(prior, self.events)
         self.examples = ListEditor(lambda: _ExampleForm(self.events), _EXAMPLES, least=1, wide=True)

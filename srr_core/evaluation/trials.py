@@ -21,7 +21,6 @@ from srr_core.pipeline.axes import Index
 from srr_core.pipeline.job import Job
 from srr_core.pipeline.options import Options
 from srr_core.pipeline.result import Progress, Step
-from srr_core.pipeline.start import data_term
 from srr_core.plugins import Spec
 
 _STEPS = 1000
@@ -173,7 +172,7 @@ def _baseline(
     grid, margins = around.grown(*channel.rim), [(rim, rim) for rim in channel.rim]
     valid, made = np.pad(np.ones(around.shape, bool), margins), []
     for band in job.image.read(index, around.rows, around.cols).bands:
-        data = data_term(
+        data = DataTerm.of(
             grid,
             channel.degradation.operator(grid),
             as_image(np.pad(band, margins, "symmetric")),

@@ -12,6 +12,7 @@ import numpy as np
 
 from srr_core.model import kernels
 from srr_core.model.arrays import Array, Image, as_image
+from srr_core.model.gaps import filled
 from srr_core.model.grid import Grid
 from srr_core.model.operators import Operator
 from srr_core.model.terms import Filter, Term
@@ -38,6 +39,17 @@ class DataTerm:
         self.grid, self.operator, self.noise = grid, operator, noise
         self.observed, self.weight = as_image(observed), as_image(weight)
         self.normal = operator.normal(self.weight)
+
+    @classmethod
+    def of(
+        cls, grid: Grid, operator: Operator, values: Array, noise: float | Image, counts: Array
+    ) -> DataTerm:
+        """Return the term for `values`, in units of the noise, of which only `counts` count.
+
+        NaN takes the nearest value, which serves the first estimate and has no weight.
+        """
+        weight = (counts & np.isfinite(values)) / np.square(noise, dtype=np.float32)
+        return cls(grid, operator, filled(values), weight, noise)
 
     def misfit(self, estimate: Image) -> Image:
         """Return `y - H estimate`."""

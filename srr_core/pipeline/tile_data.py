@@ -18,7 +18,6 @@ from srr_core.model.problem import DataTerm
 from srr_core.pipeline.axes import Index
 from srr_core.pipeline.calibration import Channel
 from srr_core.pipeline.image import InputImage
-from srr_core.pipeline.start import data_term
 
 MAX_SIGNAL = 1e7  # noise units; past this, float32's own rounding is the noise
 
@@ -85,7 +84,7 @@ def read_tile(
         elif inside != grid:
             contrast = estimate.contrast / estimate.unit
             values = _extrapolated(values, padded(values), padding, contrast)
-        terms.append(data_term(grid, _operator(channel, grid), values, noise, counts))
+        terms.append(DataTerm.of(grid, _operator(channel, grid), values, noise, counts))
         units.append(unit)
         dithers.append(padded(added) * np.float64(unit) if isinstance(added, np.ndarray) else added)
     stored = None if pixels.alpha is None else padded(np.stack([*pixels.stored, pixels.alpha]))

@@ -18,7 +18,6 @@ from srr_core.pipeline.axes import Index
 from srr_core.pipeline.calibration import Channel
 from srr_core.pipeline.image import InputImage
 from srr_core.pipeline.series import Series
-from srr_core.pipeline.start import initial_context
 from srr_core.pipeline.tile_data import TileData, read_tile
 from srr_core.pipeline.volume_tiles import BYTES_PER_VOXEL, slots, tile_counts
 from srr_core.rounds import reconstruct
@@ -177,7 +176,7 @@ class TileSolver:
         channel, options, schedule = self.channel, self.options, self.schedules[component]
         level, unit = channel.estimates[component].level, np.float64(own.units[component])
         prepared = _cropped(self.prepared[component], channel.grid, data.grid)
-        context = initial_context(data, channel.degradation, prepared)
+        context = Context.initial(data, channel.degradation, prepared)
         context.report = lambda done: report(
             (component + (context.round + done) / schedule.rounds) / len(self.schedules)
         )

@@ -182,9 +182,8 @@ class Recipe:
         return _CHECKS[key](value) if key in _CHECKS else choices.check(value, key, "bool")
 
     def _same(self, other: Recipe, key: str) -> bool:
-        return getattr(self, key) is getattr(other, key) or self.recorded(key) == other.recorded(
-            key
-        )
+        identical = getattr(self, key) is getattr(other, key)
+        return identical or self.recorded(key) == other.recorded(key)
 
     def recorded(self, key: str) -> Any:
         """Return a choice as it would be saved, even if its file is not at hand."""
@@ -202,19 +201,12 @@ class Recipe:
         """
         source = self if self.estimates else self.as_asked()
         data = {"format": FORMAT, **{key: source.recorded(key) for key in _CHOICES}}
-        if isinstance(data["scale"], list) and data["scale"] == data["scale"][:1] * 2:
-            data["scale"] = data["scale"][0]
+        match data["scale"]:
+            case [y, x] if y == x:
+                data["scale"] = y
         estimates = [asdict(e) | {"notices": e.notices or None} for e in self.estimates]
-        return tomli_w.dumps(
-            encode(
-                data
-                | {
-                    "estimates": estimates or None,
-                    "versions": self.versions or None,
-                    "borrowed": self.borrowed or None,
-                }
-            )
-        )
+        records = {"estimates": estimates, "versions": self.versions, "borrowed": self.borrowed}
+        return tomli_w.dumps(encode(data | {key: value or None for key, value in records.items()}))
 
     @classmethod
     def from_toml(

@@ -19,8 +19,6 @@ from srr_core import (
     Term,
     as_image,
     parameter,
-    part_context,
-    part_terms,
 )
 
 _HOLD = 0.02  # of the data's weight: the weight of the base's result where the trust is a half
@@ -87,7 +85,7 @@ class Refinement(Prior):
         """Return the base's terms in its rounds, and the blend after them."""
         state, own_round = context.state, context.round - context.prepared.values["base_rounds"]
         if own_round < 0:
-            state["base_terms"] = terms = part_terms(self.base_prior(), 0, context)
+            state["base_terms"] = terms = context.terms_of(self.base_prior(), 0)
             return terms
 
         base_result = state.setdefault("base_result", context.estimate)
@@ -107,7 +105,7 @@ class Refinement(Prior):
 
     def uncertainty(self, context: Context) -> Image | None:
         """Return the base's: borrowed detail was not measured, so it narrows no error bar."""
-        inner = part_context(0, context)
+        inner = context.part(0)
         inner.round = context.prepared.values["base_rounds"] - 1
         inner.estimate = context.state.get("base_result", context.estimate)
         return self.base_prior().uncertainty(inner)
@@ -118,7 +116,7 @@ class Refinement(Prior):
 
     def base_prior(self) -> Prior:
         """Return `base`, or the default prior."""
-        return self.base or srr_core.default_prior()
+        return self.base or srr_core.registry().create("prior", "auto")
 
 
 def _faded(terms: Sequence[Term], share: Image) -> list[Term]:

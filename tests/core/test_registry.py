@@ -2,7 +2,8 @@ import textwrap
 
 import pytest
 
-from srr_core import Registry, SrrError, parameters, registry
+from srr_core import SrrError, parameters, registry
+from srr_core.plugins import Registry
 
 GOOD = """
     from dataclasses import dataclass

@@ -29,6 +29,7 @@ BUILT_IN = [
     ("degradation", {"name": "kernel", "psf": [[0, 1, 0], [1, 4, 3], [0, 2, 1]], "grid": "output"}),
     *[("prior", name) for name in ("gcrf", "tikhonov", "welsch", "lorentzian", "robust")],
     ("prior", {"name": "gcrf", "model": "linear"}),
+    ("degradation", {"name": "kernel", "psf": np.ones((3, 3, 3)), "grid": "output"}),
     ("degradation", "bicubic"),
     ("source", {"name": "image", "images": testing.scene()}),
     *[("solver", name) for name in ("chebyshev", "cg", "gradient", "fft")],
@@ -194,3 +195,16 @@ def test_a_bare_class_is_checked_and_what_cannot_travel_is_reported():
     assert "lock" in faults["travel"]
     assert not faults["recipe"]
     assert not faults["gradient"]
+
+
+def test_a_claim_of_three_dimensions_is_checked():
+    @dataclass(frozen=True)
+    class Planar(Prior):
+        name, dimensions = "planar", (2, 3)
+
+        def terms(self, context):
+            rows, cols = context.estimate.shape
+            return [Term(IDENTITY, np.ones((rows, cols), np.float32))]
+
+    found = {f.check: f.fault for f in itertools.islice(testing.examine(Planar), 5)}
+    assert not found["gradient"] and "ValueError" in found["gradient 3-D"]

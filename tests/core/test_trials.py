@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 
 import srr_core
 from srr_core import Grid, Recipe, SrrError, compare_methods
+from srr_core.evaluation.trials import richardson_lucy
 
 CAMERA = {"name": "camera", "blur": 0.5}
 
@@ -16,12 +17,12 @@ def test_richardson_lucy_is_the_textbook_iteration():
         rng.random(grid.shape) > 0.1,
     )
     camera = srr_core.registry().create("degradation", CAMERA)
-    data = srr_core.data_term(grid, camera.operator(grid), observed, 1, counts)
+    data = srr_core.DataTerm.of(grid, camera.operator(grid), observed, 1, counts)
     system, y = matrix(data.operator.forward, grid.fine_shape)[counts.ravel()], observed[counts]
     x = bicubic(observed, 2).ravel().astype(float)
     for _ in range(5):
         x *= system.T @ (y / (system @ x)) / system.sum(0)
-    assert_allclose(srr_core.richardson_lucy(data, 5).ravel(), x, rtol=1e-4)
+    assert_allclose(richardson_lucy(data, 5).ravel(), x, rtol=1e-4)
 
 
 def test_each_method_gives_that_part_of_its_whole_result():

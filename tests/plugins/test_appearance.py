@@ -41,7 +41,7 @@ def plane_of(image, scale=5, camera=Camera(blur=0.3)):  # noqa: B008
     def read(grid):
         padded = np.pad(observed, 60, constant_values=np.nan)
         values = padded[np.ix_(np.add(grid.rows, 60), np.add(grid.cols, 60))]
-        return srr_core.data_term(grid, camera.operator(grid), values, 1, np.isfinite(values))
+        return srr_core.DataTerm.of(grid, camera.operator(grid), values, 1, np.isfinite(values))
 
     return ViewSource(
         Observation(Grid.of(observed.shape, scale, camera.align), camera, 1, 0, 1, read)

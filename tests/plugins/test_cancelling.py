@@ -5,7 +5,7 @@ import pytest
 from skimage import data
 
 import srr_core
-from srr_core import Grid, Observation, data_term
+from srr_core import DataTerm, Grid, Observation
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.priors.face.prior import Face
 from srr_plugins.sources.image import ImageSource
@@ -29,7 +29,7 @@ def cancelled_after(patience, workers=1):
     def read(part):
         values = np.pad(OBSERVED, 50, constant_values=np.nan)
         rows, cols = np.ix_(part.rows, part.cols)
-        return data_term(part, CAMERA.operator(part), values[rows + 50, cols + 50], 1, np.True_)
+        return DataTerm.of(part, CAMERA.operator(part), values[rows + 50, cols + 50], 1, np.True_)
 
     grid = Grid.of(OBSERVED.shape, 4)
     return Observation(grid, CAMERA, 1, 0, 1, read, checkpoint=checkpoint, workers=workers)

@@ -25,8 +25,6 @@ from srr_core import (
     SrrError,
     TrainingStep,
     as_image,
-    data_term,
-    initial_context,
     reconstruct,
 )
 from srr_plugins.learning.fit import Fit, restore, split, weights_of
@@ -132,7 +130,7 @@ def _patches(
         if "trust" in own.maps:
             base = clone.base_prior()
             prepared = base.prepare(observation)
-            context = initial_context(observation.read(grid), observation.degradation, prepared)
+            context = Context.initial(observation.read(grid), observation.degradation, prepared)
             for _ in reconstruct(context, base, Chebyshev(), base.schedule(observation, prepared)):
                 pass
             if patches := _cut(replace(context, prepared=own), truth, noise):
@@ -165,7 +163,7 @@ def _observed(truth: Image, scale: float, lesson: Lesson, rng: np.random.Generat
         rows, cols = np.ix_(part.rows, part.cols)
         last = len(values) - 1
         counts = (np.minimum(rows, cols) >= 0) & (np.maximum(rows, cols) <= last)
-        return data_term(
+        return DataTerm.of(
             part, told.operator(part), values[rows.clip(0, last), cols.clip(0, last)], 1.0, counts
         )
 

@@ -10,6 +10,7 @@ from srr_core import (
     Align,
     Array,
     Context,
+    DataTerm,
     Degradation,
     Grid,
     Image,
@@ -18,8 +19,6 @@ from srr_core import (
     Prepared,
     Problem,
     as_image,
-    data_term,
-    initial_context,
 )
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.convolution import Chain
@@ -84,8 +83,8 @@ def exercise(
     counts, inside = _pixels(rng, grid, told, isinstance(operator, Chain))
     values[~counts] = np.nan
 
-    data = data_term(grid, told.operator(grid), values, spread, counts)
-    context = initial_context(data, told, Prepared())
+    data = DataTerm.of(grid, told.operator(grid), values, spread, counts)
+    context = Context.initial(data, told, Prepared())
     contrast = guide.local_contrast(context)
     problem = Problem(context.data, guide.opening_terms(context, contrast), steps)
     context.estimate += Chebyshev().solution(problem, problem.residual(context.estimate))
