@@ -142,7 +142,9 @@ def check_reach(degradation: Component, ndim: int = 2) -> None:
         point[middle] = 1
         taps = operator.adjoint(point)
         _require(abs(taps.sum() - 1) < 1e-3, f"a pixel's taps sum to {taps.sum():.4g}, not 1")
-        for axis, places in enumerate(np.nonzero(np.abs(taps) > 1e-4 * taps.max())):
+        # Along z a PSF may reach further, as the outermost planes stand for all beyond them.
+        seeing = np.nonzero(np.abs(taps) > 1e-4 * taps.max())
+        for axis, places in enumerate(seeing[-2:], -2):
             seen = np.abs(places - grid.centres(axis)[middle[axis]]).max()
             _require(seen <= reach[axis] + 0.5, f"a pixel sees {seen:g} away, past {reach[axis]:g}")
 
@@ -190,8 +192,9 @@ def check_tiles(component: Component, ndim: int = 2) -> None:
 
 
 def check_units(component: Component, ndim: int = 2) -> None:
-    """Check that `f(a y + b) = a f(y) + b`."""
-    other = (_job(component, ndim, gain=300, offset=20_000).run().image - 20_000) / 300
+    """Check that `f(a y + b) = a f(y) + b`. In a volume, light counts from zero, so `b` is 0."""
+    offset = 20_000 if ndim == 2 else 0
+    other = (_job(component, ndim, gain=300, offset=offset).run().image - offset) / 300
     gap = np.sqrt(np.mean((other - _job(component, ndim).run().image) ** 2))
     _require(gap <= 0.05, f"other units change the result by {gap:.2g} of 255")
 

@@ -185,12 +185,5 @@ class _ThreadedRun:
         )
         arrays = canvas.image, canvas.residual, canvas.uncertainty
         extras = self._findings.extras()
-        return result_of(
-            self._file,
-            self._region,
-            self._findings.recorded(recipe),
-            arrays,
-            misfit,
-            extras,
-            notices,
-        )
+        recipe = self._findings.recorded(recipe)
+        return result_of(self._file, self._region, recipe, arrays, misfit, extras, notices)

@@ -48,8 +48,8 @@ def check(value: Any, name: str, kind: str, **rules: Any) -> Any:
 
 def pair(value: Any, name: str, **rules: Any) -> tuple[float, float]:
     """Return a number for each image axis, from one or two."""
-    down, across = check(value, name, "float", count=2, **rules)
-    return down, across
+    y, x = check(value, name, "float", count=2, **rules)
+    return y, x
 
 
 def checked_scale(scale: Any) -> tuple[float, ...]:
@@ -84,6 +84,15 @@ def checked_map(values: Any, name: str) -> Any:
     return values if is_lazy(values) else check(values, name, "picture", optional=True)
 
 
+def checked_intensity(value: Any, name: str, signed: bool = False) -> float:
+    """Return a number in the image's units, such that the square of any ratio of two is finite."""
+    most = 1e75
+    number: float = check(value, name, "float", least=-most if signed else 0, most=most)
+    if 0 < number < 1 / most and not signed:
+        raise SrrError(f"{name} must be 0, or at least {1 / most:g}")
+    return number
+
+
 def checked_noise(noise: Any) -> Any:
     """Return "auto", a standard deviation, a map of them or its file, or a model's mapping.
 
@@ -100,13 +109,13 @@ def checked_noise(noise: Any) -> Any:
                 f"a noise model has gain, read and offset, not {', '.join(noise) or 'nothing'}"
             )
         return {
-            key: check(value, f"the noise's {key}", "float", least=None if key == "offset" else 0)
+            key: checked_intensity(value, f"the noise's {key}", signed=key == "offset")
             for key, value in noise.items()
         }
     if isinstance(noise, str) and noise == AUTO:
         return AUTO
     if isinstance(noise, Real):
-        return check(noise, "noise", "float", least=0)
+        return checked_intensity(noise, "noise")
     values = checked_map(noise, "noise")
     if values is None or (isinstance(noise, str) and not values.is_file()):
         raise SrrError(f"noise must be 'auto', a number, or a map or its file, not {noise!r:.80}")

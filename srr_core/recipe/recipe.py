@@ -237,6 +237,9 @@ class Recipe:
             estimates = tuple(
                 choices.checked_estimate(**table) for table in data.pop("estimates", ())
             )
+            for estimate in estimates:
+                choices.checked_intensity(estimate.unit, "unit")
+                choices.checked_intensity(estimate.contrast, "contrast", signed=True)
             versions = {k: str(v) for k, v in dict(data.pop("versions", {})).items()}
             borrowed = {k: str(v) for k, v in dict(data.pop("borrowed", {})).items()}
         except (TypeError, ValueError) as error:

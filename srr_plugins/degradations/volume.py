@@ -23,7 +23,9 @@ def z_step(sample: Sample) -> float | None:
 
 def volume_reach(psf: Array, scale: tuple[float, ...]) -> tuple[float, ...]:
     """Return how far `VolumeConvolution` needs a region to go on, in output voxels."""
-    z, y, x = ((side - 1) / 2 + (zoom != 1) for side, zoom in zip(psf.shape, scale, strict=True))
+    z, y, x = (
+        (side - 1) / 2 + 1.5 * (zoom != 1) for side, zoom in zip(psf.shape, scale, strict=True)
+    )
     return min(z, RIM_PLANES * max(scale[0] / 2, 1)), y, x
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tomli_w
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import srr_core
@@ -87,6 +87,13 @@ ABSURD = {
     "hexadecimal": "noise = 0x" + "f" * 9000,
     "large type": 'mask = {array = [[1]], dtype = "(20000,20000)f8"}',
     "long text type": 'mask = {array = [[1]], dtype = "U600000000"}',
+    "huge noise": "noise = 1e300",
+    "tiny gain": "noise = {gain = 1e-300, read = 1}",
+    **{
+        f"estimate {unit} {contrast}": "[[estimates]]\nnoise = {read = 1}\nlevel = 0\n"
+        f"unit = {unit}\ncontrast = {contrast}"
+        for unit, contrast in ((1e-300, 1), (1e300, 1), (1, 1e300))
+    },
     "overflow": 'mask = {array = [[1e300]], dtype = "float32"}',
     "NUL": 'mask = "a\\u0000b"',
     "NUL in a record": 'mask = {file = "a\\u0000b", sha256 = "0"}',
@@ -169,6 +176,8 @@ def places(node):
 
 @settings(max_examples=int(os.environ.get("SRR_FUZZ", "150")), deadline=None, derandomize=True)
 @given(st.integers(0, 999), VALUES, st.booleans())
+@example(1, [[]], False)
+@example(1, [], False)
 def test_any_value_in_any_place_is_taken_or_refused(number, value, trusted):
     data = tomllib.loads(WHOLE)
     node, key = (found := list(places(data)))[number % len(found)]
