@@ -32,7 +32,7 @@ class Degradation(Component, ABC):
         """Return the forward map and its adjoint on `grid`."""
 
     @abstractmethod
-    def reach(self, scale: tuple[float, float]) -> tuple[float, float]:
+    def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:
         """Return how far an input pixel sees from its centre, in output pixels, along each axis."""
 
     def suits(self, sample: Sample) -> bool:

@@ -17,6 +17,6 @@ class Bicubic(Degradation):
         profiles = (lambda d: cubic_kernel(d / down), lambda d: cubic_kernel(d / across))
         return Sampler(grid, profiles, self.reach(grid.scale))
 
-    def reach(self, scale: tuple[float, float]) -> tuple[float, float]:
+    def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:
         """Return two input pixels."""
         return 2 * scale[0], 2 * scale[1]

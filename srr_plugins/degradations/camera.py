@@ -66,7 +66,7 @@ class Camera(Degradation):
         down, across = (partial(_overlap, side=s, sigma=(self.blur or 0) * s) for s in grid.scale)
         return Sampler(grid, (down, across), self.reach(grid.scale))
 
-    def reach(self, scale: tuple[float, float]) -> tuple[float, float]:
+    def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:
         """Return half a sensor pixel plus the tail of the optics."""
         extent = 0.5 + _TAIL * (self.blur or 0)
         return extent * scale[0], extent * scale[1]

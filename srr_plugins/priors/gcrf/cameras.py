@@ -25,7 +25,7 @@ class Drawn(Degradation):
         """Return the convolution and sampling."""
         return psf_operator(self.psf / self.psf.sum(), grid)
 
-    def reach(self, scale: tuple[float, float]) -> tuple[float, float]:
+    def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:
         """Return half the PSF."""
         return psf_reach(self.psf)
 
