@@ -67,9 +67,12 @@ class Comparison:
         return squares
 
 
-def consistency(squares: Sequence[Image]) -> Image:
-    """Return a weight from 0 to 1, given the `chi_squares`."""
-    pixel, spot, patch = squares
+def consistency(squares: Sequence[Image], correlation: float = 1) -> Image:
+    """Return a weight from 0 to 1, given the `chi_squares`.
+
+    `correlation` is the noise's power at low frequencies, over that of white noise.
+    """
+    pixel, spot, patch = squares[0], *(z / np.float32(correlation) for z in squares[1:])
     # A single pixel's noise has longer tails than a window's.
     inlier = eroded(falling(np.maximum(pixel / 2, np.maximum(spot, patch)), *_OUTLIER))
     # At full weight, a solve would explain a small disagreement by stripes between the pixels.

@@ -24,6 +24,7 @@ _BYTES = 200  # that registering one frame holds for each pixel
 _MIN_SIDE = 8
 _LANCZOS = 4  # input pixels that resampling reaches
 _PSF_ERROR = 0.15  # the variance that an estimated PSF leaves, over the finest detail's energy
+_SAME_SCENE = 0.6  # the share of a frame that must agree for the rest to count as noise
 _SAME_NOISE = 0.05  # a difference of less than this share of its expected variance
 
 
@@ -62,6 +63,7 @@ class Fusion:
             motions |= {number: replace(motions[first], used=0.0) for number, _ in others}
         else:
             motions, repeated = _tracked(frames, motions[first])
+        motions, self._correlation = _calibrated(motions)
         self._own = motions[first]
         self._motions = {k: m for k, m in motions.items() if m.used and k != first}
         moving = not all(motion.still for motion in self._motions.values())
@@ -93,7 +95,9 @@ class Fusion:
             frame = [motion.exposed(term, not k) for k, term in enumerate(read(number, box))]
             warped = [Warped.of(term, coords - _corner(box)) for term in frame]
             squares = (c.chi_squares(w) for c, w in zip(comparisons, warped, strict=True))
-            consistent = math.prod(map(consistency, squares), start=counted)
+            consistent = math.prod(
+                (consistency(z, self._correlation) for z in squares), start=counted
+            )
             weights = [
                 t.add(w, consistent, motion.still) for t, w in zip(sums, warped, strict=True)
             ]
@@ -181,16 +185,24 @@ def _tracked(frames: Mapping[int, Observation], own: Motion) -> tuple[dict[int, 
             repeated.add(number)
         motions[number] = replace(motion, used=0.0) if number in repeated else motion
         seen.add(digest)
+    return motions, repeated
+
+
+def _calibrated(motions: Mapping[int, Motion]) -> tuple[dict[int, Motion], float]:
+    """Return the motions with each frame's noise, and the `correlation` that they show."""
+    own, *others = motions.values()
     # Texture adds to each frame's measured noise alike, so only their ratios count.
     usual = np.median([motion.noise for motion in motions.values() if motion.used])
     # The frames that differ least from the reference show whether the noise was underestimated.
-    spots = [
-        min(m.difference) / (m.noise + tracker.noise) ** 2 for m in motions.values() if m.used > 0.6
+    excesses = [
+        np.multiply(motion.difference, 2 * usual**2 / (motion.noise**2 + own.noise**2))
+        for motion in others
+        if motion.used > _SAME_SCENE
     ]
-    excess = np.quantile(spots[1:] or [0], 0.25) * 4 * usual**2
-    common = math.sqrt(_snapped(float(np.clip(excess, 1, MAX_EXCESS))))
-    noises = {k: common * _snapped(m.noise / usual) for k, m in motions.items()}
-    return {k: replace(m, noise=noises[k]) for k, m in motions.items()}, repeated
+    pixel, spot = np.quantile(excesses or [(1, 1)], 0.25, axis=0).clip(1, MAX_EXCESS).tolist()
+    common = _snapped(min(pixel, spot))
+    noises = {k: math.sqrt(common) * _snapped(m.noise / usual) for k, m in motions.items()}
+    return {k: replace(m, noise=noises[k]) for k, m in motions.items()}, max(spot / common, 1)
 
 
 def _snapped(ratio: float) -> float:
