@@ -90,7 +90,7 @@ def fusing(
     if image.axes.z is not None:
         raise SrrError("volumes cannot be fused; solve plane by plane, or leave fuse out")
     axis = frames_axis(file, channels)
-    series = Series(image, axis, None if fuse == "all" else fuse, registry().fusion())
+    series = Series(image, axis, fuse if isinstance(fuse, int) else None, registry().fusion())
     if fuse != "all":
         return file, image, calibration, series
     image = image.without(axis, [_first(array, axis) for array in image.arrays])

@@ -62,9 +62,10 @@ class Motion:
     def exposed(self, frame: DataTerm, offset: bool = True) -> DataTerm:
         """Return a frame's pixels at the reference's exposure. Chroma has no `offset`."""
         gain, level = self.registration.gain, self.registration.offset * offset
-        scale = np.float32(self.noise / gain)
+        scale = self.noise / gain
         values, weight = (frame.observed - level) / gain, frame.weight / scale**2
-        return DataTerm(frame.grid, frame.operator, values, weight, frame.noise * scale)
+        noise = as_image(np.broadcast_to(frame.noise * scale, values.shape))
+        return DataTerm(frame.grid, frame.operator, values, weight, noise)
 
     def _flow_at(self, pixels: Array) -> Array | float:
         if self.flow is None:
@@ -154,7 +155,7 @@ class Tracker:
             # The two frames alias differently, so the flow sees them smoothed.
             ours, theirs = (smooth(x[part], 0.7) for x in (reference.observed, warped.values))
             found = pyramid_flow(
-                Target(ours, reference.weight[part] / 2), theirs, warped.valid[part]
+                Target(ours, as_image(reference.weight[part] / 2)), theirs, warped.valid[part]
             )
             flow[:, *part] += block.share() * found
         return np.array([smooth(part, 1.5)[::_FLOW_STEP, ::_FLOW_STEP] for part in flow])

@@ -36,7 +36,7 @@ def agreement(image: Image, data: DataTerm, present: Array, same_scene: bool = T
     measured = present & (data.weight > 0)
     missed, whole = unexplained(image, data, present)
     # A blank patch says nothing by itself, so it inherits the share of its surroundings.
-    share = (max(missed.sum(), 0) + 30) / (max(whole.sum(), 0) + 30)
+    share: Array = (missed.sum(keepdims=True).clip(0) + 30) / (whole.sum().clip(0) + 30)
     for sigma in (8, 2):
         wrong, detail = (smooth(part, sigma).clip(0) for part in (missed, whole))
         share = (wrong + _PRIOR_DETAIL * np.minimum(share, 1)) / (detail + _PRIOR_DETAIL)

@@ -94,7 +94,7 @@ def align(
 
 
 def _cropped(
-    reference: Image, coords: Array, present: Array, scale: tuple[float, float]
+    reference: Image, coords: Array, present: Array, scale: tuple[float, ...]
 ) -> tuple[Image, Array]:
     """Return the part of a reference around `coords`, no finer than the output, and those in it."""
     low = coords.min((1, 2), where=present, initial=np.inf)

@@ -29,10 +29,10 @@ def measure_blur(
         if aligned is None:
             return None
         before, camera = camera.blur or 0.0, replace(camera, blur=_best_blur(aligned, data, camera))
+        trusted = np.sum(aligned.trust * aligned.evidence)
+        same_scene = trusted > max(0.4 * aligned.evidence.sum(), MIN_PIXELS)
         if abs((camera.blur or 0) ** 2 - before**2) < 0.02:
             break
-    trusted = np.sum(aligned.trust * aligned.evidence)
-    same_scene = trusted > max(0.4 * aligned.evidence.sum(), MIN_PIXELS)
     return camera if same_scene and (camera.blur or 0) >= estimated / 2 else None
 
 

@@ -93,7 +93,7 @@ class _Points:
     """The steepest pixel in each cell of one level."""
 
     def __init__(self, image: Image, valid: Image, weight: Image) -> None:
-        dy, dx = np.gradient(image)
+        dy, dx = np.array(np.gradient(image))
         usable = np.pad(valid[2:-2, 2:-2] > 0.9, 2)
         cell = math.ceil(math.sqrt(image.size / _POINTS))
         steepness = np.pad(usable * (dy**2 + dx**2 + 1), [(0, -n % cell) for n in image.shape])
@@ -102,7 +102,7 @@ class _Points:
         within = np.divmod(cells[tops, lefts].reshape(len(tops), cell**2).argmax(1), cell)
         at = tops * cell + within[0], lefts * cell + within[1]
         self._at, self._values, self._slopes = as_image(at), image[at], np.array([dy[at], dx[at]])
-        self._variance = 1 / (smooth(weight, 1)[at] + 1e-12)
+        self._variance = 1 / (smooth(weight, 1) + np.float32(1e-12))[at]
         rows, cols = (a * _CLUSTERS // side for a, side in zip(at, image.shape, strict=True))
         self._clusters = rows * _CLUSTERS + cols
 

@@ -21,6 +21,7 @@ class FolderSource(DataSource):
 
     def lend(self, observation: Observation) -> Loan:
         """Rank the folder's images by their features, and align the best."""
+        from srr_plugins.sources.blending import Match
         from srr_plugins.sources.index import search
         from srr_plugins.sources.matching import Matcher, read_reference
 
@@ -28,7 +29,7 @@ class FolderSource(DataSource):
             raise SrrError("The source 'folder' has no folder: give one to search.")
         matcher = Matcher(observation)
         ranking, notices = search(matcher.features(), Path(self.folder), observation.checkpoint)
-        matches = {}
+        matches = dict[str, Match]()
         for path, votes in ranking[: self.count + _SPARE]:
             # What is far behind a match that held up is chance, and costly to rule out.
             if len(matches) == self.count or votes < _MIN_VOTES * (2 if matches else 1):

@@ -114,7 +114,7 @@ def _patches(
             _stretched(images[int(rng.integers(len(images)))], rng) for _ in "ab"
         )
         pair = make_pair(image, other, _SIDE * _ACROSS, rng)
-        scale = lesson.scale or rng.choice([1, 1.5, 2, 2, 2, 3, 3, 4, 4, 4, 4, 4, 6, 8])
+        scale = lesson.scale or float(rng.choice([1, 1.5, 2, 2, 2, 3, 3, 4, 4, 4, 4, 4, 6, 8]))
         noise = log_uniform(rng, 1, 5) if rng.random() < 0.65 else log_uniform(rng, 0.3, 25)
         if lesson.noise is not None:
             noise = max(lesson.noise / unit * RANGE, 0.12)

@@ -37,7 +37,7 @@ class Window:
 
 
 def detect(
-    image: Array, scale: tuple[float, float] = (1, 1), each: Callable[..., Iterable[Array]] = map
+    image: Array, scale: tuple[float, ...] = (1, 1), each: Callable[..., Iterable[Array]] = map
 ) -> list[Window]:
     """Return likely windows, best first, in a plane whose pixels lie `scale` apart.
 
@@ -55,7 +55,7 @@ def detect(
     return _merged(np.array(centres, complex), np.array(turns, complex))
 
 
-def _levels(image: Array, scale: tuple[float, float]) -> Iterator[tuple[Array, Array, float]]:
+def _levels(image: Array, scale: tuple[float, ...]) -> Iterator[tuple[Array, Array, float]]:
     """Yield each side of a window, with the image shrunk to suit it and its pixels' distance."""
     level = ndimage.gaussian_filter((image - image.mean()).astype(np.float32), 0.5)
     sides, pitch = np.array(image.shape) * scale, np.array(scale, float)

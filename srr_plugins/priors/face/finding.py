@@ -109,11 +109,12 @@ class Finder:
             penalty = 0.8 * math.log(max(failed / _FREE_TRIES, 1))
             return self._best([guess(window)], 1.5 * math.log1p(window.votes) - penalty)
 
-        # The more fits have failed, the more votes a window needs.
+        # The more fits have failed, the more votes a window needs. Faces mostly get 10 to 40, and
+        # clutter 1 or 2.
         windows = (
             window
             for window in detect(read_plane(observation)[0], grid.scale, each)
-            if 10**window.votes > failed and not self._taken(guess(window))
+            if window.votes**3 + _FREE_TRIES > failed and not self._taken(guess(window))
         )
         # In clutter, several are fitted at once. How many does not depend on the threads.
         while batch := list(islice(windows, min(1 + failed // _FREE_TRIES, _MAX_BATCH))):
@@ -172,7 +173,7 @@ class Finder:
         return bool(np.any(apart < 0.5 * np.maximum(self._extents, extent(points))))
 
 
-def _given(points: Array | Path, shape: tuple[int, int], name: str) -> Array:
+def _given(points: Array | Path, shape: tuple[int, ...], name: str) -> Array:
     pairs = given_points(points, shape, name)
     if (np.abs(pairs / shape - 0.5) > 1.5).any():
         grid = "input" if name == "box" else "output"
