@@ -114,7 +114,7 @@ def _contrast(data: Any, color: bool) -> tuple[float, float] | None:
         return 0, float(np.nanmax(planes[..., :3], initial=0)) or 1
     # A pixel counts only as far as a neighbour reaches the same value.
     low, high = (
-        ndimage.rank_filter(np.nan_to_num(planes, nan=np.nanmean(planes)), rank, (1, 3, 3))
+        ndimage.rank_filter(np.nan_to_num(planes, nan=float(np.nanmean(planes))), rank, (1, 3, 3))
         for rank in (2, -3)
     )
     limits = float(low.min()), float(high.max())

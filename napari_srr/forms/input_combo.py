@@ -95,7 +95,7 @@ class InputCombo(Editor):
         selection = self._events.viewer.layers.selection
         group = [layer for layer in reversed(self._events.layers()) if layer in selection]
         # Results, references and PSFs are selected to be looked at, not to be enlarged.
-        assigned = [combo.choice for combo in self._events.parent().findChildren(LayerCombo)]
+        assigned = [combo.choice for combo in self._events.panel.findChildren(LayerCombo)]
         inputs = not any(is_result(a) or any(a is other for other in assigned) for a in group)
         if inputs and group and group != self._chosen and (self._several or len(group) == 1):
             self._before_selection, self._chosen = self._chosen, group

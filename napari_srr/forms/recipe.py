@@ -218,7 +218,7 @@ class RecipeForm(Editor):
         self.isotropic = self.output.editors["isotropic_voxels"]
         self.output.show_row("strength", not separate_priors)
         self.front, rule = QWidget(), QFrame()
-        rule.setStyleSheet(f"max-height: 1px; min-height: 1px; background: {controls.RULE}")
+        rule.setStyleSheet(f"max-height: 1px; padding: 0; background: {controls.RULE}")
         controls.column(
             self.front,
             Form([replace(_KIND, default=None)], events, kind=kind),

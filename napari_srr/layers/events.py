@@ -43,8 +43,9 @@ class ViewerEvents(QObject):
     sliced = Signal()
     input_changed = Signal()
 
-    def __init__(self, viewer: Any, parent: QObject) -> None:
-        super().__init__(parent)
+    def __init__(self, viewer: Any, panel: QObject) -> None:
+        super().__init__(panel)
+        self.panel = panel
         # napari hands plugins a proxy, through which no layer is identical with itself.
         self.viewer = getattr(viewer, "__wrapped__", viewer)
         self._added_hidden: Any = None

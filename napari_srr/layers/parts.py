@@ -9,20 +9,9 @@ import numpy as np
 from napari_srr.layers import lazy
 from napari_srr.layers.display import displayable, error_maps, pyramid
 from napari_srr.layers.geometry import Region
-from napari_srr.layers.inputs import HEADER, LayerInput, as_dask, frame_axis, header_of
+from napari_srr.layers.inputs import HEADER, LayerInput, frame_axis, header_of
 from napari_srr.runner import Report
-from srr_core import (
-    Array,
-    Grid,
-    ImageFile,
-    Job,
-    Recipe,
-    Result,
-    SrrError,
-    free_memory,
-    is_lazy,
-    registry,
-)
+from srr_core import Array, Job, Recipe, Result, super_resolve
 
 LABELS = (
     "This is a label image or a mask, so it is enlarged without blending and keeps every number. "
@@ -60,45 +49,29 @@ class LayerResult:
 
 def enlarge_labels(source: LayerInput, recipe: Recipe, report: Report) -> LayerResult:
     """Give each output pixel of a label image the number of the nearest input pixel."""
-    image = replace(source.image, native={})  # An indexed picture stays as the layer shows it.
-    grid = label_grid(image, recipe)
-    made = image.enlarged_labels(grid)
-    huge = is_lazy(image.pixels) or made.size * made.pixels.dtype.itemsize > free_memory() / 3
-    pixels = as_dask(made) if huge else np.asarray(made.pixels)
-    count = image.axes.index("X") + 1
-    origin, step = np.zeros(count), np.ones(count)
-    z = image.axes.index("Z") if "Z" in image.axes else -3
-    spatial = [z, -2, -1][-grid.ndim :]
-    origin[spatial], step[spatial] = -np.divide(grid.offset, grid.scale), np.divide(1, grid.scale)
-    data = pyramid(pixels, report, color=image.color, labels=True)
-    part = LayerData("", "labels", data, origin, step, metadata={HEADER: header_of(made)})
-    return LayerResult(source, grid.scale, [part], [LABELS])
-
-
-def label_grid(image: ImageFile, recipe: Recipe) -> Grid:
-    """Return the grid on which an intensity image like `image` would get its result."""
-    scale = recipe.checked().scale
-    if len(scale) == 3 and len(image.axes.removesuffix("S")) < 3:
-        raise SrrError("a scale of three numbers needs a stack")
-    depth = image.sizes.get("Z") or image.pixels.shape[image.axes.index("Y") - 1]
-    align = registry().create("degradation", recipe.degradation).align
-    return Grid.of((depth, *image.plane_shape)[-len(scale) :], scale, align)
+    source = replace(source, image=replace(source.image, labels=True))
+    result = super_resolve(source.image, recipe=replace(recipe, fuse=None))
+    part = next(layer_data(source, result, None))
+    data = pyramid(part.data, report, color=source.image.color, labels=True)
+    return LayerResult(source, result.scale, [replace(part, kind="labels", data=data)], [LABELS])
 
 
 def solve_region(source: LayerInput, job: Job, region: Region, report: Report) -> Result:
     """Solve a region of one plane or, in a volume, of the output planes that this one covers."""
-    index = tuple(k for axis, k in enumerate(region.index) if axis != _fused_axis(source, job))
+    fused = _fused_axis(source, job.recipe)
+    index = tuple(k for axis, k in enumerate(region.index) if axis != fused)
     return job.region(index, region.rows, region.cols, report)
 
 
-def _fused_axis(source: LayerInput, job: Job) -> int | None:
+def _fused_axis(source: LayerInput, recipe: Recipe) -> int | None:
     """Return the input's axis that the result lacks, as all its frames become one."""
-    return frame_axis(source.image) if job.recipe.fuse == "all" else None
+    return frame_axis(source.image) if recipe.fuse == "all" else None
 
 
 def solve(
-    source: LayerInput, job: Job, region: Region | None, residual: bool, report: Report
-) -> tuple[Result, list[LayerData]]:
+    source: LayerInput, job: Job, recipe: Recipe, region: Region | None, residual: bool,
+    report: Report,
+) -> LayerResult:  # fmt: skip
     """Run a job on a region or on all, or make its result lazy if it is huge."""
     if huge := lazy.is_huge(source, job, region is not None):
         result, region = job.lazy(lazy.CHUNK), None
@@ -106,7 +79,7 @@ def solve(
     else:
         result = solve_region(source, job, region, report) if region else job.run(report)
     parts = []
-    for part in layer_data(source, job, result, region, residual):
+    for part in layer_data(source, result, region, residual):
         color = part.kind == "image" and source.image.color
         if huge and part.kind in ("image", "residual", "uncertainty"):
             # Error bars are a few times the noise, which has to do as a guess.
@@ -118,23 +91,29 @@ def solve(
             top = _top(part.data) if part.kind in ("map", "uncertainty") else 1.0
             part = replace(part, data=pyramid(part.data, report, color=color), top=top)
         parts.append(part)
-    return result, parts
+    tables = {name: extra.data for name, extra in result.extras.items() if extra.kind == "table"}
+    # Only the result knows which files lent it detail.
+    recipe = result.recipe if result.recipe.borrowed and recipe is job.recipe else recipe
+    about = {**parts[0].metadata, **tables, "recipe": recipe, "notices": list(result.notices)}
+    parts[0] = replace(parts[0], metadata=about)
+    return LayerResult(source, result.scale, parts, result.notices, tables)
 
 
 def layer_data(
-    source: LayerInput, job: Job, result: Result, region: Region | None, residual: bool = False
+    source: LayerInput, result: Result, region: Region | None, residual: bool = False
 ) -> Iterator[LayerData]:
     """Yield a result's image and then its other arrays, each with all the input's axes."""
     count = source.image.axes.index("X") + 1
-    spatial = [axis for axis in (job.image.axes.z, count - 2, count - 1) if axis is not None]
+    z = source.image.axes.rfind("Z" if "Z" in source.image.axes else "Q")
+    spatial = [z, count - 2, count - 1][-len(result.scale) :]
     corner, step = np.zeros(count), np.ones(count)
     if region:
         corner[:] = *region.index, region.rows.start, region.cols.start
-    absent = [k for k in range(count) if region and k not in spatial]
-    if (frames := _fused_axis(source, job)) is not None:
+    absent = tuple(k for k in range(count) if region and k not in spatial)
+    if (frames := _fused_axis(source, result.recipe)) is not None:
         # One frame that lasts as long as the series, so that it shows wherever the slider is.
         step[frames] = source.image.pixels.shape[frames]
-        corner[frames], absent = (step[frames] - 1) / 2, sorted({*absent, frames})
+        corner[frames], absent = (step[frames] - 1) / 2, tuple({*absent, frames})
     origin, coarse = corner.copy(), step.copy()
     origin[spatial] -= np.divide(result.offset, result.scale)
     step[spatial] /= result.scale

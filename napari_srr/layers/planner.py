@@ -51,7 +51,11 @@ def same_inputs(first: Sequence[LayerInput], second: Sequence[LayerInput]) -> bo
 
 
 def _plan(inputs: Sequence[LayerInput], choices: Recipe, latest: Plan | None) -> Plan:
-    sources = [source for source in inputs if not source.image.holds_labels()]
+    sources = [
+        source
+        for source in inputs
+        if not (source.image.labels if choices.fuse else source.image.holds_labels())
+    ]
     images = [source.image for source in sources]
     together = len({image.pixels.dtype for image in images}) == 1 and can_stack(images)
     jobs, recipes = [], []

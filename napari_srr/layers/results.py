@@ -127,11 +127,15 @@ def cover_of(viewer: Any, layer: Any) -> Any:
     low, high = layer.extent.world[:, -2:]
     for other in list(viewer.layers)[viewer.layers.index(layer) + 1 :]:
         opaque = isinstance(other, Image) and other.visible and not _shows_through(other)
-        if opaque and not made_from(other, layer):
+        if opaque and not made_from(other, layer) and not _is_psf(other):
             first, last = other.extent.world[:, -2:]
             if (first < high).all() and (low < last).all():
                 return other
     return None
+
+
+def _is_psf(layer: Any) -> bool:
+    return layer in _origins and _origins[layer].run is None
 
 
 def is_result(layer: Any) -> bool:
@@ -147,7 +151,7 @@ def made_from(layer: Any, source: Any, part: str | None = None) -> bool:
 
 def saved_together(viewer: Any) -> list[Any]:
     """Return the images and error bars of the selected result's run, or else of the latest."""
-    results = [layer for layer in _origins if layer in viewer.layers and _origins[layer].run]
+    results = [layer for layer in _origins if layer in viewer.layers and not _is_psf(layer)]
     selected = [layer for layer in results if layer in viewer.layers.selection]
     if not results:
         raise SrrError("there is no result yet; press Run first")
@@ -160,14 +164,15 @@ def saved_together(viewer: Any) -> list[Any]:
     return [a for a in parts if np.array_equal(a.extent.world, anchor.extent.world)]
 
 
-def add_psf(viewer: Any, name: str, psf: ImageFile) -> Any:
-    """Show a PSF at its true size, in the middle of the view."""
+def add_psf(viewer: Any, name: str, psf: ImageFile, shift: float = 0) -> Any:
+    """Show a PSF at its true size, `shift` micrometres or pixels right of the view's middle."""
     where, ndim = layer_geometry(psf), psf.pixels.ndim
     centre = [*viewer.dims.point[:-2], *viewer.scene.camera.center[-2:]][-ndim:]
     if units := viewer.dims.units:
         pairs = zip(centre, units[-ndim:], where["units"], strict=False)
         centre = [(at * u).m_as(own) if u.is_compatible_with(own) else at for at, u, own in pairs]
     where["translate"] = centre - (np.array(psf.pixels.shape) - 1) / 2 * where["scale"]
+    where["translate"][-1] += shift
     layer = Image(psf.pixels, name=name, rgb=False, colormap="magma", gamma=0.5, **where)
     _origins[layer] = _Origin(lambda: None, "PSF", None)
     insert(viewer, layer)

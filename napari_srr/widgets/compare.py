@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -115,17 +114,19 @@ class Compare(Panel):
         source, self.in_use = LayerInput.of(layer), [layer]
         second, truth = self._second_capture(source, region), self.judges.get()["truth"]
         priors = [form.get() for form in self.form.prior.editors]
-        options = {"recipe": recipe, "volume": False, **self.iterations.get()}
-        compare = partial(
-            compare_methods, priors=priors, rows=region.rows, cols=region.cols, **options
-        )
+        options: dict[str, Any] = {"recipe": recipe, "volume": False, **self.iterations.get()}
+
+        def compare(image: ImageFile, index: tuple[int, ...], **more: Any) -> list[Trial]:
+            return compare_methods(
+                image, priors, index, region.rows, region.cols, **options, **more
+            )
 
         def work(report: Report) -> tuple[list[Trial], list[str]]:
             image = source.image
-            trials = compare(image, index=region.index, truth=truth, progress=report)
+            trials = compare(image, region.index, truth=truth, progress=report)
             if not second:
                 return trials, []
-            others = compare(second[0], index=second[1], progress=report)
+            others = compare(*second, progress=report)
             pairs = zip(trials, others, strict=False)
             return trials, [_resolution(a.image, b.image, image, grid) for a, b in pairs]
 
@@ -242,5 +243,5 @@ def _spline(image: Array) -> Array:
 def _resolution(first: Array, second: Array, image: ImageFile, grid: Grid) -> str:
     size, unit = lengths(image)
     finest = 2 * size.max()
-    period = frc_resolution(read_grey(first), read_grey(second), size / grid.scale, finest)
+    period = frc_resolution(read_grey(first), read_grey(second), list(size / grid.scale), finest)
     return "≤ " * bool(period <= finest) + length_text(period, unit)

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from napari_srr.forms import controls
 from napari_srr.forms.components import ComponentForm, Form
 from napari_srr.forms.input_combo import InputCombo
@@ -46,12 +48,11 @@ class Degrade(Panel):
         options = self.form.get()
         self.in_use, scale, seed = (options.pop(name) for name in ("layer", "scale", "seed"))
         image = image_of(self.in_use[0])
-        grid = Grid.of(
-            (1, 1), scale, registry().create("degradation", options["degradation"]).align
-        )
+        align = registry().create("degradation", options["degradation"]).align
+        grid = Grid.of((1,) * max(np.size(scale), 2), scale, align)
 
         def work(report: Any) -> Any:
-            facts = {"color": image.color, "pixel_size": image.pixel_size}
+            facts: dict[str, Any] = {"color": image.color, "pixel_size": image.pixel_size}
             return displayable(degrade(image.pixels, scale, rng=seed, **facts, **options), image)
 
         self.runner.start(work, partial(self._show, self.in_use[0], grid))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -132,11 +133,11 @@ class ExportButtons(QWidget):
     def _save_result(self) -> None:
         layers = saved_together(self._panel.viewer)
         image = merged(layers)
-        words = [layer.name.split() for layer in layers]
-        stem = " ".join(word for word in words[0] if all(word in other for other in words))
+        words = zip(*(layer.name.split() for layer in layers), strict=False)
+        stem = " ".join(same[0] for same in takewhile(lambda w: len(set(w)) == 1, words))
         name = re.sub(r"[^\w.-]+", "-", stem.replace("×", "x")).strip("-")
         if path := controls.ask_path(
-            self, "save", "Save the result", f"{name or 'result'}.ome.tif", _RESULTS
+            self, "save", "Save the result", f"{name or 'result'}-srr.ome.tif", _RESULTS
         ):
             known = path.name.lower().endswith((".tif", ".tiff", ".zarr", ".png"))
             target = path if known else path.with_name(f"{path.name}.ome.tif")

@@ -1,11 +1,11 @@
 """What all the docked widgets share: one button, progress, messages, and a safe end."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import napari
-from packaging.version import parse
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea, QSizePolicy, QStackedWidget, QWidget
 
@@ -23,7 +23,7 @@ class Panel(QScrollArea):
     """A docked widget that runs one thing at a time. Subclasses write `run`."""
 
     def __init__(self, viewer: Any, verb: str, tip: str, stop: str = "Cancel") -> None:
-        if parse(napari.__version__).release < NAPARI:
+        if tuple(map(int, re.findall(r"\d+", napari.__version__)[:2])) < NAPARI:
             raise SrrError(
                 f"SRR needs napari {'.'.join(map(str, NAPARI))} or later, and this is "
                 f"{napari.__version__}; upgrade it with: pip install 'napari-srr[gui]'"

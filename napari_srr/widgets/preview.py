@@ -100,11 +100,15 @@ class Preview(QObject):
         """Whether what is shown is up to date."""
         return not (self._timer.isActive() or self.runner.busy)
 
+    def turn_off(self) -> None:
+        """Remove the preview's layers."""
+        self.switch.setChecked(False)
+        self._drop()
+
     def stop(self) -> None:
         """Remove the preview, and start nothing more."""
-        self.switch.setChecked(False)
+        self.turn_off()
         self._timer.stop()
-        self._drop()
 
     def _on_changed(self) -> None:
         self.runner.cancel()
@@ -233,6 +237,6 @@ def _solve(planner: Planner, request: _Request, report: Report) -> list[_Piece]:
         most = MAX_PIXELS if job.grid.ndim == 2 else MAX_VOLUME_PIXELS
         region = request.regions[source.layer].middle(most / math.prod(job.grid.scale[-2:]))
         result = solve_region(source, job, region, report)
-        part = next(layer_data(source, job, result, region))
+        part = next(layer_data(source, result, region))
         pieces.append(_Piece(source.layer, region, part, result.notices))
     return pieces

@@ -1,5 +1,6 @@
 """Showing the PSF in use as a layer, and measuring one from beads."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -71,9 +72,13 @@ class PsfButtons(QWidget):
         self._panel.runner.start(lambda report: _measured(beads), done)
 
     def _add(self, psfs: list[tuple[str, ImageFile]]) -> list[Any]:
-        lines = [f"{name}: FWHM {widths(psf)}" for name, psf in psfs]
+        lines, layers, shift = ["FWHM"], [], 0.0
+        for name, psf in psfs:
+            lines.append(f"{''.join(psf.channel_names) or name}: {widths(psf)}")
+            layers.append(add_psf(self._panel.viewer, f"{name} PSF", psf, shift))
+            shift += max(other.pixels.shape[-1] for _, other in psfs) * psf.spacing.get("X", 1)
         self.widths.display("\n".join(lines))
-        return [add_psf(self._panel.viewer, f"{name} PSF", psf) for name, psf in psfs]
+        return layers
 
 
 def psf_of(job: Job) -> ImageFile:
@@ -85,7 +90,7 @@ def psf_of(job: Job) -> ImageFile:
     # The adjoint gives the weights with which one pixel sees the scene: the PSF, mirrored.
     psf = np.flip(channel.degradation.operator(grid).adjoint(point))
     coarse = ImageFile(point, "ZYX"[-grid.ndim :], job.file.pixel_size, z_step=job.file.z_step)
-    return coarse.resampled(psf, grid.scale)
+    return replace(coarse.resampled(psf, grid.scale), channel_names=job.file.channel_names[:1])
 
 
 def _measured(beads: ImageFile) -> ImageFile:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -77,7 +76,7 @@ class SuperResolve(Panel):
         layers, recipe = self.chooser.get(), self.form.get()
         one = self.slices.get()["slices"] == _THIS
         regions = [shown_plane(self.viewer, a) if one and a.ndim > 2 else None for a in layers]
-        self.preview.switch.setChecked(False)
+        self.preview.turn_off()
         self.notify(())
         self.in_use, sources = list(layers), self.chooser.inputs()
         work = partial(_solve, self.planner, sources, regions, recipe, self.residual.isChecked())
@@ -111,7 +110,7 @@ class SuperResolve(Panel):
     def _advice(self, solved: LayerResult) -> str:
         if cover := cover_of(self.viewer, solved.source.layer):
             return f" Hide {cover.name} to see the result under it."
-        fields = {pick.parameter.name for pick in self.form.findChildren(LayerCombo)}
+        fields = {combo.parameter.name for combo in self.form.findChildren(LayerCombo)}
         marks = [p.name for p in solved.parts if p.kind == "points" and p.name in fields]
         return f" To correct the {marks[0]}, drag them and run again." if marks else ""
 
@@ -135,16 +134,11 @@ def _solve(
         report(step and Step(number * step.total + step.done, len(sources) * step.total, step.note))
 
     plan, solved = planner.plan(sources, recipe), []
-    planned = [source.layer for source in plan.sources]
-    for number, source in enumerate(sources):
-        if source.layer not in planned:
-            solved.append(enlarge_labels(source, recipe, report))
-            continue
-        place = planned.index(source.layer)
-        job, whole = plan.jobs[place], plan.recipes[place]
-        result, parts = solve(source, job, regions[number], residual, partial(advance, number))
-        tables = {name: e.data for name, e in result.extras.items() if e.kind == "table"}
-        about = tables | {"recipe": whole, "notices": list(result.notices)}
-        parts[0] = replace(parts[0], metadata={**parts[0].metadata, **about})
-        solved.append(LayerResult(source, result.scale, parts, result.notices, tables))
+    jobs = {source.layer: k for k, source in enumerate(plan.sources)}
+    for number, (source, region) in enumerate(zip(sources, regions, strict=True)):
+        step = partial(advance, number)
+        if (k := jobs.get(source.layer)) is None:
+            solved.append(enlarge_labels(source, recipe, step))
+        else:
+            solved.append(solve(source, plan.jobs[k], plan.recipes[k], region, residual, step))
     return solved

@@ -125,7 +125,7 @@ def test_it_shows_the_current_plane_of_a_volume_that_needed_no_settings(viewer, 
     widget.form.scale.set(1)
     widget.form.isotropic.set(True)
     viewer.dims.set_point(0, 0.6)
-    viewer.reset_view()
+    viewer.scene.camera.zoom = 30
     widget.preview.switch.setChecked(True)
     until(lambda: widget.preview.settled)
     shown = widget.preview.layers[source]
@@ -149,8 +149,9 @@ def test_a_burst_is_fused_and_shows_at_every_frame(viewer, dock, run, until):
     viewer.reset_view()
     widget.preview.switch.setChecked(True)
     until(lambda: widget.preview.settled)
+    shown = widget.preview.layers[burst]
     (fused,) = run(widget)
-    assert_allclose(widget.preview.layers[burst].data, fused.data, atol=0.5)
+    assert_allclose(shown.data, fused.data, atol=0.5)
     assert psnr(fused.data[0], sharp) > psnr(apart.data[0], sharp) + 2
     for frame in (0, 7):
         viewer.dims.set_point(0, frame)
