@@ -58,6 +58,7 @@ def face(viewer):
     widget.form.prior.set("face")
     widget.run_button.click()
     wait(lambda: widget.idle)
+    widget.status.display("")
     look(viewer, (120, 224), 220)
     save(viewer, "face")
 
@@ -66,7 +67,7 @@ def compare(viewer):
     """Show the methods side by side, with their scores."""
     (_, truth), widget = opened(viewer, "cameraman", "Compare")
     widget.judges.editors["truth"].set(truth)
-    look(viewer, (400, 300), 128)
+    look(viewer, (400, 290), 128)
     widget.run_button.click()
     wait(lambda: not widget.runner.busy)
     save(viewer, "compare")

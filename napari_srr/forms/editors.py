@@ -184,7 +184,7 @@ class Slider(Editor):
         self._number: Number | None = None
         self.slider, self.label = QSlider(Qt.Orientation.Horizontal), QLabel()
         self.slider.setRange(-_TICKS, _TICKS)
-        self.slider.wheelEvent = QWheelEvent.ignore  # type: ignore[assignment,method-assign]
+        self.slider.wheelEvent = QWheelEvent.ignore  # type: ignore[method-assign]
         self.slider.valueChanged.connect(self._on_moved)
         self.restore = controls.button("↺", "Restore the default", lambda: self.set(None))
         self.label.setMinimumWidth(40)

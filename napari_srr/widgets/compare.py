@@ -220,12 +220,15 @@ class Compare(Panel):
         start, end = self.picker.ends
         count = max(round(_SAMPLES_PER_PIXEL * float(np.hypot(*(end - start)))) + 1, 2)
         along = np.linspace(0, np.hypot(*(end - start) * self._spacing), count)
-        line, curves, widths = np.linspace(start, end, count).T, {}, []
+        line, curves = np.linspace(start, end, count).T, {}
         for number, (trial, grey) in enumerate(zip(self.trials, self._greys, strict=True)):
             values = ndimage.map_coordinates(grey, line, mode="nearest", prefilter=False)
             curves[trial.name] = self._colour(number), np.stack([along, values], 1)
-            widths.append(length_text(fwhm(values, along[1]), self._unit))
-        self.plot.draw(curves, f"{self._unit} along the line")
+        profiles = [rows[:, 1] for _, rows in curves.values()]
+        # All methods are measured on the input's main peak.
+        at = int(np.nan_to_num(np.abs(profiles[0] - np.median(profiles[0]))).argmax())
+        widths = [length_text(fwhm(profile, along[1], at), self._unit) for profile in profiles]
+        self.plot.draw(curves, f"{self._unit}; FWHM at {along[at]:.0f}")
         colours = [colour for colour, _ in curves.values()]
         self.table.show_trials(self.trials, colours, {"FWHM": widths, "FRC": self.resolutions})
 

@@ -18,7 +18,7 @@ class _Grid(QWidget):
         super().__init__()
         self._cells = QGridLayout(self)
         self._cells.setContentsMargins(0, 0, 0, 0)
-        self._cells.setVerticalSpacing(2)
+        self._cells.setSpacing(2)
         self._cells.setColumnStretch(0, 1)
 
     def _clear(self) -> None:
@@ -53,11 +53,13 @@ class Scoreboard(_Grid):
         """Replace the rows. `more` are further columns, and an empty one is left out."""
         self._clear()
         for row, (trial, colour) in enumerate(zip(trials, colours, strict=True), 1):
-            name = QLabel(trial.name, textFormat=Qt.TextFormat.PlainText, wordWrap=True)
+            name = QLabel(trial.name, textFormat=Qt.TextFormat.PlainText)
+            name.setMinimumWidth(1)  # A long name must not widen the dock.
+            controls.explain(name, trial.name)
             name.setStyleSheet(f"border-left: 8px solid {colour}; border-radius: 0")
             self._cells.addWidget(name, row, 0)
         columns = {
-            "Time": [f"{t.seconds:.2f} s" for t in trials if t.seconds is not None],
+            "Time, s": [f"{t.seconds:.2f}" for t in trials if t.seconds is not None],
             "PSNR": [f"{t.scores.psnr:.2f}" for t in trials if t.scores],
             "SSIM": [f"{t.scores.ssim:.3f}" for t in trials if t.scores],
             **more,

@@ -14,11 +14,12 @@ MIN_SIDE = 32
 MAX_RINGS = 48  # Wider rings hold more frequencies, so that no chance dip crosses the threshold.
 
 
-def fwhm(profile: Sequence[float] | Array, spacing: float = 1.0) -> float:
+def fwhm(profile: Sequence[float] | Array, spacing: float = 1.0, at: int | None = None) -> float:
     """Return the full width at half maximum of a profile's main peak or dip.
 
     The background is the level at the profile's two ends. The result is in the units of `spacing`,
     the distance between samples. It is NaN unless the profile falls to half on both sides.
+    `at` is a sample on the peak that is meant, so that several profiles measure the same one.
 
     Examples
     --------
@@ -30,7 +31,11 @@ def fwhm(profile: Sequence[float] | Array, spacing: float = 1.0) -> float:
         return math.nan
     end = max(len(values) // 10, 1)
     values = values - (np.median(values[:end]) + np.median(values[-end:])) / 2
-    peak = int(np.abs(values).argmax())
+    heights = np.abs(values)
+    if at is not None:
+        lobes = np.cumsum(np.diff(np.sign(values), prepend=0) != 0)
+        heights[lobes != lobes[at]] = 0
+    peak = int(heights.argmax())
     if not values[peak]:
         return math.nan
     width = 0.0

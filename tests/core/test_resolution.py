@@ -20,6 +20,11 @@ def test_a_profile_without_a_peak_has_no_width(profile):
     assert math.isnan(fwhm(profile))
 
 
+def test_the_peak_that_is_pointed_at_is_measured():
+    profile = [0, 0, 9, 0, 0, -2, -4, -2, 0, 0, 0]
+    assert (fwhm(profile), fwhm(profile, at=5)) == (1, 2)
+
+
 def captures(noise, sigma=2.0, shape=(256, 320)):
     rng = np.random.default_rng(0)
     scene = ndimage.gaussian_filter(rng.normal(size=shape), sigma, truncate=8)
