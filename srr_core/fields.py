@@ -227,7 +227,7 @@ def _described(cls: Any) -> tuple[Parameter, ...]:
     return tuple(_describe(cls, field) for field in dataclasses.fields(cls) if field.init)
 
 
-def _describe(cls: type, field: dataclasses.Field[Any]) -> Parameter:
+def _describe(cls: Any, field: dataclasses.Field[Any]) -> Parameter:
     factory = field.default_factory
     default = factory() if callable(factory) else field.default
     # A class that was sent to another process by value holds a copy of the sentinel.

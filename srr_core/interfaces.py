@@ -43,7 +43,7 @@ class Degradation(Component, ABC):
         return len(sample.scale) == 2
 
     def prepare(self, sample: Sample) -> Degradation:
-        """Return a copy with the fields that were left open filled in from the data.
+        """Return a copy with the fields that are None (auto) filled in from the data.
 
         It runs once for each channel. The fields that it changes are the recipe's estimates.
         """

@@ -207,7 +207,7 @@ def check_recipe(component: Component, ndim: int = 2) -> None:
         save_recipe(saved, job.recipe)
         recipe = read_recipe(saved, *(path.parent for path in job.recipe.files()))
         if len(all_fields(type(component))) > len(parameters(type(component))):
-            recipe = replace(recipe, **{_place(component): component})
+            recipe = replace(recipe, **dict[str, Any]({_place(component): component}))
         again = plan(job.file, recipe=recipe, tile=None).run()
     _require(np.array_equal(again.image, job.run().image), "its recipe gives another result")
 
@@ -227,7 +227,7 @@ def check_travel(component: Component, ndim: int = 2) -> None:
     )
 
 
-def _require(holds: bool, fault: str) -> None:
+def _require(holds: bool | np.bool, fault: str) -> None:
     if not holds:
         raise AssertionError(fault)
 

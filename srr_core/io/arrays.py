@@ -8,6 +8,7 @@ import numpy as np
 
 from srr_core.errors import SrrError
 from srr_core.io.units import micrometres, seconds
+from srr_core.model.arrays import as_dask
 
 _NAMES = {
     "T": "t time times frame frames",
@@ -99,9 +100,7 @@ def reordered(fields: dict[str, Any]) -> dict[str, Any]:
     if order == sorted(order):
         return fields
     if not hasattr(pixels, "transpose"):
-        import dask.array
-
-        pixels = dask.array.from_array(pixels, getattr(pixels, "chunks", None) or "auto")
+        pixels = as_dask(pixels)
     native = {**fields.get("native", {}), "axes": axes}
     moved = "".join(axes[index] for index in order)
     return fields | {"pixels": pixels.transpose(order), "axes": moved, "native": native}

@@ -40,3 +40,10 @@ def is_dask(array: Any) -> bool:
 def is_lazy(array: Any) -> bool:
     """Return whether `array` is a dask or zarr array, for which a result is lazy too."""
     return is_dask(array) or type(array).__module__.partition(".")[0] == "zarr"
+
+
+def as_dask(array: Any) -> Any:
+    """Wrap an array that only slices, such as a zarr array, in dask's, with its own chunks."""
+    import dask.array
+
+    return dask.array.from_array(array, getattr(array, "chunks", None) or "auto")

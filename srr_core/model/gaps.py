@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from srr_core.model.arrays import Array, Image
+from srr_core.model.arrays import Array, Image, as_image
 from srr_core.model.terms import Filter
 
 
@@ -38,7 +38,7 @@ def local_mean(plane: Array, window: Array, own: float = 1) -> Image:
 
     def total(values: Array) -> Image:
         np.copyto(padded[inner], values, where=valid)
-        return gather(padded)[inner] - np.float32(1 - own) * padded[inner]
+        return as_image(gather(padded)[inner] - np.float32(1 - own) * padded[inner])
 
     with np.errstate(invalid="ignore"):
         return total(plane) / total(valid)

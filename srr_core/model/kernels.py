@@ -177,7 +177,7 @@ def _across(out: Array, to: int, line: Array, table: Array, width: int) -> None:
 
 @compiled
 def sample(
-    image: Array, coarse: Array, out: Array, forward: bool, adjoint: bool, shape: tuple[int, int],
+    image: Array, coarse: Array, out: Array, forward: bool, adjoint: bool, shape: tuple[int, ...],
     tops: Array, row_values: Array, table: Array, turned: Array, lead: int, anchors: Array,
 ) -> None:  # fmt: skip
     """Apply a separable sampler `H`, its adjoint, or both in one pass over the rows.

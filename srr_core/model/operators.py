@@ -53,7 +53,7 @@ class Sampler(Operator):
     grid
         Where the samples lie.
     profiles
-        The PSF down the rows and across the columns.
+        The PSF along y and along x.
     reach
         The distance in output pixels past which each profile is zero.
     normalise
@@ -64,7 +64,7 @@ class Sampler(Operator):
         self,
         grid: Grid,
         profiles: tuple[Profile, Profile],
-        reach: tuple[float, float],
+        reach: tuple[float, ...],
         normalise: bool = True,
     ) -> None:
         self._shape, self._fine_shape = grid.shape, grid.fine_shape
@@ -123,7 +123,7 @@ def _aligned_zeros(count: int, taps: int, width: int) -> Array:
     return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(count, taps, -1)
 
 
-def _shaped(image: Array, shape: tuple[int, int]) -> Image:
+def _shaped(image: Array, shape: tuple[int, ...]) -> Image:
     # The compiled loops do not check their indices.
     if image.shape != shape:
         raise ValueError(f"this operator takes an image of shape {shape}, not {image.shape}")
@@ -191,6 +191,6 @@ def _enlarge_volume(volume: Array, grid: Grid) -> Image:
 
 @lru_cache(16)
 def _interpolator(grid: Grid) -> Sampler:
-    down, across = grid.scale
-    profiles = (lambda d: cubic_kernel(d / down), lambda d: cubic_kernel(d / across))
-    return Sampler(grid, profiles, (2 * down, 2 * across), normalise=False)
+    y, x = grid.scale
+    profiles = (lambda d: cubic_kernel(d / y), lambda d: cubic_kernel(d / x))
+    return Sampler(grid, profiles, (2 * y, 2 * x), normalise=False)

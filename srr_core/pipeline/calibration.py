@@ -64,8 +64,9 @@ class Channel:
         point = np.zeros(grid.fine_shape, np.float32)
         point[*(round(grid.centres(axis)[place]) for axis, place in enumerate(middle))] = 1
         seen = np.pad(self.degradation.operator(grid).forward(point), 1)
-        *z, row, col = np.unravel_index(seen.argmax(), seen.shape)
-        lines = seen[*z, row - 1 : row + 2, col], seen[*z, row, col - 1 : col + 2]
+        *z, row, col = map(int, np.unravel_index(seen.argmax(), seen.shape))
+        plane = seen[tuple(z)]
+        lines = plane[row - 1 : row + 2, col], plane[row, col - 1 : col + 2]
         if np.min(lines) <= 0:
             return 0.0
         # The product of opposite neighbours hardly depends on where in its pixel the point lies.
@@ -90,7 +91,7 @@ def calibrate(source: Source, recipe: Recipe) -> Calibration:
     if not recipe.estimates:
         recipe = _estimated(recipe, file, channel_samples(image, axis))
     grid = Grid.of(image.shape, recipe.scale, recipe.degradation.align)
-    channels, notices = [], []
+    channels, notices = [], list[str]()
     for number, estimates in enumerate(recipe.estimates_by_channel(image.bands)):
         degradation = recipe.of_channel(number).calibrated_degradation(estimates[0])
         known = facts(recipe.scale, file, number)

@@ -12,7 +12,7 @@ from srr_core.errors import SrrError
 from srr_core.io.arrays import z_axis
 from srr_core.io.image_file import ImageFile
 from srr_core.io.reading import StoredMap, read_grey
-from srr_core.model.arrays import is_dask, is_lazy
+from srr_core.model.arrays import as_dask, is_dask, is_lazy
 from srr_core.model.pixels import Pixels
 from srr_core.pipeline.axes import Axes, Index
 
@@ -145,9 +145,7 @@ def _as_array(values: Any, file: ImageFile) -> Any:
     elif is_dask(values):
         values = values.data if hasattr(values, "dims") else values  # An xarray wraps the array.
     elif is_lazy(values):
-        import dask.array
-
-        values = dask.array.from_array(values, values.chunks)
+        values = as_dask(values)
     given = file.native.get("axes", "").replace("S" * file.color, "")
     return ImageFile.of(values, given).pixels if given and values.ndim == len(given) else values
 

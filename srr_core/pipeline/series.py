@@ -10,7 +10,7 @@ from srr_core.context import Extra, Observation
 from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
 from srr_core.io.lazy import LazyPixels
-from srr_core.model.arrays import is_dask, is_lazy
+from srr_core.model.arrays import as_dask, is_dask, is_lazy
 from srr_core.model.grid import Grid
 from srr_core.model.problem import DataTerm
 from srr_core.pipeline.axes import Index
@@ -108,9 +108,7 @@ def _first(array: Any, axis: int) -> Any:
     if isinstance(array, np.ndarray) or is_dask(array):
         return array[where]
     if is_lazy(array):
-        import dask.array
-
-        return dask.array.from_array(array, array.chunks)[where]
+        return as_dask(array)[where]
     return LazyPixels(
         (*array.shape[:axis], *array.shape[axis + 1 :]),
         np.dtype(array.dtype),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -226,9 +227,9 @@ def _cropped(prepared: Prepared, whole: Grid, grid: Grid) -> Prepared:
     """Return a tile's part of the maps, mirrored where it passes the image's edges."""
     inside = overlap(grid.fine, whole.fine)
     beyond = [(a.start - b.start, b.stop - a.stop) for a, b in zip(inside, grid.fine, strict=True)]
-    cut = within(inside, whole.fine)
+    cut: Any = (..., *within(inside, whole.fine))
     maps = {
-        name: np.pad(values[..., *cut], [(0, 0)] * (values.ndim - grid.ndim) + beyond, "symmetric")
+        name: np.pad(values[cut], [(0, 0)] * (values.ndim - grid.ndim) + beyond, "symmetric")
         for name, values in prepared.maps.items()
     }
     return Prepared(maps, prepared.values, [_cropped(part, whole, grid) for part in prepared.parts])

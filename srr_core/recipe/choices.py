@@ -66,9 +66,9 @@ def checked_fuse(fuse: Any) -> int | str | None:
     """Return "all", a number of frames, or None for frames that stay apart, as 1 also says."""
     if fuse is None or (isinstance(fuse, str) and fuse == "all"):
         return fuse
-    if isinstance(fuse, bool) or not isinstance(fuse, Integral) or fuse < 1:
+    if isinstance(fuse, bool) or not isinstance(fuse, Integral) or int(fuse) < 1:
         raise SrrError(f"fuse must be 'all' or a number of frames, not {fuse!r:.80}")
-    return int(fuse) if fuse > 1 else None
+    return int(fuse) if int(fuse) > 1 else None
 
 
 def checked_degradation(spec: Spec) -> Degradation:
@@ -159,15 +159,14 @@ def with_reference(prior: Prior, reference: Any) -> Prior:
     source = reference
     if isinstance(reference, tuple):
         folder = len(reference) == 1 and isinstance(reference[0], Path) and reference[0].is_dir()
-        role, given = (
-            ("folder", {"path": reference[0]}) if folder else ("image", {"picture": reference})
-        )
-        source = _filled("source", registry().default(f"{role} source"), given)
+        name = registry().default("folder source" if folder else "image source")
+        files = {"path": reference[0]} if folder else {"picture": reference}
+        source = registry().create("source", _filled("source", name, files))
+    outer: Spec
+    outer, given = registry().default("reference prior"), {"prior": prior, "source": source}
     if any(parameter.type == "source" for parameter in parameters(type(prior))):
-        return _filled("prior", prior, {"source": source})
-    return _filled(
-        "prior", registry().default("reference prior"), {"prior": prior, "source": source}
-    )
+        outer, given = prior, {"source": source}
+    return registry().create("prior", _filled("prior", outer, given))
 
 
 def _filled(kind: str, spec: Spec, by_type: Mapping[str, Any]) -> Any:
@@ -175,4 +174,4 @@ def _filled(kind: str, spec: Spec, by_type: Mapping[str, Any]) -> Any:
     cls, given = registry().unpack(kind, spec)
     for type_, value in by_type.items():
         given[next(p.name for p in parameters(cls) if p.type == type_)] = value
-    return registry().create(kind, cls(**given))
+    return cls(**given)

@@ -11,13 +11,14 @@ import numba
 # Numba imports a submodule of this at its first call, on whichever thread that is. Had another
 # thread begun to import the package itself by then, each would wait for the other.
 import scipy.linalg  # noqa: F401
-from numba.core.caching import FunctionCache
+from numba.core import caching
 
 _NOTE = "Compiling for this computer. That takes some seconds, on first use only."
-_compiling: set[FunctionCache] = set()
+_FunctionCache: Any = caching.FunctionCache  # It has no types.
+_compiling: set[_Cache] = set()
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+class _Cache(_FunctionCache):  # type: ignore[misc]
     """A disk cache whose faults cost a compilation, where Numba's own would end the run."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:

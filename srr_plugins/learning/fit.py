@@ -4,7 +4,7 @@ import copy
 import hashlib
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from srr_core import Array, Lesson, SrrError, TrainingStep
 from srr_plugins.modelfile import load_model, save_model
 
-_N = TypeVar("_N", bound=nn.Module)
 _SECONDS_BETWEEN_CHECKPOINTS = 120
 _LONGEST_STEP = 10  # seconds; a laptop that sleeps does not use up the budget
 _WARM_STEPS = 50
@@ -56,7 +55,7 @@ class Fit[N: nn.Module]:
     Parameters whose names end in "matrix" take Muon's orthogonalised steps, the others Adam's.
     """
 
-    def __init__(self, network: _N, lesson: Lesson, rate: float) -> None:
+    def __init__(self, network: N, lesson: Lesson, rate: float) -> None:
         self.network, self.average = network, copy.deepcopy(network).requires_grad_(False)
         self._lesson, self._rate, self._start = lesson, rate, copy.deepcopy(self.average)
         self._checkpoint = lesson.output.with_name(lesson.output.name + ".checkpoint")
@@ -74,9 +73,9 @@ class Fit[N: nn.Module]:
 
     def run(
         self,
-        loss: Callable[[_N, np.random.Generator], Tensor],
-        validate: Callable[[_N], Mapping[str, float]],
-        save: Callable[[_N], None],
+        loss: Callable[[N, np.random.Generator], Tensor],
+        validate: Callable[[N], Mapping[str, float]],
+        save: Callable[[N], None],
     ) -> Iterator[TrainingStep]:
         """Train, validate and `save` the running average of the weights, and yield each step.
 
@@ -104,7 +103,7 @@ class Fit[N: nn.Module]:
         before, after = (next(iter(validate(n).values())) for n in (self._start, self.average))
         yield TrainingStep(0.999, steps=self.steps, gain=after - before)
 
-    def _step(self, loss: Callable[[_N, np.random.Generator], Tensor], left: float) -> float:
+    def _step(self, loss: Callable[[N, np.random.Generator], Tensor], left: float) -> float:
         value = loss(self.network, np.random.default_rng([self._lesson.seed, self.steps]))
         self.steps += 1
         self.network.zero_grad()

@@ -3,6 +3,7 @@ import pytest
 from dense import photo
 
 from srr_core import Recipe, SrrError, plan, super_resolve, write_image
+from srr_core.pipeline.options import Choices
 
 # As the first release wrote it. It must open in every later one.
 FORMAT_1 = """
@@ -122,3 +123,8 @@ def test_settings_reach_nested_and_listed_components():
 def test_a_faulty_recipe_names_its_fault(text, message):
     with pytest.raises(SrrError, match=message):
         Recipe.from_toml(text)
+
+
+def test_the_choices_of_a_run_are_the_keys_of_a_recipe():
+    given = {"scale", "estimates", "versions", "borrowed", "asked", *Choices.__annotations__}
+    assert given == set(vars(Recipe()))

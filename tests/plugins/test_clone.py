@@ -288,6 +288,7 @@ def test_fine_tuning_writes_a_model_that_runs(tmp_path, cloned):
     pytest.importorskip("onnx")
     model = tmp_path / "mine.npz"
     *_, last = srr_core.train("clone", data.camera(), model, minutes=1e-4, scale=4, noise=2)
+    assert last.steps == 1 and abs(last.gain) < 0.5
     assert last.figures["this model, dB over the base"] > 0
     image = run(OBSERVED, prior=Clone(source=ImageSource((REFERENCE,)), model=model)).image
     # One small step away from the shipped weights.
