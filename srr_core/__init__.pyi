@@ -20,14 +20,13 @@ from .context import Sample as Sample
 from .context import Schedule as Schedule
 from .errors import SrrError as SrrError
 from .estimation.beads import measure_psf as measure_psf
-from .estimation.cosines import block_cosines as block_cosines
-from .estimation.cosines import cut_blocks as cut_blocks
-from .estimation.defects import hot_pixels as hot_pixels
-from .estimation.noise import estimate_noise as estimate_noise
+from .estimation.network import estimate_blur as estimate_blur
+from .estimation.network import estimate_noise as estimate_noise
 from .evaluation.compare import score as score
 from .evaluation.compare import side_by_side as side_by_side
 from .evaluation.resolution import frc_resolution as frc_resolution
 from .evaluation.resolution import fwhm as fwhm
+from .evaluation.sensor import Sensor as Sensor
 from .evaluation.simulation import degrade as degrade
 from .evaluation.trials import Trial as Trial
 from .evaluation.trials import compare_methods as compare_methods
@@ -56,6 +55,7 @@ from .model.estimate import Estimate as Estimate
 from .model.grid import Align as Align
 from .model.grid import Grid as Grid
 from .model.noise import NoiseModel as NoiseModel
+from .model.noise import NoiseShape as NoiseShape
 from .model.operators import Operator as Operator
 from .model.operators import Sampler as Sampler
 from .model.operators import cubic_kernel as cubic_kernel

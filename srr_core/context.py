@@ -11,6 +11,7 @@ import numpy as np
 
 from srr_core.model.arrays import Array, Image, as_image
 from srr_core.model.grid import Grid
+from srr_core.model.noise import NoiseShape
 from srr_core.model.operators import enlarge
 
 if TYPE_CHECKING:
@@ -36,9 +37,6 @@ class Sample:
     optics: Mapping[str, Any] = field(default_factory=dict)
     """What the file says of this channel: "numerical_aperture", "wavelength" (nm), "mode",
     "refractive_index", "pinhole" (Airy units)."""
-    smoothing: float = 0.0
-    """The variance of what smoothed the noise, in square pixels, if neighbours share it. The
-    patches then hold a dither that makes it white again."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +62,8 @@ class Observation:
     """How many threads the whole-image step may use."""
     pixel_size: tuple[float, ...] | None = None
     """As in `Sample`."""
+    noise_shape: NoiseShape | None = None
+    """How the noise differs from white, if it was estimated."""
 
     def seen_by(self, degradation: Degradation) -> Observation:
         """Return the same pixels under another degradation."""
@@ -156,6 +156,8 @@ class Context:
     prior whose `terms` takes seconds calls it now and then."""
     floor: float | None = None
     """Where zero intensity lies, in units of the noise, if the result may not be negative."""
+    luma: Context | None = None
+    """For a chroma: the same tile's luma, already solved."""
 
     @property
     def grid(self) -> Grid:

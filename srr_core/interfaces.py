@@ -5,8 +5,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
+
 from srr_core.component import Component
 from srr_core.context import Context, Loan, Observation, Prepared, Sample, Schedule
+from srr_core.model.footprint import Footprint
 from srr_core.model.grid import Align, Grid
 
 if TYPE_CHECKING:
@@ -34,6 +37,14 @@ class Degradation(Component, ABC):
     @abstractmethod
     def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:
         """Return how far an input pixel sees from its centre, in output pixels, along each axis."""
+
+    def footprint(self, grid: Grid) -> Footprint:
+        """Return the PSF at the scale and alignment of `grid`. There is no need to override it."""
+        margins = 2 * np.ceil(np.divide(self.reach(grid.scale), grid.scale)).astype(int)
+        around = grid.over(*[range(1)] * grid.ndim).grown(*margins.tolist())
+        point = np.zeros(around.shape, np.float32)
+        point[*margins] = 1
+        return Footprint(self.operator(around).adjoint(point), around)
 
     def suits(self, sample: Sample) -> bool:
         """Return whether this describes the image, as planes or a volume, as the scale has it.

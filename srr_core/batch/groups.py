@@ -71,3 +71,9 @@ def shared_estimates(items: Sequence[Item], settings: Settings) -> tuple[Estimat
         return ()
     images = itertools.chain([first], images)  # type: ignore[assignment]
     return estimate(images, recipe=settings.recipe, **settings.arguments).estimates
+
+
+def serves(shared: Sequence[Estimate], own: Sequence[Estimate], settings: Settings) -> bool:
+    """Return whether an image takes its group's estimates: if so asked, or if its noise agrees."""
+    asked = settings.estimates == "shared" or bool(settings.group_by)
+    return asked or all(map(Estimate.agrees_with, shared, own, strict=False))

@@ -14,7 +14,7 @@ from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 
-from srr_core.batch.groups import checked_pattern, group_of, shared_estimates
+from srr_core.batch.groups import checked_pattern, group_of, serves, shared_estimates
 from srr_core.batch.items import Item, items_of
 from srr_core.batch.names import beside
 from srr_core.batch.outputs import Outputs, check_result
@@ -212,8 +212,11 @@ class _Batch:
                 estimates = Recipe.from_toml(result.recipe).estimates if result.recipe else ()
                 group, stamp = self._groups[item.output], Stamp.parse(result.stamp)
                 # The first finished result of a group sets the estimates of all the others.
-                alike = group is None or not estimates
-                alike = alike or self._shared.setdefault(group, estimates) == estimates
+                shared = (
+                    estimates and group is not None and self._shared.setdefault(group, estimates)
+                )
+                alike = not isinstance(shared, tuple) or shared == estimates
+                alike = alike or not serves(shared, estimates, self._settings)
                 if alike and stamp.noticed and self._execution.strict:
                     raise SrrError(f"{item.output} was made with notices; --redo shows them")
                 if alike:
@@ -285,6 +288,8 @@ class _Batch:
                 shared = self._shared.get(self._groups[item.output])
                 if isinstance(shared, SrrError):
                     raise shared
+                if shared and not serves(shared, shared_estimates([item], settings), settings):
+                    shared = None
                 recipe = settings.with_estimates(item.image, shared or ())
                 stamp = item.stamp(settings)
                 outputs = Outputs(item.output, stamp, execution.overwrite, execution.guard)

@@ -1,4 +1,4 @@
-"""Lone bright pixels: hot pixels, cosmic rays, and points too sharp for the optics."""
+"""Hot and dead pixels, cosmic rays, and points too sharp for the optics."""
 
 import numpy as np
 
@@ -11,10 +11,10 @@ MIN_SHARE = 0.1  # even on a bare sensor, a pixel with dimmer neighbours than th
 
 
 def hot_pixels(plane: Array, sd: float | Array, sharpest: float, gain: float = 0) -> Image:
-    """Return how far each lone bright pixel stands above its neighbours, and 0 elsewhere.
+    """Return how far each hot pixel lies above its neighbours, or each dead one below, else 0.
 
-    A pixel is lone if it towers over the noise and over all the detail within 2 pixels, and its
-    neighbours are clearly darker than a point of light would leave them.
+    Such a pixel stands far out from the noise and from all the detail within 2 pixels, and its
+    neighbours clearly differ less from the background than they would beside a point of light.
 
     Parameters
     ----------
@@ -32,12 +32,13 @@ def hot_pixels(plane: Array, sd: float | Array, sharpest: float, gain: float = 0
     np.copyto(padded[2:-2, 2:-2], plane, where=np.isfinite(plane))
     noise = as_image(np.broadcast_to(sd, plane.shape))
     excess = np.zeros(plane.shape, np.float32)
-    _find(padded, noise, max(float(sharpest), MIN_SHARE), float(gain), excess)
+    for sign in (1, -1):
+        _find(sign * padded, noise, max(float(sharpest), MIN_SHARE), float(gain), sign, excess)
     return excess
 
 
 @compiled
-def _find(padded: Array, noise: Array, share: float, gain: float, excess: Array) -> None:
+def _find(padded: Array, noise: Array, share: float, gain: float, sign: int, excess: Array) -> None:
     width = excess.shape[1]
     rises = np.empty(width, np.bool_)
     for row in range(excess.shape[0]):
@@ -52,7 +53,7 @@ def _find(padded: Array, noise: Array, share: float, gain: float, excess: Array)
             rises[col] = (bar == bar) & ~near
         for col in range(width):
             if rises[col]:
-                excess[row, col] = _excess(
+                excess[row, col] += sign * _excess(
                     padded[row : row + 5, col : col + 5], sd[col], share, gain
                 )
 

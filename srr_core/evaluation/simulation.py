@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from srr_core.context import Sample
 from srr_core.errors import SrrError
+from srr_core.evaluation.sensor import Sensor
+from srr_core.fields import parameters
 from srr_core.io.image_file import ImageFile
 from srr_core.model.arrays import Array, as_image
 from srr_core.model.grid import Grid
 from srr_core.model.noise import NoiseModel
 from srr_core.model.operators import mirrored
 from srr_core.pipeline.image import InputImage
-from srr_core.plugins import Spec, registry
+from srr_core.plugins import AUTO, Spec, registry
 from srr_core.recipe.choices import checked_noise, checked_scale, pair
 
 
@@ -40,7 +43,8 @@ def degrade(
         As in `super_resolve`. A camera whose blur is left open has perfect optics.
     noise
         A standard deviation, a map of them on the coarse grid, or {"gain": ..., "read": ...,
-        "offset": ...} for Poisson and read noise. Alpha gets none.
+        "offset": ...} for Poisson and read noise. A `Sensor`, or a mapping of its fields, adds
+        the defects and the processing of a real camera. Alpha gets none.
     rng
         A generator or a seed.
     color
@@ -56,7 +60,7 @@ def degrade(
     planes, factors, noise = (
         InputImage(ImageFile.of(image, color=color)),
         checked_scale(scale),
-        checked_noise(noise),
+        _checked_sensor(noise),
     )
     shape = tuple(math.floor(round(n / f, 6)) for n, f in zip(planes.shape, factors, strict=True))
     if 0 in shape:
@@ -102,18 +106,25 @@ def _each_band(observed: Callable[[Array], Array], pixels: Array) -> Array:
     return np.stack([*(observed(band * bands[-1]) / cover for band in bands[:-1]), alpha], -1)
 
 
-def _add_noise(bands: Array, noise: Any, rng: np.random.Generator) -> None:
-    if isinstance(noise, str):
+def _checked_sensor(noise: Any) -> Any:
+    """Return a sensor, or else a map of standard deviations."""
+    if (isinstance(noise, str) and noise == AUTO) or isinstance(noise, list | tuple):
         raise SrrError("to degrade an image, give the noise as a number, a map or a model")
-    if isinstance(noise, Mapping):
-        model = NoiseModel(**noise)
-        if model.gain:
-            photons = np.fmax(bands - model.offset, 0) / model.gain
-            bands += (rng.poisson(photons) - photons) * model.gain
-        noise = model.read
-    elif not isinstance(noise, float):
-        noise = InputImage(ImageFile.of(bands[..., 0], color=False), noise=noise).arrays[2][
-            ..., None
-        ]
-    if np.any(noise):
-        bands += noise * rng.standard_normal(bands.shape, np.float32)
+    given = asdict(noise) if isinstance(noise, Sensor | NoiseModel) else noise
+    if not isinstance(given, Mapping):
+        given = checked_noise(given)
+        return Sensor(read=given) if isinstance(given, float) else given
+    known = {parameter.name: parameter for parameter in parameters(Sensor)}
+    if unknown := given.keys() - known.keys():
+        raise SrrError(f"a sensor has no {min(unknown)!r}; it has {', '.join(known)}")
+    return Sensor(**{key: known[key].checked(v, registry().create) for key, v in given.items()})
+
+
+def _add_noise(bands: Array, noise: Any, rng: np.random.Generator) -> None:
+    if not isinstance(noise, Sensor):
+        sigma = InputImage(ImageFile.of(bands[..., 0], color=False), noise=noise).arrays[2]
+        bands += sigma[..., None] * rng.standard_normal(bands.shape, np.float32)
+        return
+    planes = bands if bands.shape[-1] == 3 else bands[..., 0]
+    for index in np.ndindex(bands.shape[:-3]):
+        planes[index] = noise.record(planes[index], rng)

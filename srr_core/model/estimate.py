@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from srr_core.model.arrays import Array, Image, as_image
-from srr_core.model.noise import NoiseModel
+from srr_core.model.noise import NoiseModel, NoiseShape
+
+_TOLERANCE = 1.3
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,17 @@ class Estimate:
     """The root mean square difference between neighbouring pixels, less the noise."""
     degradation: Mapping[str, Any] = field(default_factory=dict)
     """The degradation's fields that were left open, such as the camera's blur."""
-    smoothing: tuple[float, float] = (0.0, 0.0)
-    """If neighbours share the noise: the variance of the Gaussian that smoothed it, in square
-    pixels, down and across. `noise` is then its level at lower frequencies."""
-    floor: float | None = None
-    """The intensity of no light, if it is known. The result keeps above it."""
     notices: tuple[str, ...] = ()
     """What the estimators had to say. A recipe keeps them, so each run with it says them again."""
+    shape: NoiseShape | None = None
+    """How the noise differs from white. It is None if the noise was given, and so is trusted."""
+    floor: float | None = None
+    """The intensity of no light, if it is known. The result keeps above it."""
+
+    def agrees_with(self, own: Estimate) -> bool:
+        """Return whether this noise model may stand in for an image's `own`."""
+        ratio = self.noise.sd(own.level) / own.noise.sd(own.level)
+        return bool(1 / _TOLERANCE < ratio < _TOLERANCE)
 
     def spread(self, luma: Array, given: Array | None) -> float | Image:
         """Return the noise in its own units, for pixels of this brightness or with this map."""

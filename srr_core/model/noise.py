@@ -1,6 +1,6 @@
 """How noisy a pixel is: shot noise, read noise and offset."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from srr_core.model.gaps import local_mean
 # would darken. One that had no say would lower only its neighbours' weights, and it would brighten.
 _WINDOW = np.array([1, 3, 4, 3, 1]) / 4
 _OWN_SAY = 0.35
+_NEARLY_WHITE = 0.12
 
 
 @dataclass(frozen=True)
@@ -46,3 +47,40 @@ class NoiseModel:
         variance = np.fmax(photons, 0) + np.float32((self.read / self.gain) ** 2)
         # A window that caught no photon does not prove that none was coming.
         return as_image(np.sqrt(np.maximum(variance, 1 / _WINDOW.sum() ** 2)) * self.gain)
+
+
+@dataclass(frozen=True)
+class NoiseShape:
+    """How noise differs from white, Gaussian noise of its level. The defaults are that noise."""
+
+    low: float = 1.0
+    """Its amplitude at 0.03 to 0.08 cycles per pixel, over that at 0.08 to 0.25."""
+    high_y: float = 1.0
+    """The same above 0.25 along y only. Smoothing and demosaicing lower it."""
+    high_x: float = 1.0
+    high_both: float = 1.0
+    row_stripes: float = 0.0
+    """The share of its variance that whole rows have in common."""
+    column_stripes: float = 0.0
+    compression: float = 0.0
+    """The share of its variance that is due to JPEG compression."""
+    skewness: float = 0.0
+    """One over the square root of the photons in a pixel, if it is shot noise."""
+
+    @property
+    def white(self) -> bool:
+        """Whether it is white and Gaussian, as closely as an estimate can tell."""
+        return bool(np.abs(self.numbers()).max() < _NEARLY_WHITE)
+
+    def numbers(self) -> Image:
+        """Return the fields as networks take and give them, all 0 for the defaults."""
+        values = np.array(astuple(self))
+        return as_image(
+            [*np.log(values[:4].clip(1e-3)), *np.sqrt(values[4:7]), np.arcsinh(values[7])]
+        )
+
+    @classmethod
+    def from_numbers(cls, numbers: Array) -> NoiseShape:
+        """Undo `numbers`."""
+        amplitudes, shares = np.exp(numbers[:4].clip(-5, 3)), numbers[4:7].clip(0, 1) ** 2
+        return cls(*map(float, (*amplitudes, *shares, np.sinh(numbers[7].clip(0, 4)))))

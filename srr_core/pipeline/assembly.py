@@ -39,8 +39,7 @@ def assembled(
         image = np.maximum(image, 0)
 
     noise = np.broadcast_to(data.terms[0].noise, grid.shape)[coarse]
-    added = (np.broadcast_to(dither, grid.shape)[coarse] for dither in data.dithers)
-    residual = _bands(to_bands, [p.residual - a for p, a in zip(parts, added, strict=True)])
+    residual = _bands(to_bands, [part.residual for part in parts])
     residual /= data.units[0] / np.linalg.norm(colour.to_components(len(parts))[0])
     residual /= noise
 

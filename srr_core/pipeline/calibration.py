@@ -1,12 +1,13 @@
 """Noise and blur, estimated once for each channel, and what tiles derive from them."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from srr_core.context import Sample
 from srr_core.errors import SrrError
 from srr_core.estimation.estimates import estimate_channel
 from srr_core.interfaces import Degradation
@@ -18,13 +19,24 @@ from srr_core.model.gaps import finite, local_mean
 from srr_core.model.grid import Grid
 from srr_core.model.pixels import Pixels
 from srr_core.pipeline.automatic import facts
+from srr_core.pipeline.axes import Index
 from srr_core.pipeline.image import InputImage
-from srr_core.pipeline.sampling import channel_axis_of, channel_samples, thinned
+from srr_core.pipeline.odd_planes import alike_planes
+from srr_core.pipeline.sampling import (
+    channel_axis_of,
+    channel_planes,
+    channel_samples,
+    sample_of,
+    thinned,
+)
 from srr_core.recipe.recipe import Recipe
 from srr_core.runtime.blas import single_threaded
 from srr_core.runtime.interrupts import uninterrupted
 
 MAX_SAMPLED_IMAGES = 16
+_ODD_PLANES = (
+    "Some planes are much noisier or quieter than the rest, and got estimates of their own."
+)
 
 type Source = tuple[ImageFile, InputImage, int | str | None]
 """An image, its pixels, and the channel axis that is asked for."""
@@ -39,6 +51,12 @@ class Channel:
     estimates: Sequence[Estimate]
     """One for each component: grey, or luma and two of chroma."""
     pixel_size: tuple[float, ...] | None = None
+    odd_planes: Mapping[Index, Channel] = field(default_factory=dict)
+    """If its planes disagree about the noise: what holds for each of them instead."""
+
+    def of_plane(self, index: Index) -> Channel:
+        """Return the channel with the estimates that hold for one plane."""
+        return self.odd_planes.get(index, self)
 
     @cached_property
     def rim(self) -> tuple[int, ...]:
@@ -92,12 +110,34 @@ def calibrate(source: Source, recipe: Recipe) -> Calibration:
         recipe = _estimated(recipe, file, channel_samples(image, axis))
     grid = Grid.of(image.shape, recipe.scale, recipe.degradation.align)
     channels, notices = [], list[str]()
-    for number, estimates in enumerate(recipe.estimates_by_channel(image.bands)):
-        degradation = recipe.of_channel(number).calibrated_degradation(estimates[0])
-        known = facts(recipe.scale, file, number)
-        channels.append(Channel(grid, degradation, estimates, known.pixel_size))
-        notices += estimates[0].notices or degradation.notices(known)
+    pairs = zip(recipe.estimates_by_channel(image.bands), channel_planes(image, axis), strict=True)
+    for number, (estimates, planes) in enumerate(pairs):
+        own, known = recipe.of_channel(number), facts(recipe.scale, file, number)
+        channel = Channel(
+            grid, own.calibrated_degradation(estimates[0]), estimates, known.pixel_size
+        )
+        notices += estimates[0].notices or channel.degradation.notices(known)
+        if odd := _odd_planes(channel, image, planes, own, known):
+            notices.append(_ODD_PLANES)
+        channels.append(replace(channel, odd_planes=odd))
     return Calibration(recipe, axis, channels, notices)
+
+
+def _odd_planes(
+    channel: Channel, image: InputImage, planes: Sequence[Index], recipe: Recipe, known: Sample
+) -> dict[Index, Channel]:
+    """Calibrate each group of alike planes by itself, if any disagrees with its channel's noise."""
+    shared = channel.estimates[0]
+    if shared.shape is None or len(groups := alike_planes(image, planes)) < 2:
+        return {}
+    own = [_estimates(sample_of(image, group), recipe, known) for group in groups]
+    if all(shared.agrees_with(estimates[0]) for estimates in own):
+        return {}
+    channels = [
+        replace(channel, degradation=recipe.calibrated_degradation(each[0]), estimates=each)
+        for each in own
+    ]
+    return {plane: each for each, group in zip(channels, groups, strict=True) for plane in group}
 
 
 def calibrate_together(sources: Iterable[Source], recipe: Recipe) -> Recipe:
@@ -130,20 +170,24 @@ def _floored(estimate: Estimate, patches: Sequence[Array]) -> Estimate:
     return replace(estimate, floor=float(np.clip(floor, lowest, dark)))
 
 
-@single_threaded()
-@uninterrupted()  # It is brief, and the estimators import their libraries in it.
 def _estimated(recipe: Recipe, file: ImageFile, samples: Sequence[Sequence[Pixels]]) -> Recipe:
     estimates: list[Estimate] = []
     for channel, pixels in enumerate(samples):
-        _check_bands(pixels)
-        own, known = recipe.of_channel(channel), facts(recipe.scale, file, channel)
-        (luma, *chroma), notices = estimate_channel(pixels, own.noise, own.degradation, known)
-        found = [replace(luma, notices=tuple(notices)), *chroma]
-        if len(recipe.scale) == 3:
-            patches = zip(*(colour.components(part.bands) for part in pixels), strict=True)
-            found = list(map(_floored, found, patches, strict=True))
-        estimates += found
+        known = facts(recipe.scale, file, channel)
+        estimates += _estimates(pixels, recipe.of_channel(channel), known)
     return replace(recipe, estimates=tuple(estimates))
+
+
+@single_threaded()
+@uninterrupted()  # It is brief, and the estimators import their libraries in it.
+def _estimates(pixels: Sequence[Pixels], recipe: Recipe, known: Sample) -> list[Estimate]:
+    _check_bands(pixels)
+    (luma, *chroma), notices = estimate_channel(pixels, recipe.noise, recipe.degradation, known)
+    found = [replace(luma, notices=tuple(notices)), *chroma]
+    if len(recipe.scale) == 2:
+        return found
+    patches = zip(*(colour.components(part.bands) for part in pixels), strict=True)
+    return list(map(_floored, found, patches, strict=True))
 
 
 def _check_bands(sample: Sequence[Pixels]) -> None:

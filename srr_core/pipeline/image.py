@@ -16,6 +16,9 @@ from srr_core.model.arrays import as_dask, is_dask, is_lazy
 from srr_core.model.pixels import Pixels
 from srr_core.pipeline.axes import Axes, Index
 
+MAX_VALUE = 1e38
+"""Values beyond it are missing, like NaN: files mark that by the ends of float32's range."""
+
 
 class InputImage:
     """An image's pixels with their mask and noise map, as planes or, if `ndim` is 3, as volumes.
@@ -119,7 +122,7 @@ class InputImage:
         if self._nodata is not None:
             values[: self.bands, (np.asarray(part) == self._nodata)[: self.bands].all(0)] = np.nan
         bands, alpha = values[: self.bands], values[-1] if len(values) > self.bands else None
-        valid = np.isfinite(bands).all(0)
+        valid = (np.abs(bands) < MAX_VALUE).all(0)
         if np.ma.is_masked(part):
             valid &= ~part.mask.any(0)
         if alpha is not None:

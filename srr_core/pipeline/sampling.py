@@ -7,6 +7,7 @@ from itertools import batched
 import numpy as np
 
 from srr_core.errors import SrrError
+from srr_core.model.gaps import finite
 from srr_core.model.pixels import Pixels
 from srr_core.pipeline.axes import Index
 from srr_core.pipeline.image import InputImage
@@ -18,7 +19,9 @@ MAX_SHARED_PIXELS = 2**19
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def _sample(planes: InputImage, indices: Sequence[Index], patches: int) -> list[Pixels]:
+def sample_of(
+    planes: InputImage, indices: Sequence[Index], patches: int = _PATCHES
+) -> list[Pixels]:
     """Return whole planes if they are small, and else patches spread over them all."""
     height, width = planes.shape
     budget = patches * _SIDE**2
@@ -47,8 +50,9 @@ def _lattice(
     height, width = shape
     rows = min(height, max(_SIDE, _SIDE**2 // width))
     cols = min(width, _SIDE**2 // rows)
+    # Multiples of 8 keep JPEG's blocks in step with the estimator's.
     tops, lefts = (
-        [round(k * room / max(side - 1, 1)) for k in range(side)]
+        [k * room // max(side - 1, 1) // 8 * 8 for k in range(side)]
         for room in (height - rows, width - cols)
     )
     rectangles = []
@@ -70,15 +74,20 @@ def thinned(patches: list[Pixels]) -> list[Pixels]:
     return [patches[k] for k in chosen]
 
 
-def channel_samples(
-    image: InputImage, axis: int | None, patches: int = _PATCHES
-) -> list[list[Pixels]]:
-    """Return two-dimensional patches of each channel along `axis`."""
+def channel_planes(image: InputImage, axis: int | None) -> list[list[Index]]:
+    """Return the indices of each channel's planes, in `image.as_planes()`."""
     planes = image.as_planes()
     channels: list[list[Index]] = [[] for _ in range(1 if axis is None else planes.leading[axis])]
     for index in np.ndindex(planes.leading):
         channels[planes.axes.along(axis, index)].append(index)
-    return [_sample(planes, indices, patches) for indices in channels]
+    return channels
+
+
+def channel_samples(
+    image: InputImage, axis: int | None, patches: int = _PATCHES
+) -> list[list[Pixels]]:
+    """Return two-dimensional patches of each channel along `axis`."""
+    return [sample_of(image.as_planes(), each, patches) for each in channel_planes(image, axis)]
 
 
 def channel_axis_of(image: InputImage, given: int | str | None, recipe: Recipe) -> int | None:
@@ -113,9 +122,11 @@ def channel_axis_of(image: InputImage, given: int | str | None, recipe: Recipe) 
 
 def _disparity(image: InputImage, axis: int) -> float:
     """Return the ratio of the largest pixel-to-pixel roughness along `axis` to the smallest."""
-    roughness = []
-    for sample in channel_samples(image, axis, 4):
-        steps = np.concatenate([np.diff(pixels.bands[0], 2).ravel() for pixels in sample])
-        steps = np.abs(steps[np.isfinite(steps)])
-        roughness.append(float(np.sqrt(steps).mean()) ** 2 if steps.size else 0.0)
-    return max(roughness) / max(min(roughness), 1e-300)
+    levels = [roughness(sample) for sample in channel_samples(image, axis, 4)]
+    return max(levels) / min(levels)
+
+
+def roughness(sample: Sequence[Pixels]) -> float:
+    """Return a quick measure of the noise, above 0: a robust mean of the second differences."""
+    steps = np.abs(finite([np.diff(pixels.bands[0], 2) for pixels in sample]))
+    return max(float(np.sqrt(steps).mean()) ** 2 if steps.size else 0.0, 1e-300)

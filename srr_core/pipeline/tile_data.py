@@ -7,7 +7,6 @@ from functools import lru_cache
 import numpy as np
 
 from srr_core.estimation.defects import hot_pixels
-from srr_core.estimation.estimates import whitening
 from srr_core.estimation.saturation import lost_light
 from srr_core.model import colour
 from srr_core.model.arrays import Array, Image, as_image
@@ -29,11 +28,9 @@ class TileData:
     terms: Sequence[DataTerm]
     units: Sequence[float]
     """What 1 in each data term is in the image's units."""
-    dithers: Sequence[float | Array]
-    """What was added to each to make its noise white, in the image's units."""
     valid: Array
     hot: Array
-    """For each band, what was taken off hot pixels so that they do not ring."""
+    """For each band, what was taken off hot and dead pixels so that they do not ring."""
     stored: Array | None
     """If the image has alpha: its bands as they are stored, and then alpha."""
     covered: Array | bool = False
@@ -67,7 +64,7 @@ def read_tile(
             over = bands[plane] - image.saturation
             bands[plane] += lost_light(over, clipped[plane], channel.sharpest)
     components = colour.components(bands)
-    terms, units, dithers = [], [], []
+    terms, units = [], []
     for values, estimate, share in zip(components, channel.estimates, shares, strict=True):
         sigma = estimate.spread(
             components[0], None if pixels.noise is None else pixels.noise * share
@@ -77,8 +74,7 @@ def read_tile(
             estimate.unit, float(np.fmax.reduce(np.abs(values), None, initial=0)) / MAX_SIGNAL
         )
         noise = padded(sigma) if isinstance(sigma, np.ndarray) else sigma
-        added = whitening(estimate, sigma, inside.rows, inside.cols)
-        values = as_image(values / unit + added)
+        values = as_image(values / unit)
         if grid.ndim == 3:
             values = padded(values)
         elif inside != grid:
@@ -86,9 +82,8 @@ def read_tile(
             values = _extrapolated(values, padded(values), padding, contrast)
         terms.append(DataTerm.of(grid, _operator(channel, grid), values, noise, counts))
         units.append(unit)
-        dithers.append(padded(added) * np.float64(unit) if isinstance(added, np.ndarray) else added)
     stored = None if pixels.alpha is None else padded(np.stack([*pixels.stored, pixels.alpha]))
-    return TileData(terms, units, dithers, padded(np.isfinite(components[0])), padded(hot), stored)
+    return TileData(terms, units, padded(np.isfinite(components[0])), padded(hot), stored)
 
 
 @lru_cache(4)
@@ -107,12 +102,13 @@ def _extrapolated(
 
 
 def _hot(pixels: Pixels, channel: Channel, share: float) -> Array:
-    """Return by how much each band's hot pixels exceed what the PSF allows."""
+    """Return by how much each band's hot and dead pixels depart from what the PSF allows."""
     luma = channel.estimates[0]
     given = None if pixels.noise is None else pixels.noise * share
     sigma = luma.spread(colour.components(pixels.bands)[0], given) / share
     scaled = ((pixels.bands - luma.level) / luma.unit).clip(-1e30, 1e30)
-    gain = luma.noise.gain / luma.unit / share**2
+    # In an even field the variance shows no slope, but the skewness still shows a photon's size.
+    gain = max(luma.noise.gain / luma.unit / share**2, luma.shape.skewness if luma.shape else 0)
     sigmas, planes = np.broadcast_to(sigma, scaled.shape), np.ndindex(scaled.shape[:-2])
     excess = [hot_pixels(scaled[k], sigmas[k], channel.sharpest, gain) for k in planes]
     return np.reshape(excess, scaled.shape) * np.float64(luma.unit)

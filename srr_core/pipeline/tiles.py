@@ -12,6 +12,7 @@ from srr_core.context import Context, Observation, Prepared, Schedule
 from srr_core.errors import SrrError
 from srr_core.interfaces import Prior, Solver
 from srr_core.model.arrays import Image, as_image
+from srr_core.model.floor import above_floor
 from srr_core.model.grid import Grid, overlap, within
 from srr_core.model.problem import DataTerm
 from srr_core.pipeline.assembly import TileResult, assembled
@@ -74,6 +75,7 @@ class TileSolver:
         checkpoint: Callable[[], None] = lambda: None,
     ) -> TileSolver:
         """Do the prior's whole-image step, for each component."""
+        channel = channel.of_plane(index)
         prepared: list[Prepared] = []
 
         def observe(image: InputImage, index: Index, component: int) -> Observation:
@@ -83,6 +85,7 @@ class TileSolver:
                 estimate.level, estimate.unit,
                 lambda grid: read_tile(image, index, channel, grid, no_rim).terms[component],
                 "chroma" if component else "intensity", checkpoint, workers, channel.pixel_size,
+                estimate.shape,
             )  # fmt: skip
             measured = prepared[0].degradation if prepared else None
             return whole.seen_by(measured) if measured else whole
@@ -166,31 +169,38 @@ class TileSolver:
 
             terms = self.prepared[0].values[_FUSION].terms(terms, read)
             data = replace(data, covered=terms[0].weight > 0)
-        parts = [self._component(k, term, data, tile, report) for k, term in enumerate(terms)]
+        luma, parts = None, []
+        for component, term in enumerate(terms):
+            context = self._solved(component, term, data.units[component], luma, report)
+            parts.append(self._result(component, context, data, tile))
+            luma = luma or context
         options = self.options
         return assembled(parts, data, tile, not options.remove_hot_pixels, options.nonnegative)
 
-    def _component(
-        self, component: int, data: DataTerm, own: TileData, tile: Grid, report: Report
-    ) -> TileResult:
-        """Solve the grey, the luma or one chroma of a tile. `data` may hold other frames too."""
+    def _solved(
+        self, component: int, data: DataTerm, unit: float, luma: Context | None, report: Report
+    ) -> Context:
+        """Solve the grey, the luma or one chroma of a tile. `unit` is 1 of `data`."""
         channel, options, schedule = self.channel, self.options, self.schedules[component]
-        level, unit = channel.estimates[component].level, np.float64(own.units[component])
+        estimate = channel.estimates[component]
         prepared = _cropped(self.prepared[component], channel.grid, data.grid)
-        context = Context.initial(data, channel.degradation, prepared)
+        context = replace(Context.initial(data, channel.degradation, prepared), luma=luma)
         context.report = lambda done: report(
             (component + (context.round + done) / schedule.rounds) / len(self.schedules)
         )
-        floor = channel.estimates[component].floor
+        floor = estimate.floor
         if options.nonnegative and not self.image.rgb:
             floor = max(floor or 0, 0)
-        context.floor = None if floor is None else float((floor - level) / unit)
-        # A tile without data has nothing to solve, nor has the chroma of a grey one.
-        solvable = data.weight.any() and (component == 0 or np.ptp(data.observed) > 1e-3)
-        if solvable:
+        context.floor = None if floor is None else float((floor - estimate.level) / unit)
+        if _solvable(context):
             for _ in reconstruct(context, options.prior, options.solver, schedule):
                 context.report(0)
-        fine = data.grid.owned_slices(tile)
+        return context
+
+    def _result(self, component: int, context: Context, own: TileData, tile: Grid) -> TileResult:
+        """Return a solved component without its margins, and the residual of its `own` frame."""
+        data, options, estimate = context.data, self.options, self.channel.estimates[component]
+        fine, unit = data.grid.owned_slices(tile), np.float64(own.units[component])
         if not np.isfinite(context.estimate[fine]).all():
             raise SrrError(
                 f"the prior {_named(options.prior)} and the solver {options.solver.name} gave "
@@ -198,12 +208,22 @@ class TileSolver:
             )
         sigma = None
         if options.uncertainty:
-            sigma = _error_bars(options.prior, context) if solvable else context.estimate * 0
+            solved = _solvable(context)
+            sigma = _error_bars(options.prior, context) if solved else context.estimate * 0
+        floored = context.estimate
+        if estimate.floor is not None and tile.ndim == 2:
+            floored = above_floor(floored, data, (estimate.floor - estimate.level) / unit)
         return TileResult(
-            context.estimate[fine] * unit + level,
-            own.terms[component].misfit(context.estimate)[data.grid.slices(tile)] * unit,
+            floored[fine] * unit + estimate.level,
+            own.terms[component].misfit(floored)[data.grid.slices(tile)] * unit,
             None if sigma is None else sigma[fine] * unit,
         )
+
+
+def _solvable(context: Context) -> bool:
+    """Return False for a tile without data, and for the chroma of a grey one."""
+    data = context.data
+    return bool(data.weight.any() and (context.luma is None or np.ptp(data.observed) > 1e-3))
 
 
 def _named(prior: Prior) -> str:

@@ -1,5 +1,6 @@
 """Checks of the choices that are not components: the scale, the noise and the reference."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
@@ -12,10 +13,11 @@ from srr_core.interfaces import DataSource, Degradation, Prior
 from srr_core.model.arrays import is_lazy
 from srr_core.model.estimate import Estimate
 from srr_core.model.grid import Grid
-from srr_core.model.noise import NoiseModel
+from srr_core.model.noise import NoiseModel, NoiseShape
 from srr_core.plugins import AUTO, Spec, registry
 
 MAX_SCALE = 8
+_HIGH_WAVE = 2.1  # radians per pixel, typical of the high bands of `NoiseShape`
 
 
 @dataclass(frozen=True)
@@ -123,25 +125,27 @@ def checked_noise(noise: Any) -> Any:
 
 
 def checked_estimate(
-    noise: Any,
-    level: Any,
-    unit: Any,
-    contrast: Any,
-    degradation: Any = (),
-    smoothing: Any = 0,
-    floor: Any = None,
-    notices: Any = (),
-) -> Estimate:
-    """Return the estimate that a recipe's table holds."""
+    noise: Any, level: Any, unit: Any, contrast: Any, degradation: Any = (), notices: Any = (),
+    shape: Any = None, floor: Any = None, smoothing: Any = 0,
+) -> Estimate:  # fmt: skip
+    """Return the estimate that a recipe's table holds.
+
+    In place of `shape`, format 1 has the variances of a Gaussian `smoothing` of the noise.
+    """
+    if any(variances := pair(smoothing, "smoothing", least=0)):
+        y, x = (math.exp(-variance * _HIGH_WAVE**2 / 2) for variance in variances)
+        shape = {"high_y": y, "high_x": x, "high_both": y * x}
+    if shape is not None:
+        shape = NoiseShape(**{k: check(v, k, "float", least=0) for k, v in dict(shape).items()})
     return Estimate(
         NoiseModel(**checked_noise(noise)),
         check(level, "level", "float"),
         check(unit, "unit", "float", least=1e-300),
         check(contrast, "contrast", "float", least=0),
         dict(degradation),
-        pair(smoothing, "smoothing", least=0),
-        check(floor, "floor", "float", optional=True),
         check(notices, "notices", "str", count=None),
+        shape,
+        check(floor, "floor", "float", optional=True),
     )
 
 

@@ -1,4 +1,4 @@
-"""An ordinary camera: Gaussian optics, then a square sensor pixel."""
+"""An ordinary camera: Gaussian optics, a square sensor pixel, and perhaps sharpening."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,20 +14,16 @@ from srr_core import (
     Operator,
     Sample,
     Sampler,
-    hot_pixels,
+    estimate_blur,
     parameter,
 )
-from srr_plugins.degradations.passband import most_blur
-from srr_plugins.degradations.sharpness import estimate_blur
 
-_CAUTION = (0, 0.08), (1, 0.7)  # the share of the estimate that is kept, by the noise's smoothing
 _TAIL = 3.5  # standard deviations of the optics that are kept
-_DOUBT = 0.16  # at which the error bars hold on the training photographs, with the blur estimated
 
 
 @dataclass(frozen=True)
 class Camera(Degradation):
-    """Gaussian optics, then a square sensor pixel."""
+    """Gaussian optics, a square sensor pixel, and the camera's own sharpening."""
 
     name = "camera"
 
@@ -45,31 +41,42 @@ class Camera(Degradation):
         least=0,
         most=4,
     )
+    sharpening: float | None = parameter(
+        None,
+        doc="The a of a filter (-a, 1 + 2a, -a) along both axes of the input. "
+        "Left open, it is 0 unless the blur is estimated.",
+        least=0,
+        most=2,
+    )
 
     def prepare(self, sample: Sample) -> Camera:
-        """Estimate the blur if it is open, from the sharpest structures and on the low side."""
+        """Estimate the blur if it is open, and with it the other open fields."""
         if self.blur is not None:
             return self
-        doubt = _DOUBT if self.doubt is None else self.doubt
-        # A hot pixel never passed through the optics, so it must not vouch for their sharpness.
-        patches = [
-            patch - hot_pixels(patch, sd, 0)
-            for patch, sd in zip(sample.patches, sample.noise, strict=True)
-        ]
-        blur = min(estimate_blur(patches, sample.noise), most_blur(patches, sample.noise))
-        # Demosaicing smooths noise as a blur would, but leaves aliases that must not be sharpened.
-        blur *= float(np.interp(sample.smoothing, *_CAUTION))
-        return replace(self, blur=blur, doubt=doubt)
+        blur, sharpening, doubt = estimate_blur(sample.patches, max(sample.scale))
+        return replace(
+            self,
+            blur=blur,
+            sharpening=sharpening if self.sharpening is None else self.sharpening,
+            doubt=doubt if self.doubt is None else self.doubt,
+        )
 
     def operator(self, grid: Grid) -> Operator:
         """Return the sampler. With the blur still open, the optics are perfect."""
-        down, across = (partial(_overlap, side=s, sigma=(self.blur or 0) * s) for s in grid.scale)
+        down, across = (partial(self._profile, side) for side in grid.scale)
         return Sampler(grid, (down, across), self.reach(grid.scale))
 
     def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:
-        """Return half a sensor pixel plus the tail of the optics."""
-        extent = 0.5 + _TAIL * (self.blur or 0)
-        return extent * scale[0], extent * scale[1]
+        """Return half a sensor pixel, the tail of the optics, and one pixel of any sharpening."""
+        extent = 0.5 + _TAIL * (self.blur or 0) + bool(self.sharpening)
+        return tuple(extent * factor for factor in scale)
+
+    def _profile(self, side: float, distance: Array) -> Array:
+        sigma, a = (self.blur or 0) * side, self.sharpening
+        if not a:
+            return _overlap(distance, side, sigma)
+        neighbours = _overlap(distance[..., None] + (-side, 0, side), side, sigma)
+        return np.asarray(neighbours @ (-a, 1 + 2 * a, -a))
 
 
 def _overlap(distance: Array, side: float, sigma: float) -> Array:

@@ -29,9 +29,9 @@ def solve(
     return result
 
 
-def pull(data: Sequence[DataTerm], estimate: Tensor) -> Tensor:
-    """Return each patch's back-projected misfit, `H' V (y - H x)`."""
-    result: Tensor = _Pull.apply(data, estimate)  # type: ignore[no-untyped-call]
+def back_projected_residual(data: Sequence[DataTerm], estimate: Tensor) -> Tensor:
+    """Return each patch's back-projected residual, `H' V (y - H x)`."""
+    result: Tensor = _BackProjection.apply(data, estimate)  # type: ignore[no-untyped-call]
     return result
 
 
@@ -90,7 +90,7 @@ class _Solve(torch.autograd.Function):
         return None, None, None, stacked(starts), stacked(weights), aims
 
 
-class _Pull(torch.autograd.Function):
+class _BackProjection(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, data: Sequence[DataTerm], estimate: Tensor) -> Tensor:
         ctx.data = data

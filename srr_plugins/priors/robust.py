@@ -33,10 +33,12 @@ class Law:
     """At a contrast of twice the noise, and a scale of 2."""
     by_contrast: float
     by_scale: float
+    least_contrast: float = 0
+    """That of an empty field, in which a spot must still keep its light to itself."""
 
     def __call__(self, observation: Observation) -> float:
         """Return the value for this observation."""
-        contrast = min(math.hypot(observation.contrast, 0.3), 1000)
+        contrast = min(max(math.hypot(observation.contrast, 0.3), self.least_contrast), 1000)
         scale = math.sqrt(observation.grid.area)
         return float(
             self.typical * (contrast / 2) ** self.by_contrast * (scale / 2) ** self.by_scale
@@ -65,7 +67,7 @@ class Tuning:
 
 
 TUNINGS = {
-    "tikhonov": Tuning(Law(0.0143, -2.3, 1.46), Law(1, 0, 0), 0.88, 0.36, 1),
+    "tikhonov": Tuning(Law(0.0143, -2.3, 1.46, 0.55), Law(1, 0, 0), 0.88, 0.36, 1),
     "welsch": Tuning(Law(0.122, -1.32, 0.44), Law(0.73, 0.58, -0.46), 0.76, 0.31, 3.6),
     "lorentzian": Tuning(Law(0.145, -1.36, 0.03), Law(0.52, 0.76, -0.55), 0.45, 0.65, 3.3),
     "l1": Tuning(Law(0.231, -1.45, 0.64), Law(0.215, 0.72, -0.93), 0.25, 0.77, 2.7),
@@ -74,6 +76,7 @@ TUNINGS = {
 _KIN = {"huber": "l1", "geman-mcclure": "lorentzian"} | dict.fromkeys(
     ("hampel", "andrews", "tukey"), "welsch"
 )
+_NARROW = 0.65  # the PSF's sigma, in input pixels, up to which these steps suffice
 _STEPS = Law(4.2, 0.45, 0.3)
 
 
@@ -95,8 +98,11 @@ def _aspect(observation: Observation) -> float:
 
 
 def _schedule(observation: Observation, rounds: int, effort: float) -> Schedule:
-    steps = round(effort * min(max(_STEPS(observation), 4), 24))
     scale = observation.grid.scale
+    if len(scale) == 2:  # The wider the PSF, the worse the problem is conditioned.
+        width = observation.degradation.footprint(observation.grid).sigmas()[-1] / max(scale)
+        effort *= np.clip(width / _NARROW, 1, 5) ** 1.25
+    steps = round(effort * min(max(_STEPS(observation), 4), 24))
     reach = 1.5 * max(scale) + 1.2 * (max(observation.degradation.reach(scale)) + steps)
     return Schedule(rounds, steps, reach)
 

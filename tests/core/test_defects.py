@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from skimage import data
 
-from srr_core import hot_pixels
+from srr_core.estimation.defects import hot_pixels
 
 
 def noise(shape=(64, 64)):

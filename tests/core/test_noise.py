@@ -6,7 +6,7 @@ from hypothesis.extra import numpy as arrays
 from scipy import ndimage
 from skimage import data
 
-from srr_core import NoiseModel, estimate_noise, super_resolve
+from srr_core import NoiseModel, degrade, estimate_noise, super_resolve
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
 
@@ -48,11 +48,11 @@ def test_texture_is_not_noise(texture):
     assert estimate_noise([image]).sd(image.mean()) < 0.4 * diagonal.std()
 
 
-def test_a_drawing_and_a_lone_pixel_have_no_noise():
+def test_a_drawing_and_a_lone_pixel_are_not_removed_as_noise():
     lone = np.zeros((40, 40))
     lone[17, 22] = 255
-    for image in (255.0 * data.horse(), lone):
-        assert estimate_noise([image]).sd(image.max()) < 0.5
+    for image in (255.0 * data.horse()[::3, ::3], lone):
+        assert np.abs(degrade(super_resolve(image, 2).image, 2) - image).max() < 0.1 * 255
 
 
 @pytest.mark.parametrize("spoil", ["padding", "hot pixels", "holes"])

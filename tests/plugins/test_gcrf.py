@@ -91,7 +91,7 @@ def test_faulty_model_files_get_a_clear_error(tmp_path):
     save_model(
         tmp_path / "garbled", "gcrf", header, arrays | {"graphs/0": np.arange(9, dtype="u1")}
     )
-    causes = {"newer": "Upgrade", "other": "not a gcrf model", "absent": "default, linear"}
+    causes = {"newer": "Upgrade", "other": "not a gcrf model", "absent": "default, ideal, linear"}
     for name in ("cut", "text", "garbled", *causes):
         with pytest.raises(SrrError, match=causes.get(name, "damaged")):
             super_resolve(photo(8), 2, prior={"name": "gcrf", "model": tmp_path / name})
@@ -105,3 +105,37 @@ def test_asking_for_a_gpu_that_is_not_there(monkeypatch):
 
 def test_the_shipped_models_are_small():
     assert sum(path.stat().st_size for path in SHIPPED.glob("gcrf-*.npz")) < 5e6
+
+
+@pytest.mark.parametrize("told", [{"degradation": CAMERA, "noise": 6}, {}], ids=["told", "blind"])
+def test_more_strength_is_always_smoother(told):
+    seen = degrade(photo(128), 2, degradation=CAMERA, noise=6, rng=0)
+    priors = ({"name": "gcrf", "strength": s} for s in (0.25, 0.5, 0.9, 1, 1.1, 2, 4))
+    images = [super_resolve(seen, 2, prior=prior, **told).image for prior in priors]
+    roughness = [np.square(ndimage.laplace(image)).mean() for image in images]
+    assert (np.diff(roughness) < 0).all() and roughness[0] > 1.5 * roughness[-1]
+
+
+def test_chroma_follows_the_edges_of_the_luma_in_any_tiling():
+    truth = data.astronaut()[100:292, 20:212].astype(float)
+    seen = degrade(truth, 3, degradation=CAMERA, noise=4, rng=0, color=True)
+    guided, tiled = (super_resolve(seen, 3, color=True, tile=t).image for t in (None, 30))
+    alone = super_resolve(seen, 3, color=True, prior="lorentzian").image
+    errors = [np.std(np.diff(image - truth)) for image in (guided, alone)]
+    assert errors[0] < 0.9 * errors[1]
+    np.testing.assert_allclose(tiled, guided, atol=0.5)
+
+
+@pytest.mark.parametrize("prior", ["gcrf", "lorentzian"])
+def test_under_a_motion_blur_tiles_agree(prior):
+    told = {"degradation": {"name": "kernel", "psf": np.eye(7), "grid": "output"}, "noise": 2}
+    seen = degrade(photo(200), 2, rng=0, **told)
+    whole, tiled = (super_resolve(seen, 2, prior=prior, tile=t, **told).image for t in (None, 50))
+    np.testing.assert_allclose(tiled, whole, atol=0.5)
+
+
+def test_under_a_motion_blur_more_steps_gain_little():
+    told = {"degradation": {"name": "kernel", "psf": np.eye(9), "grid": "output"}, "noise": 2}
+    seen, solvers = degrade(photo(), 2, rng=0, **told), ("auto", {"name": "auto", "steps": 200})
+    usual, long = (super_resolve(seen, 2, prior="lorentzian", solver=s, **told) for s in solvers)
+    assert psnr(usual.image, photo()) > psnr(long.image, photo()) - 0.4

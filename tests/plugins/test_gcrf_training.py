@@ -8,14 +8,16 @@ from skimage import data
 
 import srr_core
 from srr_core import IDENTITY, DataTerm, Grid, Lesson, Problem, SrrError
+from srr_plugins.learning.captures import random_capture
+from srr_plugins.learning.scenes import Dataset
 from srr_plugins.modelfile import load_model
 from srr_plugins.priors.derivatives import FIRST
-from srr_plugins.priors.gcrf.exercises import exercise
-from srr_plugins.priors.gcrf.scenes import Album
+from srr_plugins.priors.gcrf.architectures import ARCHITECTURES
+from srr_plugins.priors.gcrf.samples import CalibratedCapture
 from srr_plugins.solvers.chebyshev import Chebyshev
 
 torch = pytest.importorskip("torch")
-from srr_plugins.learning.solve import pull, solve  # noqa: E402
+from srr_plugins.learning.solve import back_projected_residual, solve  # noqa: E402
 from srr_plugins.priors.gcrf import losses, training  # noqa: E402
 
 CAMERA = {"name": "camera", "blur": 0.4}
@@ -32,7 +34,7 @@ def test_one_more_solve_gives_the_gradient_of_finite_differences(targets):
 
     def loss(start, weights, towards):
         x = solve(term, (IDENTITY, *FIRST[:2]), 300, start, weights, towards if targets else None)
-        return (x.double() ** 2).sum() + pull(term, x).double().sum()
+        return (x.double() ** 2).sum() + back_projected_residual(term, x).double().sum()
 
     for k in (1, 2) if targets else (1,):
         leaves = [x.clone().requires_grad_() for x in inputs]
@@ -45,18 +47,18 @@ def test_one_more_solve_gives_the_gradient_of_finite_differences(targets):
 @pytest.mark.parametrize("model", ["default", "linear"])
 def test_training_and_running_compute_the_same_image(model):
     lesson, rng = Lesson([], Path(), scale=2), np.random.default_rng(1)
-    task = exercise(Album([photo(200)], zoom=False), lesson, rng, 48, 12, drawn=False)
+    capture = random_capture(Dataset([photo(256)], zoom=False), lesson, rng, True, generated=False)
+    sample, network = CalibratedCapture(capture, rng).sample(rng, 12), training.load(model).eval()
     with torch.no_grad():
-        trained = losses.unrolled(training._load(model).eval(), [task])[0][0, 0].numpy()
-    prior, context = (
-        srr_core.registry().create("prior", {"name": "gcrf", "model": model}),
-        task.context,
-    )
-    context.state |= {"guide": task.guide[None], "memory": task.camera.reshape(1, -1, 1, 1)}
-    for context.round in range(1, len(training._load(model).rounds) + 1):
+        trained = losses.unrolled(network, [sample])[0][0, 0].numpy()
+    prior = srr_core.registry().create("prior", {"name": "gcrf", "model": model})
+    context, camera = sample.context, sample.camera[: ARCHITECTURES[network.design].camera_numbers]
+    context.prepared = srr_core.Prepared(values={"ideal": False})
+    context.state |= {"guide": sample.maps[None], "memory": camera.reshape(1, -1, 1, 1)}
+    for context.round in range(1, len(network.rounds) + 1):
         problem = Problem(context.data, prior.terms(context), 12)
         context.estimate += Chebyshev().solution(problem, problem.residual(context.estimate))
-    np.testing.assert_allclose(context.estimate - task.truth, trained, atol=0.02)
+    np.testing.assert_allclose(context.estimate - sample.truth, trained, atol=0.02)
 
 
 def test_a_stopped_run_resumes_and_its_model_is_used(tmp_path):

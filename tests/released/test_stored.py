@@ -53,6 +53,11 @@ def test_a_recipe_loses_nothing_and_runs(name):
     stored = tomllib.loads((STORED / f"{name}.toml").read_text("utf-8"))
     del stored["format"], stored["versions"]
     result = repeat(name)
+    for old, estimate in zip(stored.get("estimates", ()), result.recipe.estimates, strict=False):
+        # The smoothing of the noise has become its spectrum, at 2.1 radians per pixel.
+        shape = estimate.shape or srr_core.NoiseShape()
+        passed = np.exp(-np.multiply(old.pop("smoothing"), 2.1**2 / 2))
+        np.testing.assert_allclose((shape.high_y, shape.high_x), passed)
     assert_holds(tomllib.loads(result.recipe.to_toml()), stored)
     assert list(result.image.shape) == CASES[name]["shape"]
     assert np.isfinite(result.image).all()

@@ -1,7 +1,7 @@
 """The dask graph that solves a job's chunks. Lazy results and streamed files both build on it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -39,8 +39,10 @@ class ChunkSolver:
     """What each worker is sent once. It holds no dask arrays: tasks get windows of those."""
 
     firsts: Sequence[TileSolver]
-    """The first plane of each channel, prepared."""
+    """The first plane of each calibration, prepared."""
     channel_axis: int | None
+    odd: Mapping[Index, int]
+    """The place in `firsts` of each plane that does not go by its channel's calibration."""
     layout: Layout
     tile: int | str | None
 
@@ -58,7 +60,7 @@ class ChunkSolver:
         return solve_chunk(solver, self.layout, place, self.tile)
 
     def _solver(self, index: Index, windows: _Windows) -> TileSolver:
-        first = self.firsts[self.layout.axes.along(self.channel_axis, index)]
+        first = self.firsts[self.odd.get(index, self.layout.axes.along(self.channel_axis, index))]
         arrays = [window or a for window, a in zip(windows, first.image.arrays, strict=True)]
         return replace(first, image=first.image.using(arrays), index=index)
 
@@ -77,6 +79,12 @@ class Graph:
             TileSolver.prepare(probed, _first_index(job, number), channel, job.options)
             for number, channel in enumerate(job.calibration.channels)
         ]
+        odd = {}
+        for channel in job.calibration.channels:
+            for index, own in channel.odd_planes.items():
+                if all(first.calibrated is not own for first in firsts):
+                    firsts.append(TileSolver.prepare(probed, index, own, job.options))
+                odd[index] = [first.calibrated for first in firsts].index(own)
         halo = np.max([first.channel.halo(first.reach) for first in firsts], axis=0).tolist()
         least = [job.tile * s if isinstance(job.tile, int) else side for s in grid.scale]
         if grid.ndim == 3 and not isinstance(job.tile, int):
@@ -90,7 +98,7 @@ class Graph:
         self._arrays = [array for array in image.arrays if is_dask(array)]
         bare = image.using([None if is_dask(array) else array for array in image.arrays])
         firsts = [replace(first, image=bare) for first in firsts]
-        self._solver = ChunkSolver(firsts, job.channel_axis, self.layout, job.tile)
+        self._solver = ChunkSolver(firsts, job.channel_axis, odd, self.layout, job.tile)
         inputs = [InputChunks.of(array) if is_dask(array) else None for array in image.arrays]
         self._maker = TaskMaker(self.layout, inputs, halo, read, {first.index for first in firsts})
 

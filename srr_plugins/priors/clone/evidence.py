@@ -10,7 +10,7 @@ import numpy as np
 
 from srr_core import IDENTITY, Array, Context, Image, as_image, enlarge
 from srr_plugins.priors.derivatives import FIRST, SECOND
-from srr_plugins.priors.gcrf import guide
+from srr_plugins.priors.gcrf import conditioning
 from srr_plugins.registration.warp import upsample
 from srr_plugins.registration.windows import Window, smooth
 
@@ -31,8 +31,8 @@ def noise_floor(image: Image, trust: Image) -> float:
 
 def evidence(context: Context, base: Image, reference: Image) -> Image:
     """Return CHANNELS maps for the padded tile, with one value for each 2 x 2 block."""
-    data, grid, padding = context.data, context.grid, guide.margins(context.grid)
-    contrast = guide.local_contrast(context) ** 2
+    data, grid, padding = context.data, context.grid, conditioning.margins(context.grid)
+    contrast = conditioning.local_contrast(context) ** 2
     change, misfit = reference - base, data.misfit(reference) * (data.weight > 0)
     ours, theirs, moved = _finest(base), _finest(reference), _energy(change)
     variance = np.broadcast_to(np.square(context.noise), contrast.shape)

@@ -7,7 +7,7 @@ import numpy as np
 from srr_core import Context, Image, Term, as_image
 from srr_plugins.networks import open_networks
 from srr_plugins.priors.clone.evidence import FILTERS, evidence
-from srr_plugins.priors.gcrf.guide import unpadded
+from srr_plugins.priors.gcrf.conditioning import unpadded
 
 
 def data_weight(context: Context) -> Image:

@@ -61,7 +61,7 @@ class Clone(Refinement):
         """Return what the tiles need of a loan. Whatever its source believes, the data decide."""
         from srr_plugins.priors.clone.evidence import noise_floor
         from srr_plugins.priors.clone.trust import checked
-        from srr_plugins.priors.gcrf.guide import describe_camera
+        from srr_plugins.priors.gcrf.conditioning import describe_camera
 
         if loan.degradation:
             observation = observation.seen_by(loan.degradation)

@@ -7,7 +7,7 @@ import numpy as np
 from srr_core import Context, Filter, Image, Term, as_image
 from srr_plugins.priors.clone.learned import data_weight
 from srr_plugins.priors.derivatives import FIRST, SECOND
-from srr_plugins.priors.gcrf.guide import local_contrast
+from srr_plugins.priors.gcrf.conditioning import local_contrast
 from srr_plugins.registration.windows import smooth
 
 _WIDTH = 0.3  # Welsch's c, as a share of the local contrast

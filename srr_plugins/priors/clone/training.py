@@ -27,8 +27,10 @@ from srr_core import (
     as_image,
     reconstruct,
 )
+from srr_plugins.learning.cameras import random_psf
 from srr_plugins.learning.fit import Fit, restore, split, weights_of
 from srr_plugins.learning.layers import export
+from srr_plugins.learning.scenes import RANGE, log_uniform
 from srr_plugins.learning.solve import solve, stacked
 from srr_plugins.modelfile import SHIPPED, load_model, locate, save_model
 from srr_plugins.priors.clone.evidence import CHANNELS, FILTERS, evidence
@@ -36,8 +38,6 @@ from srr_plugins.priors.clone.learned import data_weight
 from srr_plugins.priors.clone.network import Weigher
 from srr_plugins.priors.clone.pairs import make_pair
 from srr_plugins.priors.clone.prior import Clone, admitted
-from srr_plugins.priors.gcrf.cameras import random_camera
-from srr_plugins.priors.gcrf.scenes import RANGE, log_uniform
 from srr_plugins.registration.features import Homography
 from srr_plugins.solvers.chebyshev import Chebyshev
 from srr_plugins.sources.blending import blended
@@ -147,16 +147,16 @@ def _stretched(image: Array, rng: np.random.Generator) -> tuple[Image, float]:
 
 def _observed(truth: Image, scale: float, lesson: Lesson, rng: np.random.Generator) -> Observation:
     """Observe a scene at the nearest scale that gives each patch whole input pixels."""
-    true, told = (lesson.degradation,) * 2 if lesson.degradation else random_camera(rng, scale)
+    camera = lesson.degradation or random_psf(rng, scale)
     count = round(_SIDE / scale)
-    grid = Grid.of((count * _ACROSS,) * 2, _SIDE / count, told.align)
-    rim = math.ceil(max(true.reach(grid.scale)) / scale)
+    grid = Grid.of((count * _ACROSS,) * 2, _SIDE / count, camera.align)
+    rim = math.ceil(max(camera.reach(grid.scale)) / scale)
     wider = grid.grown(rim, rim)
     padding = [
         (s.start, n - s.stop)
         for s, n in zip(wider.fine_slices(grid), wider.fine_shape, strict=True)
     ]
-    values = true.operator(wider).forward(np.pad(truth, padding, "symmetric"))[wider.slices(grid)]
+    values = camera.operator(wider).forward(np.pad(truth, padding, "symmetric"))[wider.slices(grid)]
     values += rng.standard_normal(grid.shape, np.float32)
 
     def read(part: Grid) -> DataTerm:
@@ -164,10 +164,10 @@ def _observed(truth: Image, scale: float, lesson: Lesson, rng: np.random.Generat
         last = len(values) - 1
         counts = (np.minimum(rows, cols) >= 0) & (np.maximum(rows, cols) <= last)
         return DataTerm.of(
-            part, told.operator(part), values[rows.clip(0, last), cols.clip(0, last)], 1.0, counts
+            part, camera.operator(part), values[rows.clip(0, last), cols.clip(0, last)], 1.0, counts
         )
 
-    return Observation(grid, told, float(np.diff(values).std()), 0, 1, read)
+    return Observation(grid, camera, float(np.diff(values).std()), 0, 1, read)
 
 
 def _cut(context: Context, truth: Image, noise: float) -> list[Patch]:

@@ -1,81 +1,92 @@
-"""How well a regressor reconstructs a batch of exercises."""
+"""How well a regressor reconstructs a batch of samples."""
 
 from collections.abc import Sequence
+from itertools import batched
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from srr_plugins.learning.solve import pull, solve, stacked
-from srr_plugins.priors.gcrf.designs import DESIGNS
-from srr_plugins.priors.gcrf.exercises import Exercise
-from srr_plugins.priors.gcrf.guide import CONTRAST, DATA_WEIGHT
+from srr_plugins.learning.scenes import RANGE
+from srr_plugins.learning.solve import back_projected_residual, solve, stacked
+from srr_plugins.priors.gcrf.architectures import ARCHITECTURES
+from srr_plugins.priors.gcrf.conditioning import CONTRAST, DATA_WEIGHT
 from srr_plugins.priors.gcrf.networks import Regressor
-from srr_plugins.priors.gcrf.scenes import RANGE
+from srr_plugins.priors.gcrf.samples import TrainingSample
+
+type Batch = Sequence[TrainingSample]
 
 
-def unrolled(network: Regressor, batch: Sequence[Exercise]) -> tuple[Tensor, Tensor, Tensor]:
-    """Run all rounds. Return the errors of the result and each start, the guide, the memory."""
-    design, data = DESIGNS[network.design], [e.context.data for e in batch]
-    estimate = stacked([e.context.estimate for e in batch])
-    guide = stacked([e.guide for e in batch])
-    memory = stacked([e.camera[:, None, None] for e in batch])
+def unrolled(network: Regressor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    """Run all rounds. Return the errors of the result and each start, the maps, the memory."""
+    architecture, data = ARCHITECTURES[network.design], [s.context.data for s in batch]
+    estimate = stacked([s.context.estimate for s in batch])
+    maps = stacked([s.maps for s in batch])
+    memory = stacked([s.camera[: architecture.camera_numbers, None, None] for s in batch])
     starts = []
     for regress in network.rounds:
-        start, weights, memory = regress(estimate, pull(data, estimate), guide, memory)
-        towards = start if design.targets else None
-        estimate = solve(data, design.filters, design.steps, start, weights, towards)
+        residual = back_projected_residual(data, estimate)
+        start, weights, memory = regress(estimate, residual, maps, memory)
+        towards = start if architecture.targets else None
+        estimate = solve(data, architecture.filters, architecture.steps, start, weights, towards)
         starts.append(start)
-    return torch.cat([estimate, *starts], 1) - stacked([e.truth for e in batch]), guide, memory
+    return torch.cat([estimate, *starts], 1) - stacked([s.truth for s in batch]), maps, memory
 
 
-def loss(network: Regressor, batch: Sequence[Exercise]) -> Tensor:
-    """Return the result's error (4.19), with charges for what a scientist would mind besides."""
-    errors, guide, memory = unrolled(network, batch)
-    error, scored = errors[:, :1], stacked([e.scored for e in batch])
-    spread = ((scored * errors**2).mean((2, 3)) + 1e-3).sqrt()
+def loss(network: Regressor, batch: Batch) -> Tensor:
+    """Return the result's error (4.19), with penalties for what a scientist would mind besides."""
+    errors, maps, memory = unrolled(network, batch)
+    error, scored = errors[:, :1], stacked([s.scored for s in batch])
+    baseline = torch.tensor([s.baseline for s in batch])[:, None]
+    rms = ((scored * errors**2).mean((2, 3)) / baseline**2 + 1e-3).sqrt()
     # Targets that are good images themselves keep the result from depending on the solver.
-    total = (spread[:, 0] + 0.04 * spread[:, 1:].mean(1)) / torch.tensor([e.par for e in batch])
-    total = total.mean() + 0.015 * _visible(batch, error, guide)
-    for task, miss in zip(batch, error * scored, strict=True):
-        if task.spots:
-            total = total + _lost_flux(task, miss) / len(batch)
+    each = 3 * torch.asinh((rms[:, 0] + 0.04 * rms[:, 1:].mean(1)) / 3)
+    total = each.mean() + 0.015 * _visible(batch, error, maps)
+    for sample, miss, contrast in zip(batch, error * scored, maps[:, CONTRAST], strict=True):
+        if sample.emissive:
+            total = total + _photometric(sample, miss, contrast) / len(batch)
     if network.doubt is not None:
         # The pinball loss makes 1.96 standard deviations the 95th percentile of the error.
-        past = error.detach().abs() - 1.96 * network.doubt(guide, memory.detach())
+        past = error.detach().abs() - 1.96 * network.doubt(maps, memory.detach())
         pinball = scored * torch.maximum(0.95 * past, -0.05 * past)
-        total = total + (pinball / _typical(guide, CONTRAST)).mean()
+        total = total + 0.5 * (pinball / _typical(maps, CONTRAST)).mean()
     return total
 
 
-def _visible(batch: Sequence[Exercise], error: Tensor, guide: Tensor) -> Tensor:
-    """Charge for errors that the camera would see: small beside a bright spot, not its noise."""
-    data, truth = [e.context.data for e in batch], stacked([e.truth for e in batch])
-    seen = (pull(data, truth) - pull(data, truth + error)) / _typical(guide, DATA_WEIGHT)
-    return (seen**2).mean((1, 2, 3)).log1p().mean()
+def _visible(batch: Batch, error: Tensor, maps: Tensor) -> Tensor:
+    """Penalise errors that the camera would see: small beside a bright spot, not its noise."""
+    data, zero = [s.context.data for s in batch], torch.zeros_like(error)
+    seen = back_projected_residual(data, zero) - back_projected_residual(data, error)
+    return ((seen / _typical(maps, DATA_WEIGHT)) ** 2).mean((1, 2, 3)).log1p().mean()
 
 
-def _lost_flux(task: Exercise, error: Tensor) -> Tensor:
-    """Charge for flux lost in apertures around spots, which least squares alone would shrink."""
-    truth = torch.from_numpy(task.truth)[None]
+def _photometric(sample: TrainingSample, error: Tensor, contrast: Tensor) -> Tensor:
+    """Penalise what least squares accepts around spots: lost flux, dark rings and a rough sky."""
+    truth, seen = (
+        torch.from_numpy(sample.truth)[None],
+        1 + float(sample.context.data.observed.std()),
+    )
     near = functional.max_pool2d(truth, 9, 1, 4) > truth.median() + 1.5
-    return (error * near).mean().abs() / task.par
+    data = sample.context.data
+    noise = np.average(data.misfit(sample.truth), weights=data.weight > 0)
+    flux = (error * near).mean().abs() + 2 * (error.mean() - float(noise)).abs()
+    below = (-functional.max_pool2d(-truth, 13, 1, 6) - truth - error - 0.5).relu() / seen
+    local = error / functional.interpolate(contrast[None, None], scale_factor=2)[0]
+    penalty = 1.5 * flux / seen + 3 * ((below**2).mean() + 1e-5).sqrt()
+    return torch.asinh(penalty + 0.3 * (local**2).log1p().mean())
 
 
-def _typical(guide: Tensor, channel: int) -> Tensor:
-    return guide[:, channel, None].mean((2, 3), keepdim=True)
+def _typical(maps: Tensor, channel: int) -> Tensor:
+    return maps[:, channel, None].mean((2, 3), keepdim=True)
 
 
-def score(network: Regressor, exam: Sequence[Exercise]) -> float:
+def score(network: Regressor, samples: Batch) -> float:
     """Return the mean PSNR over held-out patches, in which flat ones count for at most 48 dB."""
-    scores = []
+    squares = []
     with torch.no_grad():
-        for first in range(0, len(exam), 8):
-            batch = exam[first : first + 8]
+        for batch in batched(samples, 8, strict=False):
             errors = unrolled(network.eval(), batch)[0][:, 0].numpy()
-            scores += [
-                np.mean(e.scored * (e.noise * x) ** 2) + 1
-                for e, x in zip(batch, errors, strict=True)
-            ]
-    return float(np.mean(10 * np.log10(RANGE**2 / np.array(scores))))
+            pairs = zip(batch, errors, strict=True)
+            squares += [np.mean(s.scored * (s.unit * error) ** 2) + 1 for s, error in pairs]
+    return float(np.mean(10 * np.log10(RANGE**2 / np.array(squares))))

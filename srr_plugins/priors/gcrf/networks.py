@@ -1,7 +1,7 @@
 """The regressors, written once in PyTorch and exported to ONNX round by round.
 
-A round maps (estimate, pull, guide, memory) to (start, weights, memory). The first round's memory
-is the description of the camera.
+A round maps (estimate, back-projected residual, conditioning maps, memory) to (start, weights,
+memory). The first round's memory is the description of the camera.
 """
 
 import math
@@ -11,27 +11,29 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from srr_plugins.learning.layers import Block, Conv, channels_last, mixed_precision, rectify
-from srr_plugins.priors.gcrf.designs import DESIGNS
-from srr_plugins.priors.gcrf.guide import (
+from srr_plugins.priors.gcrf import chroma
+from srr_plugins.priors.gcrf.architectures import ARCHITECTURES
+from srr_plugins.priors.gcrf.conditioning import (
     CAMERA_NUMBERS,
     CONTRAST,
     DATA_WEIGHT,
-    GUIDE_CHANNELS,
-    PULL,
+    MAP_CHANNELS,
     RATIO,
+    RESIDUAL_GAIN,
+    TRANSFER_NUMBERS,
 )
 
 _WIDTH = 32
-_PLAIN = GUIDE_CHANNELS - RATIO
+_PLAIN = MAP_CHANNELS - RATIO
 MIN_IDENTITY = 0.004  # of the data's weight; it keeps every solve well posed
 
 
-def _channel(guide: Tensor, index: int) -> Tensor:
-    return guide[:, index : index + 1]
+def _channel(maps: Tensor, index: int) -> Tensor:
+    return maps[:, index : index + 1]
 
 
 class Stem(nn.Module):
-    """Turns the camera's description and the guide into the first memory."""
+    """Turns the camera's description and the maps into the first memory."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -40,9 +42,9 @@ class Stem(nn.Module):
         )
         self.maps = nn.Conv2d(_PLAIN, _WIDTH, 1, bias=False)
 
-    def forward(self, guide: Tensor, camera: Tensor) -> Tensor:
+    def forward(self, maps: Tensor, camera: Tensor) -> Tensor:
         """Return features at half the output's resolution."""
-        features: Tensor = self.maps(channels_last(guide[:, RATIO:])) + self.camera(camera)
+        features: Tensor = self.maps(channels_last(maps[:, RATIO:])) + self.camera(camera)
         return features
 
 
@@ -60,32 +62,32 @@ class CascadeRound(nn.Module):
         self.head = Conv(_WIDTH, 16, gain=0.05)
 
     def forward(
-        self, estimate: Tensor, pull: Tensor, guide: Tensor, memory: Tensor
+        self, estimate: Tensor, residual: Tensor, maps: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the target image, the weights of its terms, and the next memory."""
-        contrast = _channel(guide, CONTRAST)
+        contrast = _channel(maps, CONTRAST)
         # Kernels that sum to zero are blind to the offset. They need float32, the rest does not.
         look = self.look - self.look.mean((1, 2, 3), keepdim=True)
         padded = functional.pad(estimate, (2, 2, 2, 2), "replicate")
-        seen = _on_blocks(padded, look, 0) * (1 / contrast)
+        structure = _on_blocks(padded, look, 0) * (1 / contrast)
         with mixed_precision(self.training):
-            gain = functional.interpolate(_channel(guide, PULL), scale_factor=2)
-            heard = _on_blocks(pull * gain, self.listen.kernel(), 1)
-            known = self.stem.forward(guide, memory) if self.stem else memory
-            known = known + seen.to(heard.dtype)
+            gain = functional.interpolate(_channel(maps, RESIDUAL_GAIN), scale_factor=2)
+            misfit = _on_blocks(residual * gain, self.listen.kernel(), 1)
+            known = self.stem.forward(maps, memory) if self.stem else memory
+            known = known + structure.to(misfit.dtype)
             if torch.onnx.is_in_onnx_export():
                 # This changes no value, but has ONNX Runtime keep later sums in its fast layout.
                 known = functional.avg_pool2d(known, 1)
-            features = heard + known
+            features = misfit + known
             hidden = rectify(self.enter.forward(features))
             coarse = self.up.forward(self.coarse.forward(self.down.forward(hidden)))
             features = self.fine.forward(features + functional.interpolate(coarse, scale_factor=2))
             out = self.head.forward(features)
         out = out.float().contiguous()
-        share = torch.sigmoid(out[:, 4:] + (4 * _channel(guide, RATIO) - 6))
+        share = torch.sigmoid(out[:, 4:] + (4 * _channel(maps, RATIO) - 6))
         floor = torch.tensor([MIN_IDENTITY] * 4 + [0.0] * 8).view(12, 1, 1)
         most = torch.tensor([12.0] * 4 + [3.0] * 8).view(12, 1, 1)
-        weights = (floor + most * share) * _channel(guide, DATA_WEIGHT)
+        weights = (floor + most * share) * _channel(maps, DATA_WEIGHT)
         target = estimate + _unblocked(out[:, :4] * (contrast / 4))
         return target, _unblocked(weights), features
 
@@ -108,7 +110,7 @@ def _unblocked(blocks: Tensor) -> Tensor:
     )
 
 
-class Doubt(nn.Module):
+class Uncertainty(nn.Module):
     """Reads the last round's memory for each pixel's standard deviation."""
 
     def __init__(self) -> None:
@@ -116,12 +118,12 @@ class Doubt(nn.Module):
         self.first, self.maps = Conv(_WIDTH, 16, gain=0.5), nn.Conv2d(_PLAIN, 16, 1)
         self.block, self.last = Block(16), Conv(16, 4, 1, gain=0.1)
 
-    def forward(self, guide: Tensor, memory: Tensor) -> Tensor:
+    def forward(self, maps: Tensor, memory: Tensor) -> Tensor:
         """Return the standard deviation on the output grid."""
         with mixed_precision(self.training):
-            hidden = self.first.forward(memory) + self.maps(channels_last(guide[:, RATIO:]))
+            hidden = self.first.forward(memory) + self.maps(channels_last(maps[:, RATIO:]))
             out = self.last.forward(rectify(self.block.forward(hidden)))
-        spread = (out.float() - 1).clamp(-8, 4).exp() * _channel(guide, CONTRAST)
+        spread = (out.float() - 1).clamp(-8, 4).exp() * _channel(maps, CONTRAST)
         return _unblocked(spread)
 
 
@@ -131,21 +133,21 @@ class LinearRound(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.bank = _edges_and_bars()
-        terms = len(DESIGNS["linear"].filters)
+        terms = len(ARCHITECTURES["linear"].filters)
         self.mix = nn.Conv2d(len(self.bank), terms, 1, bias=False)
         self.camera, self.ratio = (
-            nn.Conv2d(CAMERA_NUMBERS, terms, 1),
+            nn.Conv2d(TRANSFER_NUMBERS, terms, 1),
             nn.Conv2d(1, terms, 1, bias=False),
         )
         for layer, value in ((self.mix, -0.1), (self.camera, 0.0), (self.ratio, 2.5)):
             nn.init.constant_(layer.weight, value)
 
     def forward(
-        self, estimate: Tensor, pull: Tensor, guide: Tensor, memory: Tensor
+        self, estimate: Tensor, residual: Tensor, maps: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the estimate as it is, the weights, and the camera's description again."""
         padded = functional.pad(estimate, (5, 5, 5, 5), "replicate")
-        fine = functional.interpolate(guide[:, : RATIO + 1], scale_factor=2)
+        fine = functional.interpolate(maps[:, : RATIO + 1], scale_factor=2)
         responses = functional.conv2d(padded, self.bank).abs()
         exponent = self.mix(responses) * (4 / _channel(fine, CONTRAST))
         exponent = exponent + self.ratio(_channel(fine, RATIO) - 1) + self.camera(memory)
@@ -173,9 +175,40 @@ class Regressor(nn.Module):
 
     def __init__(self, design: str) -> None:
         super().__init__()
-        self.design, cascade = design, design == "cascade"
-        count = DESIGNS[design].rounds
+        self.design, cascade = design, design != "linear"
+        count = ARCHITECTURES[design].rounds
         self.rounds = nn.ModuleList(
             CascadeRound(k == 0) if cascade else LinearRound() for k in range(count)
         )
-        self.doubt = Doubt() if cascade else None
+        self.doubt = Uncertainty() if cascade else None
+
+
+class Chroma(nn.Module):
+    """The network of `chroma.restore`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.camera = nn.Sequential(
+            nn.Conv2d(CAMERA_NUMBERS, 64, 1), nn.SiLU(), nn.Conv2d(64, _WIDTH, 1)
+        )
+        self.enter, self.first = Conv(chroma.FEATURES, _WIDTH, 2), Block(_WIDTH, _WIDTH // 2)
+        self.down, self.coarse = Conv(_WIDTH, 2 * _WIDTH, 2), Block(2 * _WIDTH, _WIDTH)
+        self.up, self.fine = Conv(2 * _WIDTH, _WIDTH, 1, gain=0.3), Block(_WIDTH, _WIDTH // 2)
+        self.head = Conv(_WIDTH, 32, gain=0.1)
+
+    def forward(self, maps: Tensor, camera: Tensor) -> Tensor:
+        """Return the change to the chroma, its slope against the luma, and its deviation."""
+        with mixed_precision(self.training):
+            features = self.enter.forward(channels_last(maps[:, : chroma.FEATURES]))
+            features = self.first.forward(features + self.camera(camera))
+            coarse = self.up.forward(self.coarse.forward(self.down.forward(features)))
+            features = self.fine.forward(features + functional.interpolate(coarse, scale_factor=2))
+            out = self.head.forward(features)
+        out, contrast = _unblocked(out.float().contiguous()), _channel(maps, chroma.CONTRAST)
+        # The first five channels of the input are bands, each of which gets its own gain.
+        change = (out[:, :5] * maps[:, :5]).sum(1, keepdim=True) / 2
+        change = (change + _channel(out, 5) / 8) * contrast
+        ratio = contrast / _channel(maps, chroma.LUMA_CONTRAST)
+        slope = _channel(maps, chroma.SLOPE) / 2 + _channel(out, 6) * ratio / 2
+        sigma = (_channel(out, 7) - 1).clamp(-8, 4).exp() * contrast
+        return torch.cat([change, slope, sigma], 1)

@@ -1,13 +1,15 @@
 """The learned Gaussian conditional random field of the thesis's chapter 4."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from srr_core import (
+    IDENTITY,
     Context,
     Image,
     Lesson,
@@ -19,17 +21,24 @@ from srr_core import (
     Term,
     TrainingStep,
     as_image,
+    enlarge,
     parameter,
-)  # fmt: skip
+)
 from srr_plugins.learning import require_training
 from srr_plugins.modelfile import locate
 from srr_plugins.networks import Networks, open_networks
 from srr_plugins.priors.clone.prior import Clone
-from srr_plugins.priors.gcrf import guide
-from srr_plugins.priors.gcrf.designs import DESIGNS, Design
+from srr_plugins.priors.derivatives import FIRST
+from srr_plugins.priors.gcrf import chroma, conditioning
+from srr_plugins.priors.gcrf.architectures import ARCHITECTURES, Architecture
 
 # Training patches are resampled and so lack grain. This brings whole photographs to 95%.
 _CALIBRATION = 1.1
+IDEAL = "ideal"
+"""The model that stands in for the default one where the camera is fully known."""
+
+_ECHO = 14  # times the difference between the widths of the PSF
+_FIRM = 10  # times the data's weight, for a target that other terms should hardly move
 
 
 @dataclass(frozen=True)
@@ -44,49 +53,72 @@ class Gcrf(Prior):
     device: Literal["cpu", "gpu"] = parameter(
         "cpu", doc="Where the model runs. A GPU needs a GPU build of ONNX Runtime."
     )
+    strength: float = parameter(
+        1.0, doc="More is smoother, and less keeps more of the noise.", least=0.25, most=4
+    )
 
     def prepare(self, observation: Observation) -> Prepared:
-        """Describe the camera to the model."""
-        camera = guide.describe_camera(observation.degradation, observation.grid)
-        return Prepared(values={"camera": camera})
+        """Choose the model, and describe the camera to it."""
+        camera = conditioning.describe_camera(
+            observation.degradation, observation.grid, observation.noise_shape
+        )
+        return Prepared(
+            values={"camera": camera.reshape(1, -1, 1, 1), "ideal": _ideal(observation)}
+        )
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
-        """Return an opening round and the model's own."""
-        design = _design(self._networks)
-        scale = observation.grid.scale
-        reach = design.reach + 6.5 * max(scale) + 1.5 * max(observation.degradation.reach(scale))
-        return Schedule(1 + design.rounds, design.steps, reach)
+        """Return an opening round and the model's own, or one round for chroma."""
+        architecture, scale = _architecture(self._networks(prepared)), observation.grid.scale
+        if observation.role == "chroma":
+            return Schedule(1, architecture.steps, chroma.REACH * max(scale))
+        reach = 6.5 * max(scale) + 1.5 * max(observation.degradation.reach(scale))
+        # Under a motion blur, what an edge disturbs echoes along the path.
+        reach += _ECHO * np.ptp(observation.degradation.footprint(observation.grid).sigmas())
+        return Schedule(1 + architecture.rounds, architecture.steps, architecture.reach + reach)
 
     def terms(self, context: Context) -> Sequence[Term]:
         """Ask the model for this round's weights and target image."""
-        state = context.state
+        if context.luma is not None:
+            return self._chroma_terms(context, context.luma)
+        state, networks = context.state, self._networks(context.prepared)
+        architecture = _architecture(networks)
         if context.round == 0:
-            contrast = guide.local_contrast(context)
-            state["guide"] = guide.guide_maps(context, contrast)[None]
-            state["memory"] = context.prepared.values["camera"].reshape(1, -1, 1, 1)
-            return guide.opening_terms(context, contrast)
+            contrast = conditioning.local_contrast(context)
+            state["guide"] = conditioning.maps(context, contrast)[None]
+            state["memory"] = context.prepared.values["camera"][:, : architecture.camera_numbers]
+            return conditioning.opening_terms(context, contrast)
 
-        networks, padding = self._networks, guide.margins(context.grid)
+        padding = conditioning.margins(context.grid)
+        residual = context.data.back_projected_residual(context.estimate)
         start, weights, state["memory"] = networks.run(
             str(context.round - 1),
             estimate=np.pad(context.estimate, padding, "edge")[None, None],
-            pull=np.pad(context.data.back_projected_residual(context.estimate), padding)[
-                None, None
-            ],
+            pull=np.pad(residual, padding)[None, None],
             guide=state["guide"],
             memory=state["memory"],
         )
-        context.estimate = target = as_image(guide.unpadded(start, context.grid)[0])
-        design = _design(networks)
-        pairs = zip(design.filters, guide.unpadded(weights, context.grid), strict=True)
-        return [Term(f, weight, f(target) if design.targets else None) for f, weight in pairs]
+        context.estimate = target = as_image(conditioning.unpadded(start, context.grid)[0])
+        pairs = zip(architecture.filters, conditioning.unpadded(weights, context.grid), strict=True)
+        terms = [Term(f, w, f(target) if architecture.targets else None) for f, w in pairs]
+        last = context.round == architecture.rounds
+        return _strengthened(terms, context, self.strength) if last else terms
+
+    def _chroma_terms(self, context: Context, luma: Context) -> Sequence[Term]:
+        networks = open_networks("default", "chroma", self.device)
+        context.estimate, context.state["sigma"] = chroma.restore(
+            networks, context, luma, context.prepared.values["camera"], self.strength
+        )
+        context.finished = True
+        return [Term(IDENTITY, _FIRM / context.grid.area / context.noise**2, context.estimate)]
 
     def uncertainty(self, context: Context) -> Image | None:
         """Return the learned error bars, if the model has any."""
-        if "doubt" not in self._networks:
+        if "doubt" not in (networks := self._networks(context.prepared)):
             return None
-        (doubt,) = self._networks.run("doubt", **context.state)
-        return as_image(guide.unpadded(doubt, context.grid)[0] * _CALIBRATION)
+        if context.luma is not None:
+            return as_image(np.exp(enlarge(np.log(context.state["sigma"]), context.grid)))
+        (sigma,) = networks.run("doubt", **context.state)
+        return as_image(conditioning.unpadded(sigma, context.grid)[0] * _CALIBRATION)
 
     def train(self, lesson: Lesson) -> Iterator[TrainingStep]:
         """Fine-tune this prior's model, or train its design afresh.
@@ -98,18 +130,45 @@ class Gcrf(Prior):
         require_training()
         from srr_plugins.priors.gcrf.training import train
 
-        return train(self.model, lesson)
+        ideal = self.model == "default" and lesson.noise is not None and lesson.degradation
+        return train(IDEAL if ideal else self.model, lesson)
 
     def shipped_files(self) -> Sequence[Path]:
-        """Return the model, if it is one of ours."""
-        return [locate(self.model, "gcrf")] if isinstance(self.model, str) else []
+        """Return the chroma's model, and the luma's if they are ours."""
+        names = (self.model, IDEAL) if self.model == "default" else (self.model,)
+        ours = [locate(name, "gcrf") for name in names if isinstance(name, str)]
+        return [*ours, locate("default", "chroma")]
 
-    @property
-    def _networks(self) -> Networks:
-        return open_networks(self.model, "gcrf", self.device)
+    def _networks(self, prepared: Prepared) -> Networks:
+        ideal = self.model == "default" and prepared.values["ideal"]
+        return open_networks(IDEAL if ideal else self.model, "gcrf", self.device)
 
 
-def _design(networks: Networks) -> Design:
-    if (name := networks.header.get("design")) not in DESIGNS:
+def _ideal(observation: Observation) -> bool:
+    """Return whether the PSF is known and the noise is as stated, or was found to be white."""
+    shape = observation.noise_shape
+    return not observation.degradation.doubt and (shape is None or shape.white)
+
+
+def _architecture(networks: Networks) -> Architecture:
+    if (name := networks.header.get("design")) not in ARCHITECTURES:
         raise SrrError(f"The model's design, {name!r}, is unknown here. Upgrade napari-srr.")
-    return DESIGNS[name]
+    return ARCHITECTURES[name]
+
+
+def _strengthened(terms: list[Term], context: Context, strength: float) -> list[Term]:
+    """Weaken the last round's terms, or add smoothing that spares the strongest edges.
+
+    Only this one quadratic problem changes, so the result varies steadily with the strength.
+    """
+    if strength == 1:
+        return terms
+    if strength < 1:
+        return [replace(term, weight=term.weight * strength**3) for term in terms]
+    # Against the weights that hold a pixel, this smooths over up to one input pixel.
+    held = terms[0].weight * context.grid.area + 1 / context.noise**2
+    edge = conditioning.local_contrast(context) / math.sqrt(context.grid.area)
+    return terms + [
+        Term(f, as_image((strength - 1) / 3 * held / (1 + (f(context.estimate) / edge) ** 2)))
+        for f in FIRST[:2]
+    ]

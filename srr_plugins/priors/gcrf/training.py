@@ -1,7 +1,9 @@
 """Learning a GCRF from sharp images, by the error of its own reconstructions (4.19)."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,77 +11,103 @@ import torch
 from torch import Tensor
 
 from srr_core import Array, Lesson, Sample, TrainingStep
+from srr_plugins.learning.captures import random_capture
 from srr_plugins.learning.fit import Fit, restore, split, weights_of
 from srr_plugins.learning.layers import export
+from srr_plugins.learning.scenes import Dataset
 from srr_plugins.modelfile import load_model, locate, save_model
 from srr_plugins.priors.gcrf import losses
-from srr_plugins.priors.gcrf.designs import DESIGNS
-from srr_plugins.priors.gcrf.exercises import exercise
-from srr_plugins.priors.gcrf.guide import CAMERA_NUMBERS, GUIDE_CHANNELS
+from srr_plugins.priors.gcrf.architectures import ARCHITECTURES
+from srr_plugins.priors.gcrf.conditioning import CAMERA_NUMBERS, MAP_CHANNELS
 from srr_plugins.priors.gcrf.networks import Regressor
-from srr_plugins.priors.gcrf.scenes import Album
+from srr_plugins.priors.gcrf.samples import CalibratedCapture, TrainingSample
 
-_NAMES = {"cascade": "default", "linear": "linear"}
-_RATES = {"cascade": (1e-3, 2e-4), "linear": (3e-2, 1e-2)}  # from nothing, and in fine-tuning
-_SIDE, _BATCH = 72, 8  # 72 output pixels hold whole input pixels at the scales 2, 3, 4, 6 and 8
+_SHIPPED = {"blind cascade": "default", "linear": "linear"}
+_RATES = {"blind cascade": (1e-3, 2e-4), "linear": (3e-2, 1e-2)}  # from nothing, and in fine-tuning
+_BATCH = 8
+_REAL = 0.92  # the share of captures whose noise is a real camera's, and not known
+_POOL = 96  # captures. Each costs more than a patch, so each serves for several.
 
 
 def train(model: str | Path, lesson: Lesson) -> Iterator[TrainingStep]:
     """Fine-tune `model`, or train its design from nothing, and compare with the shipped one."""
     torch.manual_seed(lesson.seed)
-    network = _load(model, trained=not lesson.fresh)
-    steps = DESIGNS[network.design].steps
-    if lesson.degradation:
-        lesson = replace(
-            lesson, degradation=lesson.degradation.prepare(Sample((), (), (lesson.scale or 2,) * 2))
-        )
-    learned, held_out = (Album(images, lesson.fresh) for images in split(lesson))
-    rng = np.random.default_rng(lesson.seed)
-    exam = [exercise(held_out, lesson, rng, 96, steps, drawn=False) for _ in range(64)]
-
-    def loss(network: Regressor, rng: np.random.Generator) -> Tensor:
-        batch = [exercise(learned, lesson, rng, _SIDE, steps) for _ in range(_BATCH)]
-        return losses.loss(network, batch)
-
-    def validate(network: Regressor) -> dict[str, float]:
-        return {"this model, dB": losses.score(network, exam)}
-
-    fit = Fit(network, lesson, _RATES[network.design][not lesson.fresh])
-
-    def save(network: Regressor) -> None:
-        header = {
-            "design": network.design,
-            "steps": fit.steps,
-            "minutes": round(fit.seconds / 60, 1),
-        }
-        weights = {f"weights/{name}": value for name, value in weights_of(network).items()}
-        save_model(lesson.output, "gcrf", header, weights | _graphs(network))
-
-    yield from fit.run(loss, validate, save)
-    figures = validate(fit.average)
-    figures["shipped model, dB"] = losses.score(_load(_NAMES[network.design]), exam)
+    network = load(model, trained=not lesson.fresh)
+    rate = _RATES[network.design][not lesson.fresh]
+    validate = yield from fit_regressor(network, lesson, rate, zoom=lesson.fresh)
+    shipped = load(model if isinstance(model, str) else _SHIPPED[network.design])
+    figures = {
+        "this model, dB": validate(load(lesson.output)),
+        "shipped model, dB": validate(shipped),
+    }
     yield TrainingStep(1, figures=figures)
 
 
-def _load(model: str | Path, trained: bool = True) -> Regressor:
+def fit_regressor(
+    network: Regressor, lesson: Lesson, rate: float, zoom: bool
+) -> Generator[TrainingStep, None, Callable[[Regressor], float]]:
+    """Train and save `network`. Return the function that scores one on held-out images."""
+    architecture = ARCHITECTURES[network.design]
+    real = _REAL * (architecture.camera_numbers == CAMERA_NUMBERS)
+    if lesson.degradation:
+        facts = Sample((), (), (lesson.scale or 2,) * 2)
+        lesson = replace(lesson, degradation=lesson.degradation.prepare(facts))
+    learned, held_out = (Dataset(images, zoom) for images in split(lesson))
+
+    def capture(dataset: Dataset, rng: np.random.Generator) -> CalibratedCapture:
+        drawn = random_capture(dataset, lesson, rng, rng.random() < real, dataset is learned)
+        return CalibratedCapture(drawn, rng)
+
+    def patch(source: CalibratedCapture, rng: np.random.Generator) -> TrainingSample:
+        return source.sample(rng, architecture.steps)
+
+    rng = np.random.default_rng(lesson.seed)
+    validation = [patch(capture(held_out, rng), rng) for _ in range(64)]
+    pool = deque((capture(learned, rng) for _ in range(_BATCH)), _POOL)
+
+    def loss(network: Regressor, rng: np.random.Generator) -> Tensor:
+        pool.extend(capture(learned, rng) for _ in range(rng.integers(1, 3)))
+        picks = rng.choice(len(pool), _BATCH, replace=False)
+        return losses.loss(network, [patch(pool[k], rng) for k in picks])
+
+    def validate(network: Regressor) -> dict[str, float]:
+        return {"this model, dB": losses.score(network, validation)}
+
+    fit = Fit(network, lesson, rate)
+
+    def save(network: Regressor) -> None:
+        minutes = round(fit.seconds / 60, 1)
+        header = {"design": network.design, "steps": fit.steps, "minutes": minutes}
+        weights = {f"weights/{name}": value for name, value in weights_of(network).items()}
+        save_model(lesson.output, "gcrf", header, weights | graphs(network))
+
+    yield from fit.run(loss, validate, save)
+    return partial(losses.score, samples=validation)
+
+
+def load(model: str | Path, trained: bool = True) -> Regressor:
+    """Return a model's network. A cascade becomes a blind one that computes the same."""
     header, weights = load_model(locate(model, "gcrf"), "gcrf", "weights/")
+    if header["design"] == "cascade":
+        name = "rounds.0.stem.camera.0.weight"
+        unread = CAMERA_NUMBERS - weights[name].shape[1]
+        weights[name] = np.pad(weights[name], [(0, 0), (0, unread), (0, 0), (0, 0)])
+        header["design"] = "blind cascade"
     network = Regressor(header["design"])
     if trained:
         restore(network, weights)
     return network
 
 
-def _graphs(network: Regressor) -> dict[str, Array]:
+def graphs(network: Regressor) -> dict[str, Array]:
     """Return an ONNX graph for each round, and one for the error bars if there are any."""
-    image, guide = torch.zeros(1, 1, 16, 16), torch.ones(1, GUIDE_CHANNELS, 8, 8)
-    inputs = {"estimate": image, "pull": image + 0, "guide": guide}
-    memory, graphs = torch.zeros(1, CAMERA_NUMBERS, 1, 1), {}
+    image, maps = torch.zeros(1, 1, 16, 16), torch.ones(1, MAP_CHANNELS, 8, 8)
+    inputs = {"estimate": image, "pull": image + 0, "guide": maps}
+    memory, made = torch.zeros(1, ARCHITECTURES[network.design].camera_numbers, 1, 1), {}
     for index, regress in enumerate(network.eval().rounds):
         outputs = ["start", "weights", "next"]
-        graphs[f"graphs/{index}"] = export(regress, inputs | {"memory": memory}, outputs)
+        made[f"graphs/{index}"] = export(regress, inputs | {"memory": memory}, outputs)
         memory = regress(*inputs.values(), memory)[2].detach()
     if network.doubt is not None:
-        graphs["graphs/doubt"] = export(
-            network.doubt, {"guide": guide, "memory": memory}, ["doubt"]
-        )
-    return graphs
+        made["graphs/doubt"] = export(network.doubt, {"guide": maps, "memory": memory}, ["doubt"])
+    return made

@@ -17,6 +17,7 @@ from srr_core import (
     Filter,
     Grid,
     Image,
+    NoiseShape,
     Term,
     as_image,
     enlarge,
@@ -25,45 +26,45 @@ from srr_core import (
 STRIDE = 4
 """A regressor sees images whose edges lie on multiples of this, on the output grid."""
 
-CONTRAST, PULL, DATA_WEIGHT, RATIO = range(4)
-"""The guide's first channels. From RATIO on, they have no units."""
+CONTRAST, RESIDUAL_GAIN, DATA_WEIGHT, RATIO = range(4)
+"""The maps' first channels. From RATIO on, they have no units."""
 
-GUIDE_CHANNELS = 9
-CAMERA_NUMBERS = 18
+MAP_CHANNELS = 9
+TRANSFER_NUMBERS, CAMERA_NUMBERS = 18, 28
 
 _STEEPEST = 30  # how much the contrast may fall within two input pixels
 _BELL = np.exp(-(np.arange(-4, 5) ** 2) / 8)
 _SMOOTH = Filter.separable(_BELL / _BELL.sum(), _BELL / _BELL.sum())
 _DIRECTIONS = np.array([(1, 0), (0, 1), (0.707, 0.707), (0.707, -0.707)])
 _FREQUENCIES = np.concatenate([f * _DIRECTIONS for f in (0.12, 0.28, 0.5, 0.8)])  # per input pixel
+_SHAPE_GAINS = (2, 1, 1, 1, 3, 3, 1.5, 1.5)
 
 
-def describe_camera(degradation: Degradation, grid: Grid) -> Image:
-    """Return the scale, and how much of 16 spatial frequencies the degradation lets through."""
-    down, across = (
-        math.ceil(r / s) for r, s in zip(degradation.reach(grid.scale), grid.scale, strict=True)
-    )
-    around = grid.over(range(1), range(1)).grown(2 * down, 2 * across)
-    point = np.zeros(around.shape, np.float32)
-    point[2 * down, 2 * across] = 1
-    psf = degradation.operator(around).adjoint(point)
-    rows, cols = (
-        np.exp(2j * np.pi * np.outer(_FREQUENCIES[:, axis], np.arange(side) / grid.scale[axis]))
-        for axis, side in enumerate(psf.shape)
-    )
-    transfer = np.abs(((rows @ psf) * cols).sum(1))
-    return as_image([*np.log(grid.scale) - 0.8, *(np.sqrt(transfer + 1e-3) * 2 - 1.2)])
+def describe_camera(degradation: Degradation, grid: Grid, shape: NoiseShape | None = None) -> Image:
+    """Return the scale, the transfer at 16 frequencies, and what was estimated besides."""
+    transfer = degradation.footprint(grid).contrast(*_FREQUENCIES.T).diagonal()
+    doubt = degradation.doubt or 0
+    return as_image([
+        *np.log(grid.scale) - 0.8, *(np.sqrt(transfer + 1e-3) * 2 - 1.2),
+        min(2 * math.sqrt(doubt) + 50 * min(doubt, 0.01), 3), shape is not None,
+        *(shape or NoiseShape()).numbers() * _SHAPE_GAINS,
+    ])  # fmt: skip
 
 
 def local_contrast(context: Context) -> Image:
-    """Return the root of the local mean square of the observation's slopes, noise added."""
-    padded = np.pad(context.data.observed, 5, "symmetric")
+    """Return `input_contrast` of the observation, on the output grid."""
+    contrast = input_contrast(context.data.observed, context.data.noise)
+    return as_image(np.exp(enlarge(np.log(contrast), context.grid)))
+
+
+def input_contrast(image: Image, noise: float | Image) -> Image:
+    """Return the root of the local mean square of an image's slopes, noise added."""
+    padded = np.pad(image, 5, "symmetric")
     slopes = np.diff(padded, axis=0)[:, 1:] ** 2, np.diff(padded, axis=1)[1:] ** 2
     energy = slopes[0][1:, :-1] + slopes[0][:-1, :-1] + slopes[1][:-1, 1:] + slopes[1][:-1, :-1]
-    variance = _SMOOTH(energy)[4:-4, 4:-4] / 4 + context.data.noise**2
+    variance = _SMOOTH(energy)[4:-4, 4:-4] / 4 + noise**2
     # Calm pixels beside a towering edge would see it far outside the range that was learned.
-    variance = np.maximum(variance, _widened(variance) / _STEEPEST**2)
-    return as_image(np.exp(enlarge(np.log(variance) / 2, context.grid)))
+    return as_image(np.sqrt(np.maximum(variance, _widened(variance) / _STEEPEST**2)))
 
 
 def _widened(image: Array) -> Array:
@@ -92,8 +93,8 @@ def unpadded(batch: Array, grid: Grid) -> Array:
     return batch[0, :, top : top + height, left : left + width]
 
 
-def guide_maps(context: Context, contrast: Image) -> Image:
-    """Return GUIDE_CHANNELS maps for the padded tile, with one value for each 2 x 2 block."""
+def maps(context: Context, contrast: Image) -> Image:
+    """Return MAP_CHANNELS maps for the padded tile, with one value for each 2 x 2 block."""
     grid, padding = context.grid, margins(context.grid)
 
     def halved(image: Array) -> Array:
@@ -105,20 +106,20 @@ def guide_maps(context: Context, contrast: Image) -> Image:
     variance = (
         halved(context.noise) if isinstance(context.noise, np.ndarray) else context.noise
     ) ** 2
-    guide = np.empty((GUIDE_CHANNELS, *contrast.shape), np.float32)
-    guide[CONTRAST] = contrast
+    out = np.empty((MAP_CHANNELS, *contrast.shape), np.float32)
+    out[CONTRAST] = contrast
     measured = halved(context.data.operator.adjoint(context.data.weight))
-    # Where a noise map steps, a noisy pixel is pulled by its quiet neighbours.
+    # Where a noise map steps, a noisy pixel takes the residuals of its quiet neighbours.
     quiet = np.minimum(variance, 2 / np.maximum(grid.area * measured, 1e-20))
-    guide[PULL] = 2 * grid.area * quiet / np.sqrt(quiet + (contrast / 20) ** 2)
-    guide[DATA_WEIGHT] = 1 / (grid.area * variance)
-    guide[RATIO] = np.log(np.maximum(variance / contrast**2, 1e-6)) / 4 + 1
+    out[RESIDUAL_GAIN] = 2 * grid.area * quiet / np.sqrt(quiet + (contrast / 20) ** 2)
+    out[DATA_WEIGHT] = 1 / (grid.area * variance)
+    out[RATIO] = np.log(np.maximum(variance / contrast**2, 1e-6)) / 4 + 1
     # Which pixels were measured, and where in its input pixel each block lies.
-    guide[4] = np.minimum(measured / guide[DATA_WEIGHT] - 1, 1.5)
+    out[4] = np.minimum(measured / out[DATA_WEIGHT] - 1, 1.5)
     for axis, span in enumerate(grid.fine):
         places = np.arange(span.start - padding[axis][0], span.stop + padding[axis][1], 2) + 0.5
         angle = np.expand_dims(
             2 * np.pi * (places - grid.offset[axis]) / grid.scale[axis], 1 - axis
         )
-        guide[5 + 2 * axis], guide[6 + 2 * axis] = np.cos(angle), np.sin(angle)
-    return guide
+        out[5 + 2 * axis], out[6 + 2 * axis] = np.cos(angle), np.sin(angle)
+    return out

@@ -1,0 +1,154 @@
+"""The learned estimator of noise and blur. `tools/train_estimator.py` trains it.
+
+Each block of the sample goes through the same layers, twice. After each pass the blocks are
+pooled, so that the second pass can judge a block against the rest.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from srr_core.estimation.features import RELATIVE_POWER, Blocks
+from srr_core.model.arrays import Array, as_image
+from srr_core.model.noise import NoiseModel, NoiseShape
+
+WEIGHTS = Path(__file__).with_name("estimator.npz")
+SHAPE_NUMBERS = len(fields(NoiseShape))
+
+_SHOT_RAMP = (0.25, 0.6)  # shot over read variance in the bright blocks: below it, noise is white
+_PASSES, _REWEIGHTINGS = 2, 5
+_SHARPENING_RAMP = (0.02, 0.05)
+_SURE = 1.4  # the log odds past which the sensor counts as linear
+
+
+def forward(xp: Any, weights: Mapping[str, Any], features: Any, summary: Any) -> dict[str, Any]:
+    """Run the network on blocks along axis -2, in the array library `xp`: NumPy or PyTorch.
+
+    For each block, "share" is the log of the noise's part in its power, and "error" is the log of
+    how far that may be off. The other outputs are for the whole sample.
+    """
+
+    def layer(name: str, values: Any) -> Any:
+        return values @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
+
+    def leaky(values: Any) -> Any:
+        return xp.maximum(values, values / 8)
+
+    def pooled(values: Any, *others: Any) -> Any:
+        shares = xp.exp(values - xp.amax(values, axis=-2, keepdims=True))
+        soft_maximum = (shares * values).sum(-2) / shares.sum(-2)
+        return xp.concatenate([values.mean(-2), soft_maximum, *others], axis=-1)
+
+    first = layer("block2", layer("block1", features).clip(0))
+    context = leaky(layer("context1", pooled(first, summary)))
+    second = layer("block3", first.clip(0)) + layer("context2", context)[..., None, :]
+    second = layer("block4", second.clip(0))
+    noise = layer("noise", second.clip(0))
+    out = layer("head2", leaky(layer("head1", pooled(second, context))))
+    return {
+        "share": noise[..., 0] + out[..., :1] - 3 * features[..., RELATIVE_POWER].clip(0),
+        "error": (noise[..., 1] + out[..., 1:2] - 1).clip(-3, 2),
+        "linear": out[..., 2],
+        "blur": abs(out[..., 3]),
+        "sharpening": xp.log1p(xp.exp(3 * out[..., 4].clip(-9, 9) - 2)) / 6,
+        "doubt": out[..., 5] - 2,
+        "shape": out[..., 6:],
+    }
+
+
+def summary_of(blocks: Blocks, scale: float, chroma: bool) -> Array:
+    """Return the network's inputs that describe the whole sample."""
+    return as_image([*blocks.summary, math.log(scale) - 0.7, scale == 1, chroma])
+
+
+@dataclass(frozen=True)
+class NoiseFit:
+    """A component's noise, as the network finds it or the user gives it."""
+
+    model: NoiseModel
+    shape: NoiseShape | None
+    linear: bool = False
+    """Whether the values are proportional to light, so that the model holds down to darkness."""
+
+
+def fit_noise(patches: Sequence[Array], chroma: bool = False) -> NoiseFit:
+    """Return the noise of grey or luma patches, or of `chroma` ones."""
+    if (blocks := Blocks.of(patches)) is None:
+        return NoiseFit(NoiseModel(), NoiseShape())
+    light, out = (blocks.light - blocks.light.min()) * (not chroma), _run(blocks, 2, chroma)
+    shape, linear = NoiseShape.from_numbers(out["shape"]), out["linear"] > _SURE
+    white, _ = _fit_line(blocks, out, 0 * light)
+    dark, gain = _fit_line(blocks, out, light)
+    # The network takes part of a slope for texture, so it judges the blocks again against the line.
+    for _ in range(_PASSES if gain * light.max() > _SHOT_RAMP[0] / 4 * dark else 0):
+        dark, gain = _fit_line(blocks, _run(blocks.relative_to(dark + gain * light), 2), light)
+    # A ramp rather than a threshold, so that rounding cannot flip the model.
+    shot = float(np.interp(gain * np.quantile(light, 0.995) / dark, _SHOT_RAMP, (0, 1)))
+    read = math.sqrt(shot * dark + (1 - shot) * white)
+    model = NoiseModel(shot * gain, read, float(blocks.darkest) if shot else 0.0)
+    return NoiseFit(model, shape, bool(linear))
+
+
+def _fit_line(blocks: Blocks, out: Mapping[str, Any], light: Array) -> tuple[float, float]:
+    """Return the variance in the dark and its slope against the light, by their relative errors."""
+    variances, weights = np.exp(blocks.power + out["share"]), np.exp(-2 * out["error"])
+    unit = float(np.median(variances))
+    scaled, basis = variances / unit, np.stack([np.ones_like(light), light / (light.max() or 1)])
+    fitted = np.maximum(scaled, 1)
+    for _ in range(_REWEIGHTINGS):
+        # Blocks that miss the line by much more than their own error count for little.
+        shares = weights / fitted**2 / (1 + weights * np.log(scaled / fitted) ** 2 / 9)
+        dark, slope = np.linalg.pinv((basis * shares) @ basis.T, 1e-14) @ (basis * shares) @ scaled
+        if slope <= 0:
+            dark, slope = np.average(scaled, weights=shares), 0
+        dark = max(dark, scaled.min() / 2)
+        fitted = dark + slope * basis[1]
+    return float(dark * unit), float(slope * unit / (light.max() or 1))
+
+
+def estimate_noise(patches: Sequence[Array]) -> NoiseModel:
+    """Return the variance against intensity, which is constant unless the data show a slope.
+
+    Noise that neighbouring pixels share is given the level that it has at middle frequencies.
+
+    Parameters
+    ----------
+    patches
+        Two-dimensional parts of one channel, with NaN where a pixel is invalid.
+
+    Returns
+    -------
+    NoiseModel
+        Its offset is the darkest level seen, which need not be the camera's own. It is all 0 if
+        no patch holds about 8 x 8 pixels that vary.
+    """
+    return fit_noise(patches).model
+
+
+def estimate_blur(patches: Sequence[Array], scale: float) -> tuple[float, float, float]:
+    """Return the `blur`, `sharpening` and `doubt` of the camera that took these patches.
+
+    They are relative to a sharp picture with `scale` times as many pixels along each axis. The blur
+    errs on the low side, because undoing too much of it does more harm than undoing too little.
+    """
+    if (blocks := Blocks.of(patches)) is None:
+        return 0.0, 0.0, 0.0
+    out = _run(blocks, scale)
+    sharpening = min(out["sharpening"], 2) * np.interp(out["sharpening"], _SHARPENING_RAMP, (0, 1))
+    return float(min(out["blur"], 4)), float(sharpening), min(math.exp(out["doubt"]), 4)
+
+
+def _run(blocks: Blocks, scale: float, chroma: bool = False) -> dict[str, Any]:
+    summary = summary_of(blocks, scale, chroma)
+    return forward(np, _weights(), blocks.features, summary)
+
+
+@cache
+def _weights() -> dict[str, Array]:
+    with np.load(WEIGHTS) as file:
+        return dict(file)

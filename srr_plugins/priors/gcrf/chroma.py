@@ -1,0 +1,82 @@
+"""Chroma in one step, guided by the solved luma.
+
+A small network on the input's grid shrinks or boosts three frequency bands of the chroma, and
+gives the slope of chroma against luma. The luma's finest detail is then added at that slope.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from srr_core import Array, Context, Filter, Grid, Image, as_image, enlarge
+from srr_plugins.networks import Networks
+from srr_plugins.priors.gcrf.conditioning import STRIDE, input_contrast
+
+REACH = 12
+"""In input pixels."""
+
+FEATURES = 11
+CONTRAST, LUMA_CONTRAST, SLOPE = range(FEATURES, FEATURES + 3)
+"""The network's input has FEATURES channels without units, and then these three."""
+
+
+def _gaussian(sigma: float) -> Filter:
+    line = np.exp(-((np.arange(-2 * sigma, 2 * sigma + 1) / sigma) ** 2) / 2)
+    return Filter.separable(line / line.sum(), line / line.sum())
+
+
+_GAUSSIANS = _gaussian(1), _gaussian(2), _gaussian(4)
+
+
+def inputs(context: Context, luma: Context, strength: float = 1) -> tuple[Image, Image]:
+    """Return the network's input, and the luma's detail that the input's grid cannot hold."""
+    data, seen_luma = context.data, luma.data.operator.forward(luma.estimate)
+    contrast = input_contrast(data.observed, data.noise)
+    luma_contrast = input_contrast(seen_luma, 0.5 * luma.data.noise)
+    bands, luma_bands = _bands(data.observed), _bands(seen_luma)
+    covariance, variance = (
+        _smoothed(first[0] * luma_bands[0] + first[1] * luma_bands[1], _GAUSSIANS[0])
+        for first in (bands, luma_bands)
+    )
+    slope = covariance / (variance + 0.02 * luma_contrast**2)
+    return np.stack([
+        *(2 * band / contrast for band in bands),
+        *(2 * band / luma_contrast for band in luma_bands),
+        slope * luma_contrast / contrast,
+        np.log(strength * data.noise / contrast) / 2 + 0.5,
+        np.log(luma_contrast / luma.data.noise) / 2,
+        np.arcsinh((luma.data.observed - seen_luma) / luma.data.noise) / 2,
+        data.weight == 0,
+        contrast, luma_contrast, slope,
+    ], dtype=np.float32), luma.estimate - enlarge(seen_luma, luma.grid)  # fmt: skip
+
+
+def restore(
+    networks: Networks, context: Context, luma: Context, camera: Array, strength: float
+) -> tuple[Image, Image]:
+    """Return the chroma on the output grid, and its standard deviation on the input's."""
+    grid, (maps, detail) = context.grid, inputs(context, luma, strength)
+    padding = margins(grid)
+    (out,) = networks.run(
+        "chroma", maps=np.pad(maps, [(0, 0), *padding], "edge")[None], camera=camera
+    )
+    inner = (slice(low, low + side) for (low, _), side in zip(padding, grid.shape, strict=True))
+    change, slope, sigma = out[0, :, *inner]
+    fine = enlarge(context.data.observed + change, grid) + enlarge(slope, grid) * detail
+    return as_image(fine), as_image(sigma)
+
+
+def margins(grid: Grid) -> list[tuple[int, int]]:
+    """Return the padding that puts a tile's edges on multiples of STRIDE input pixels."""
+    return [(span.start % STRIDE, -span.stop % STRIDE) for span in grid.spans]
+
+
+def _bands(image: Image) -> list[Image]:
+    """Return the differences between an image and ever smoother versions of it."""
+    levels = [image, *(_smoothed(image, gaussian) for gaussian in _GAUSSIANS)]
+    return [fine - coarse for fine, coarse in pairwise(levels)]
+
+
+def _smoothed(image: Array, gaussian: Filter) -> Image:
+    margin = len(gaussian.stencil) // 2
+    return gaussian(np.pad(image, margin, "symmetric"))[margin:-margin, margin:-margin]

@@ -1,0 +1,145 @@
+"""The bare call on what cameras give: processed noise, few photons, defects and odd planes."""
+
+import dask.array
+import numpy as np
+import pytest
+import tifffile
+from dense import bicubic, photo, psnr
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from skimage import data
+
+import srr_core
+from srr_core import DataTerm, Grid, Recipe, Sensor, degrade, plan, super_resolve
+from srr_core.model.floor import above_floor
+from srr_plugins.degradations.camera import Camera
+
+LENS = Camera(0.5)
+QUICK = {"prior": "tikhonov"}
+
+
+def seen(noise, truth=None):
+    return degrade(photo(256) if truth is None else truth, 2, degradation=LENS, noise=noise, rng=0)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "sign"),
+    [
+        (Sensor(read=14, smoothing=(0.7, 0.7)), lambda shape: shape.high_both < 0.4),
+        (Sensor(read=10, mosaic="quarter"), lambda shape: shape.high_both < 0.4),
+        (Sensor(read=2, stripes=(5, 0)), lambda shape: shape.row_stripes > 0.3),
+        (Sensor(white=255, jpeg=40), lambda shape: shape.compression > 0.5),
+    ],
+    ids=["smoothed", "demosaiced", "striped", "compressed"],
+)
+def test_processed_noise_is_recognised_and_not_sharpened(sensor, sign):
+    image = seen(sensor)
+    result = super_resolve(image, 2)
+    assert sign(result.recipe.estimates[0].shape)
+    assert psnr(result.image, photo(256)) > psnr(bicubic(image, 2), photo(256)) + 0.4
+    assert Recipe.from_toml(result.recipe.to_toml()).estimates == result.recipe.estimates
+
+
+def test_noise_that_is_given_is_trusted():
+    assert plan(seen(5), 2, noise=5).recipe.estimates[0].shape is None
+
+
+@pytest.mark.parametrize("blur", [0, 0.5, 1])
+def test_the_blur_is_found_and_errs_low(blur):
+    image = degrade(data.camera(), 2, degradation=Camera(blur), noise=2, rng=0)
+    found = plan(image, 2).recipe.estimates[0].degradation["blur"]
+    assert 0.7 * blur <= found < blur + 0.2
+
+
+def test_the_cameras_sharpening_is_a_three_tap_filter():
+    taps = [-0.3, 1.6, -0.3]
+    plain = ndimage.correlate(seen(0), np.outer(taps, taps))
+    sharpened = degrade(photo(256), 2, degradation=Camera(0.5, sharpening=0.3))
+    np.testing.assert_allclose(sharpened[1:-1, 1:-1], plain[1:-1, 1:-1], atol=0.02)
+
+
+@given(st.floats(0, 2), st.sampled_from([2, 3, 4]))
+def test_a_footprint_has_the_width_and_the_contrast_of_its_gaussian(blur, scale):
+    footprint = Camera(blur).footprint(Grid.of((1, 1), scale))
+    variance = (blur * scale) ** 2 + (scale**2 + 1) / 12
+    assert footprint.sigmas() ** 2 == pytest.approx([variance] * 2, abs=0.17 + 0.01 * variance)
+    expected = np.sinc(0.1) * np.exp(-2 * (np.pi * blur * 0.1) ** 2)
+    assert footprint.contrast([0.1], [0]).item() == pytest.approx(expected, abs=0.01)
+
+
+def test_bright_stars_leave_no_pixel_below_zero_and_keep_their_light():
+    rng, sky = np.random.default_rng(0), np.zeros((192, 192))
+    sky[tuple(rng.integers(20, 172, (2, 30)))] = 10 ** rng.uniform(3, 6, 30)
+    image = seen(Sensor(gain=1), 5 + ndimage.gaussian_filter(sky, 1))
+    whole, tiled = (super_resolve(image, 2, tile=tile) for tile in (None, 48))
+    assert whole.recipe.estimates[0].floor is not None
+    assert min(whole.image.min(), tiled.image.min()) >= 0
+    assert whole.image.mean() == pytest.approx(image.mean(), rel=0.01)
+
+
+@given(st.integers(0, 99), st.floats(0.3, 3))
+def test_the_floor_moves_light_and_adds_none(seed, level):
+    image = np.random.default_rng(seed).normal(level, 1, (60, 60)).astype(np.float32)
+    grid = Grid.of((30, 30), 2)
+    term = DataTerm(grid, LENS.operator(grid), np.full(grid.shape, level), np.ones(grid.shape))
+    raised = above_floor(image, term, 0)
+    assert raised.min() >= 0 and raised.mean() == pytest.approx(image.mean(), rel=0.01)
+
+
+def test_the_floor_gives_way_where_the_data_lie_far_below_it():
+    grid, observed = Grid.of((30, 30), 2), np.full((30, 30), 5.0)
+    observed[:, :10] = -50
+    image = np.kron(observed, np.ones((2, 2))).astype(np.float32)
+    term = DataTerm(grid, LENS.operator(grid), observed, np.ones(grid.shape))
+    np.testing.assert_allclose(above_floor(image, term, 0), image, atol=1e-4)
+
+
+@pytest.mark.parametrize("value", [0, 1e9, np.finfo(np.float32).min])
+def test_one_odd_pixel_spoils_nothing_else(value):
+    image = seen(2) + 3000
+    before, image[40, 90] = super_resolve(image, 2).image, value
+    change = np.abs(super_resolve(image, 2).image - before)
+    change[80:82, 180:182] = 0
+    assert change.max() < 10
+
+
+def test_planes_of_unlike_noise_each_get_their_own_estimates():
+    stack = np.stack([seen(sd)[:96, :96] for sd in (1, 1, 1, 1, 1, 1, 20)])
+    result = super_resolve(stack, 2, **QUICK)
+    assert any("estimates of their own" in notice for notice in result.notices)
+    np.testing.assert_allclose(result.image[-1], super_resolve(stack[-1], 2, **QUICK).image)
+    lazy = super_resolve(dask.array.from_array(stack, (1, 48, 96)), 2, **QUICK).image
+    np.testing.assert_allclose(lazy.compute(), result.image, atol=0.5)
+
+
+def test_planes_that_differ_only_in_their_light_share_an_estimate():
+    stack = np.stack(
+        [seen(Sensor(gain=1, read=1), k * photo(256)) for k in np.geomspace(0.1, 2, 7)]
+    )
+    assert not plan(stack, 2).calibration.channels[0].odd_planes
+
+
+def test_files_share_an_estimate_only_if_they_agree(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, sd in zip("abcd", (3, 3, 3, 20), strict=True):
+        tags = {"imagej": True, "resolution": (5, 5), "metadata": {"unit": "um"}}
+        tifffile.imwrite(tmp_path / f"in/{name}.tif", seen(sd), **tags)
+    outcomes = srr_core.run_files(tmp_path / "in", tmp_path / "out", 2, **QUICK)
+    units = {outcome.source.stem: outcome.recipe.estimates[0].unit for outcome in outcomes}
+    assert units["a"] == units["b"] == units["c"] and units["d"] == pytest.approx(20, rel=0.15)
+    again = srr_core.run_files(tmp_path / "in", tmp_path / "out", 2, **QUICK)
+    assert {outcome.status for outcome in again} == {"skipped"}
+
+
+@pytest.mark.parametrize("noise", ["auto", 2])
+def test_too_much_blur_is_named_and_does_little_harm(noise):
+    right, wrong = (super_resolve(seen(2), 2, degradation=Camera(b), noise=noise) for b in (0.5, 2))
+    assert not right.notices and "contradict the PSF" in wrong.notices[0]
+    assert wrong.image.min() > -150 and wrong.image.max() < 400
+
+
+def test_a_star_does_not_set_the_contrast_of_the_sky():
+    sky = np.random.default_rng(0).normal(100, 1, (128, 128))
+    star = 5e3 * np.exp(-np.square(np.indices(sky.shape) - 60).sum(0) / 3)
+    assert plan(sky + star, 2, noise=1).recipe.estimates[0].contrast < 0.3
