@@ -64,8 +64,8 @@ def hr_aam(coarse: Reconstruction) -> Estimate:
 
     def linearise(points: Array, texture: Array, motions: Array) -> tuple[Array, Array, Array]:
         places, moves = view.pixels(carrier @ points) * 4 + 1.5 + 1.5j, carrier @ motions
-        down, across = (sample(gradient, places)[:, None] for gradient in gradients)
-        slopes = -(down * moves.real + across * moves.imag) / gain(points)
+        dy, dx = (sample(gradient, places)[:, None] for gradient in gradients)
+        slopes = -(dy * moves.real + dx * moves.imag) / gain(points)
         return sample(enlarged, places), layers, slopes
 
     def gain(points: Array) -> float:

@@ -33,7 +33,7 @@ def _training(figures, clock):
 def report(known, interfaces, clock):
     """Return the tables for `known`, which maps (row, size, interface) to figures."""
 
-    def across(row, *sizes):
+    def cells(row, *sizes):
         return [
             cell(known.get((row, n, interface), {}), clock)
             for n in sizes
@@ -46,11 +46,11 @@ def report(known, interfaces, clock):
         "A single figure is one cold run.",
         _table(
             ["At x2", *(f"{size}, {interface}" for size in SIZES for interface in interfaces)],
-            [[case.row, *across(case.row, *SIZES)] for case in components(SIZES[0])],
+            [[case.row, *cells(case.row, *SIZES)] for case in components(SIZES[0])],
         ),
         _table(
             ["Input", *interfaces],
-            [[f"{row} ({size} x {size})", *across(row, size)] for row, size in others],
+            [[f"{row} ({size} x {size})", *cells(row, size)] for row, size in others],
         ),
         _table(
             ["Training", "Seconds to the first step", "Steps per second"],

@@ -49,12 +49,12 @@ def spline(seen):
 
 def start(seen):
     """Return a first estimate for an iterative peer: smooth, in phase, and cheap."""
-    spread = np.zeros([2 * side for side in seen.shape], np.float32)
-    spread[::2, ::2] = seen
-    spread[-1], spread[:, -1] = spread[-3], spread[:, -3]
+    enlarged = np.zeros([2 * side for side in seen.shape], np.float32)
+    enlarged[::2, ::2] = seen
+    enlarged[-1], enlarged[:, -1] = enlarged[-3], enlarged[:, -3]
     for axis in (0, 1):
-        spread = ndimage.convolve1d(spread, np.array([1, 4, 6, 4, 1]) / 8, axis, mode="mirror")
-    return spread
+        enlarged = ndimage.convolve1d(enlarged, np.array([1, 4, 6, 4, 1]) / 8, axis, mode="mirror")
+    return enlarged
 
 
 @cache
@@ -74,8 +74,8 @@ def data_step(seen):
     It is for the peers that have none for blur with decimation, and is exact at the borders.
     It serves NumPy's and JAX's arrays alike.
     """
-    (left, down, rows), (right, across, cols) = map(_axis, seen.shape)
-    gains, measured = np.outer(down, across), left.T @ seen @ right
+    (left, y_gains, rows), (right, x_gains, cols) = map(_axis, seen.shape)
+    gains, measured = np.outer(y_gains, x_gains), left.T @ seen @ right
 
     def step(z, tau):
         miss = measured - gains * (rows @ z @ cols.T)
