@@ -53,6 +53,9 @@ class Sensor(Component):
     smoothing: tuple[float, float] = parameter(
         (0.0, 0.0), doc="Sigma of a Gaussian filter in pixels, along y and x.", least=0, most=8
     )
+    smoothing_share: float = parameter(
+        1.0, doc="How much of the smoothed image is mixed with the unsmoothed.", least=0, most=1
+    )
     chroma_smoothing: float = parameter(
         0.0, doc="Sigma of a Gaussian filter on the colour differences.", least=0, most=8
     )
@@ -90,7 +93,8 @@ class Sensor(Component):
     def process(self, readings: Array) -> Image:
         """Return the readings demosaiced, smoothed and sharpened. This step is linear."""
         values = readings if self.mosaic == "none" else _demosaiced(readings, self.mosaic)
-        values = _gaussian(values, self.smoothing)
+        if any(self.smoothing):
+            values = values + self.smoothing_share * (_gaussian(values, self.smoothing) - values)
         if self.chroma_smoothing and values.ndim == 3:
             components = values @ FROM_RGB.T
             components[..., 1:] = _gaussian(components[..., 1:], self.chroma_smoothing)

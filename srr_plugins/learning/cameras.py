@@ -96,15 +96,15 @@ def plain_sensor(rng: np.random.Generator, clean: bool) -> Sensor:
 
 def photo_sensor(rng: np.random.Generator) -> Sensor:
     """Draw a camera that processes its pictures, for a scene in 0..RANGE."""
-    sd = log_uniform(rng, 2.5, 20) if rng.random() < 0.75 else log_uniform(rng, 0.2, 3)
+    sd = log_uniform(rng, 2.5, 26) if rng.random() < 0.75 else log_uniform(rng, 0.2, 3)
     sensor = Sensor(read=sd, white=RANGE if rng.random() < 0.6 else None)
     if rng.random() < 0.45:
         linear = {"gain": sd**2 / 60, "read": sd * log_uniform(rng, 0.03, 0.4)}
         sensor = replace(sensor, gamma=rng.uniform(1.5, 2.4), white=RANGE, **linear)
     steps: list[tuple[float, dict[str, Any]]] = [
         (0.35, {"mosaic": "bayer"}),
-        (0.4, {"smoothing": (rng.uniform(0.35, 0.9 if rng.random() < 0.8 else 1.5),) * 2}),
-        (0.5, {"chroma_smoothing": log_uniform(rng, 0.6, 3.5)}),
+        (0.55, _smoothing(rng)),
+        (0.6, {"chroma_smoothing": log_uniform(rng, 0.8, 5)}),
         (0.3, {"sharpening": rng.uniform(0.3, 1.5), "sharpening_sigma": rng.uniform(0.7, 1.8)}),
         (0.4, {"jpeg": int(101 - log_uniform(rng, 3, 80 if sd < 4 else 40)), "white": RANGE}),
         (0.1, {"stripes": _stripes(rng, sensor.read)}),
@@ -122,13 +122,13 @@ def photo_sensor(rng: np.random.Generator) -> Sensor:
 def photon_sensor(rng: np.random.Generator) -> Sensor:
     """Draw a scientific camera or a photomultiplier, for a scene in photons."""
     read = log_uniform(rng, 0.6, 6) if rng.random() < 0.45 else log_uniform(rng, 0.01, 0.6)
-    along_rows = rng.random() < 0.5
+    along_rows = rng.random() < 0.2
     steps: list[tuple[float, dict[str, Any]]] = [
         (0.4, {"excess": rng.uniform(0.1, 1)}),
         (0.08, {"fixed_pattern": log_uniform(rng, 0.005, 0.05)}),
         (0.07, {"stripes": _stripes(rng, read)}),
         (0.16, {"mosaic": "bayer" if rng.random() < 0.45 else "quarter"}),
-        (0.15, {"smoothing": (not along_rows, 1) * np.array(rng.uniform(0.3, 0.9))}),
+        (0.3, {"smoothing": (0, rng.uniform(0.3, 0.9))} if along_rows else _smoothing(rng)),
         (0.2, {"white": 1e9}),
     ]
     return Sensor(gain=1, read=read, **_some(rng, steps))
@@ -138,6 +138,14 @@ def _some(rng: np.random.Generator, steps: list[tuple[float, dict[str, Any]]]) -
     """Join the settings of the steps that happen, each by its own chance."""
     chosen = [settings for chance, settings in steps if rng.random() < chance]
     return {name: value for settings in chosen for name, value in settings.items()}
+
+
+def _smoothing(rng: np.random.Generator) -> dict[str, Any]:
+    """Draw a Gaussian, which may let some fine noise through, as noise reduction does."""
+    if rng.random() < 0.45:
+        return {"smoothing": (log_uniform(rng, 0.35, 1.2),) * 2}
+    share = 1 - log_uniform(rng, 0.04, 0.45)
+    return {"smoothing": (log_uniform(rng, 0.7, 1.8),) * 2, "smoothing_share": share}
 
 
 def _stripes(rng: np.random.Generator, read: float) -> tuple[float, float]:

@@ -89,6 +89,9 @@ def observe(
         # Asked to denoise only, a user wants the blur of the optics to stay.
         sigma = log_uniform(rng, 0.6, 2.2) if emissive else max(rng.uniform(-0.6, 1.3), 0)
         truth, optics = ndimage.gaussian_filter(truth, sigma, axes=(0, 1)), Camera(0)
+    elif real and max(scale) == 1 and not (optics or psf_known or emissive):
+        # At its own resolution, even a sharp photograph is softer than the shrunken examples.
+        truth = ndimage.gaussian_filter(truth, rng.uniform(0.2, 1.3), axes=(0, 1))
     elif not optics and psf_known and not (emissive and rng.random() < 0.7):
         optics = cameras.random_psf(rng, max(scale))
     optics = optics or cameras.random_lens(rng, max(scale), emissive)

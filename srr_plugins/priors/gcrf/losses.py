@@ -17,6 +17,8 @@ from srr_plugins.priors.gcrf.samples import TrainingSample
 
 type Batch = Sequence[TrainingSample]
 
+_EMISSIVE = 0.35  # The gradients of such scenes are larger, and would drown out the others'.
+
 
 def unrolled(network: Regressor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     """Run all rounds. Return the errors of the result and each start, the maps, the memory."""
@@ -42,10 +44,14 @@ def loss(network: Regressor, batch: Batch) -> Tensor:
     rms = ((scored * errors**2).mean((2, 3)) / baseline**2 + 1e-3).sqrt()
     # Targets that are good images themselves keep the result from depending on the solver.
     each = 3 * torch.asinh((rms[:, 0] + 0.04 * rms[:, 1:].mean(1)) / 3)
-    total = each.mean() + 0.015 * _visible(batch, error, maps)
-    for sample, miss, contrast in zip(batch, error * scored, maps[:, CONTRAST], strict=True):
+    each = each + 0.015 * _visible(batch, error, maps)
+    total = torch.zeros(())
+    for sample, own, miss, contrast in zip(
+        batch, each, error * scored, maps[:, CONTRAST], strict=True
+    ):
         if sample.emissive:
-            total = total + _photometric(sample, miss, contrast) / len(batch)
+            own = _EMISSIVE * (own + _photometric(sample, miss, contrast))
+        total = total + 2 * own / len(batch)
     if network.doubt is not None:
         # The pinball loss makes 1.96 standard deviations the 95th percentile of the error.
         past = error.detach().abs() - 1.96 * network.doubt(maps, memory.detach())
@@ -58,7 +64,7 @@ def _visible(batch: Batch, error: Tensor, maps: Tensor) -> Tensor:
     """Penalise errors that the camera would see: small beside a bright spot, not its noise."""
     data, zero = [s.context.data for s in batch], torch.zeros_like(error)
     seen = back_projected_residual(data, zero) - back_projected_residual(data, error)
-    return ((seen / _typical(maps, DATA_WEIGHT)) ** 2).mean((1, 2, 3)).log1p().mean()
+    return ((seen / _typical(maps, DATA_WEIGHT)) ** 2).mean((1, 2, 3)).log1p()
 
 
 def _photometric(sample: TrainingSample, error: Tensor, contrast: Tensor) -> Tensor:
