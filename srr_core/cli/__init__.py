@@ -22,7 +22,7 @@ from srr_core.errors import SrrError
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 
 app = typer.Typer(
-    help="Single-frame super-resolution that keeps to the measurement.",
+    help="Super-resolution that keeps to the measurement.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
