@@ -18,7 +18,18 @@ from napari_srr.forms.layer_combo import LayerCombo, caption
 from napari_srr.forms.summary import optics_text
 from napari_srr.layers.events import ViewerEvents
 from napari_srr.layers.inputs import frame_axis, image_of
-from srr_core import Estimate, Grid, ImageFile, NoiseModel, Parameter, Recipe, SrrError, registry
+from srr_core import (
+    Estimate,
+    Grid,
+    ImageFile,
+    NoiseModel,
+    Parameter,
+    Recipe,
+    Sensor,
+    SrrError,
+    parameters,
+    registry,
+)
 
 SCALE = Parameter(
     "scale", "float", 2, least=1, most=8, count=None,
@@ -67,8 +78,8 @@ _OPTIONS = (
         doc="Also give a standard deviation for each output pixel.",
     ),
 )  # fmt: skip
-_WHITE, _SHOT, _MAP = "constant", "shot and read", "map"
-_NOISES = {
+_WHITE, _SHOT, _MAP, _SENSOR = "constant", "shot and read", "map", "real camera"
+_NOISES: dict[str, tuple[str, Sequence[Parameter]]] = {
     AUTO: ("Measured in the image. Choose another kind to override it.", ()),
     _WHITE: (
         "The same everywhere.",
@@ -137,7 +148,10 @@ class NoiseForm(Variants):
     """The forms that `noise` can take. An override starts from the estimate."""
 
     def __init__(self, events: ViewerEvents, *, auto: bool = True) -> None:
-        super().__init__({k: v for k, v in _NOISES.items() if auto or k != AUTO}, events)
+        variants = {name: variant for name, variant in _NOISES.items() if auto or name != AUTO}
+        if not auto:
+            variants[_SENSOR] = "With its defects and its processing.", parameters(Sensor)
+        super().__init__(variants, events)
         self.estimate: Estimate | None = None
         self._seen: set[str] = set()
         self.box.activated.connect(self._start_from_estimate)
@@ -147,7 +161,9 @@ class NoiseForm(Variants):
         values = self.form.get()
         if self.name == _MAP and not values:
             raise SrrError("choose the layer or the file that holds the noise map")
-        return {AUTO: AUTO, _SHOT: values}.get(self.name, next(iter(values.values()), None))
+        return {AUTO: AUTO, _SHOT: values, _SENSOR: values}.get(
+            self.name, next(iter(values.values()), None)
+        )
 
     def set(self, value: Any) -> None:
         """Show any of these."""

@@ -1,6 +1,5 @@
 """Showing the PSF in use as a layer, and measuring one from beads."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +22,7 @@ _BEADS = Parameter(
     doc="A layer of beads that are smaller than the PSF, taken with the same optics.",
 )  # fmt: skip
 _SAMPLES_PER_PIXEL = 8
+_FAINT = 1e-5  # of the peak
 
 
 class PsfButtons(QWidget):
@@ -83,14 +83,13 @@ class PsfButtons(QWidget):
 
 def psf_of(job: Job) -> ImageFile:
     """Return the PSF of a job's first channel, on the output grid, for any degradation."""
-    channel = job.calibration.channels[0]
-    grid = job.grid.over(*[range(1)] * job.grid.ndim).grown(*(rim + 1 for rim in channel.rim))
-    point = np.zeros(grid.shape, np.float32)
-    point[*(side // 2 for side in grid.shape)] = 1
-    # The adjoint gives the weights with which one pixel sees the scene: the PSF, mirrored.
-    psf = np.flip(channel.degradation.operator(grid).adjoint(point))
-    coarse = ImageFile(point, "ZYX"[-grid.ndim :], job.file.pixel_size, z_step=job.file.z_step)
-    return replace(coarse.resampled(psf, grid.scale), channel_names=job.file.channel_names[:1])
+    psf = np.flip(job.calibration.channels[0].degradation.footprint(job.grid).weights)
+    lit = np.argwhere(psf > _FAINT * psf.max())
+    rims = np.minimum(lit.min(axis=0), np.subtract(psf.shape, 1) - lit.max(axis=0))
+    psf = psf[*(slice(rim, side - rim) for rim, side in zip(rims, psf.shape, strict=True))]
+    file, axes = job.file, "ZYX"[-psf.ndim :]
+    coarse = ImageFile(psf, axes, file.pixel_size, file.channel_names[:1], z_step=file.z_step)
+    return coarse.resampled(psf, job.grid.scale)
 
 
 def _measured(beads: ImageFile) -> ImageFile:

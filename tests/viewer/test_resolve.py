@@ -152,6 +152,11 @@ def test_the_front_fits_a_laptop_and_its_slider_sets_the_strength(viewer, dock, 
     until(lambda: widget.preview.settled)
     assert widget.widget().heightForWidth(340) < 520
     slider = widget.form.strength
+    widget.form.prior.set("auto")
+    assert slider.label.text() == "1" and widget.form.get().prior == "auto"
+    slider.slider.setValue(slider.slider.maximum())
+    assert widget.form.get().prior == {"name": "auto", "strength": 4}
+    widget.form.prior.set("tikhonov")
     assert slider.label.text() == "auto"
     slider.slider.setValue(4)
     assert widget.form.get().prior["strength"] == 1

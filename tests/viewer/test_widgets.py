@@ -64,6 +64,10 @@ def test_degrade_lays_an_observation_on_the_sharp_image(viewer, dock, run, image
     assert_allclose(made.data_to_world((1, 2)), source.data_to_world((5.5, 9.5)))
     widget.form.editors["noise"].set(3)
     assert 2.4 < np.std(run(widget)[0].data - made.data) < 3.6
+    sensor = {"gain": 2, "defects": 0.05, "sharpening": 1}
+    widget.form.editors["noise"].choose("real camera", sensor)
+    expected = srr_core.degrade(image, 4, noise=srr_core.Sensor(**sensor), rng=0)
+    assert_array_equal(run(widget)[0].data, expected)
 
 
 def test_compare_shows_scores_and_a_profile_and_tidies_up(viewer, dock, run, qtbot):
