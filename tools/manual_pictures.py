@@ -3,15 +3,18 @@
 python tools/manual_pictures.py
 """
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage, signal
 from skimage import data
 
 import srr_core
 from srr_core.evaluation.demo import write_demo
 from srr_core.evaluation.experiment import run_experiment
+from srr_plugins.degradations.microscope import Microscope
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 CAMERA = {"name": "camera", "blur": 0.4}
@@ -58,6 +61,37 @@ def blurs(truth, noise):
     return panels
 
 
+def volume():
+    """Return an xy above an xz view of generated filaments, through a widefield microscope."""
+    rng, scene = np.random.default_rng(4), np.zeros((72, 150, 150))
+    headings = rng.normal(0, (2, 8, 8), (36, 1, 3)) + rng.normal(0, 0.25, (36, 500, 3)).cumsum(1)
+    steps = headings / np.linalg.norm(headings, axis=2, keepdims=True) * (0.15, 0.4, 0.4)
+    paths = (rng.random((36, 1, 3)) * scene.shape + steps.cumsum(1)).astype(int) % scene.shape
+    np.add.at(scene, tuple(paths.reshape(-1, 3).T), 3000)
+    scene = ndimage.gaussian_filter(scene, (0.7, 1, 1)) + 10
+    lens = Microscope("widefield", 1.3, (520,), (0.1, 0.1), z_step=0.25, refractive_index=1.518)
+    inside = np.s_[22:-22, 27:-27, 27:-27]
+    stack = rng.poisson(signal.fftconvolve(scene, lens.psf((1, 1, 1)), "same")[inside])
+    solve = partial(srr_core.super_resolve, stack, 1, degradation=lens)
+    volumes = {
+        "truth": scene[inside],
+        "widefield stack, 3 x brighter": 3 * stack,
+        "Richardson-Lucy, 50 steps": solve(
+            solver={"name": "richardson-lucy", "iterations": 50}
+        ).image,
+        "default": solve().image,
+    }
+    white = np.quantile(scene, 0.9995)
+    return {
+        caption: np.vstack(
+            [v[10:18].max(0), np.full((2, 96), white), v[:, 40:56].max(1).repeat(2, 0)]
+        )
+        * 255
+        / white
+        for caption, v in volumes.items()
+    }
+
+
 def scored(name, truth, image):
     """Return a caption."""
     return f"{name}, {srr_core.score(truth, image, peak=255).psnr:.1f} dB"
@@ -83,4 +117,5 @@ if __name__ == "__main__":
     save("methods-photograph", methods(photograph, noise=4))
     save("methods-spots", methods(2 * sky, noise=12))
     save("methods-blur", blurs(photograph, noise=2))
+    save("volume", volume())
     write_demo(IMAGES / "demo.png", overwrite=True, progress=lambda step: None)

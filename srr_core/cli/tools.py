@@ -114,6 +114,13 @@ def psf(
     radius: Annotated[
         int | None, Option(help="In pixels.  [default: from the beads' width]")
     ] = None,
+    volume: Annotated[
+        bool | None,
+        Option(
+            "--volume/--plane",
+            help="Measure in 3-D, or in the sharpest plane.  [default: 3-D if there is an axis Z]",
+        ),
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Measure a PSF from beads, for --degradation kernel."""
@@ -127,13 +134,18 @@ def psf(
         raise SrrError(f"{beads} has {count} channel(s); give a --channel from 1 to {count}")
     if axis is not None:
         pixels = pixels.take((channel or 1) - 1, axis)
+    stack = pixels.reshape(-1, *image.plane_shape)
+    volume = image.sizes.get("Z", 0) == len(stack) > 1 if volume is None else volume
+    if volume and len(stack) not in image.sizes.values() and len(stack) > 1:
+        raise SrrError(f"{beads} holds several stacks; give one, or say --plane")
     with naming(beads):
-        stack = pixels.reshape(-1, *image.plane_shape)
-        measured = srr_core.measure_psf(stack, radius=radius, saturation=image.saturation)
-    made = srr_core.ImageFile(measured, pixel_size=image.pixel_size)
-    _write(output, made, overwrite)
+        measured = srr_core.measure_psf(
+            stack, radius=radius, saturation=image.saturation, volume=volume
+        )
+    made = srr_core.ImageFile(measured, "ZYX"[-measured.ndim :], image.pixel_size)
+    _write(output, replace(made, z_step=image.z_step if volume else None), overwrite)
     grid = "" if image.pixel_size else " --set degradation.grid=input"
-    say(f"Wrote {output}, {len(measured)} pixels a side. To use it:")
+    say(f"Wrote {output}, of {' x '.join(map(str, measured.shape))} pixels. To use it:")
     say(f"  --degradation kernel --set {shlex.quote(f'degradation.psf={output}')}{grid}")
 
 

@@ -159,14 +159,16 @@ def calibrate_together(sources: Iterable[Source], recipe: Recipe) -> Recipe:
 def _floored(estimate: Estimate, patches: Sequence[Array]) -> Estimate:
     """Return the estimate with a floor, which volumes cannot do without.
 
-    It lies under the darkest parts of the sample, and not so far that it no longer tells.
+    It lies under the darkest parts of the sample. If the noise did not tell, it is guessed from
+    how far those lie under the typical ones: a little on an empty ground, and far in a haze.
     """
     values = finite([local_mean(patch, np.ones(3))[::2, ::2] for patch in patches])
-    dark, bright = np.quantile(values, (0.001, 0.999)) if values.size else (0.0, 0.0)
-    lowest = dark - 2 * (bright - dark) - 10 * estimate.unit
+    dark, typical, bright = np.quantile(values, (0.001, 0.5, 0.999)) if values.size else (0, 0, 0)
     floor = estimate.floor
     if floor is None:
-        floor = 0.0 if dark > -3 * estimate.unit else lowest
+        floor = dark - 3 * (typical - dark) - 5 * estimate.unit
+        floor = max(floor, 0) if dark > 0 else floor
+    lowest = dark - 3 * (bright - dark) - 10 * estimate.unit
     return replace(estimate, floor=float(np.clip(floor, lowest, dark)))
 
 

@@ -20,6 +20,7 @@ from srr_core import (
 )
 from srr_plugins.priors.derivatives import AXIAL, FIRST, SECOND
 from srr_plugins.priors.norms import fallen_to, weigh
+from srr_plugins.priors.volume.features import describe_psf
 
 _STRENGTH = "The prior's weight against the data. By default it follows the noise and the image."
 _MAD_SIDE, _MAD_PLANES = 512, 4  # input pixels and planes, at the middle of the image
@@ -91,6 +92,24 @@ def _derivatives(tuning: Tuning, context: Context) -> list[tuple[Filter, float, 
     return found
 
 
+def _haze(observation: Observation) -> float:
+    """Return 1 for a plane or a confocal volume, and up to 2.4 for a widefield one.
+
+    Haze weakens all detail in the data, which calls for a weaker prior and more steps.
+    """
+    degradation, grid = observation.degradation, observation.grid
+    if grid.ndim == 2:
+        return 1
+    return max(describe_psf(degradation.operator, degradation.reach(grid.scale), grid)[1] / 11, 1)
+
+
+def _values(observation: Observation, strength: float | None, tuning: Tuning) -> dict[str, float]:
+    """Return what all these priors prepare."""
+    haze = _haze(observation)
+    strength = strength or tuning.strength(observation) / haze**4
+    return {"strength": strength, "haze": haze, "aspect": _aspect(observation)}
+
+
 def _aspect(observation: Observation) -> float:
     """Return how much deeper than wide the output's voxels are: 1 if that is unknown."""
     size, scale = observation.pixel_size or (), observation.grid.scale
@@ -118,12 +137,11 @@ class Tikhonov(Prior):
 
     def prepare(self, observation: Observation) -> Prepared:
         """Settle the strength."""
-        strength = self.strength or TUNINGS[self.name].strength(observation)
-        return Prepared(values={"strength": strength, "aspect": _aspect(observation)})
+        return Prepared(values=_values(observation, self.strength, TUNINGS[self.name]))
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return one round, long enough to converge."""
-        return _schedule(observation, rounds=1, effort=3.5)
+        return _schedule(observation, rounds=1, effort=3.5 * prepared.values["haze"])
 
     def terms(self, context: Context) -> Sequence[Term]:
         """Return the derivatives, with constant weights."""
@@ -167,12 +185,11 @@ class _MEstimator(Prior):
         if c is None and self.rule == "mad":
             c = _deviation(observation)
         c = c or self._tuning.half(observation) / fallen_to(self._norm, 0.5)
-        strength = self.strength or self._tuning.strength(observation)
-        return Prepared(values={"strength": strength, "c": c, "aspect": _aspect(observation)})
+        return Prepared(values=_values(observation, self.strength, self._tuning) | {"c": c})
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return more steps for cleaner images and larger scales, which converge more slowly."""
-        return _schedule(observation, self.rounds, effort=1)
+        return _schedule(observation, self.rounds, effort=prepared.values["haze"])
 
     def terms(self, context: Context) -> Sequence[Term]:
         """Return the derivatives, each weighted by the norm at the current estimate."""

@@ -13,7 +13,6 @@ class ConjugateGradient(Solver):
     """The most progress for each step. With few steps, its result depends on the tiling."""
 
     name = "cg"
-    dimensions = (2, 3)
 
     steps: int | None = parameter(
         None, doc="Steps in each round. By default, the prior chooses.", least=1, most=10_000
@@ -48,4 +47,4 @@ def conjugate_gradients(
 
 def _dot(a: Image, b: Image) -> float:
     # Row by row, so that the long sum is in float64 and BLAS starts no threads of its own.
-    return float(np.einsum("...j,...j", a, b).sum(dtype=float))
+    return float(np.einsum("ij,ij->i", a, b).sum(dtype=float))

@@ -1,7 +1,7 @@
 """What the network is shown of a volume. Training and solving both come through here."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,30 +11,27 @@ from srr_core import Array, DataTerm, Grid, Image, Operator, as_image
 from srr_plugins.solvers.richardson_lucy import coverage, iterates
 
 CHANNELS, PSF_NUMBERS = 8, 11
-MAX_VALUE = 12
-"""The network's output is clipped to this size, so that its `sinh` is finite."""
 
 _ALIGNMENT = 4  # The network halves y and x twice, and must do so alike in every tile.
 _STOPS = (0.08, 0.27, 0.58, 1.0)  # shares of all the steps, after which the estimate is kept
 _STEPS = (8, 26)
 _NETWORK_STEPS = 12  # that take as long as the network, for reports of progress
-_WINDOW = (5, 7, 7)  # of local means, in blocks of 2 x 2 voxels
+_WINDOW, _FLUX_WINDOW = (5, 7, 7), (15, 15, 15)  # of local means, in blocks of 2 x 2 voxels
+_DARK = 0.1  # of the spread: where there is less light, the network's volume counts for under half
 
 
-def probe_grid(grid: Grid, reach: tuple[float, ...]) -> Grid:
-    """Return a grid with the scale of `grid` that holds the core of a PSF of this reach."""
-    sides = np.divide((16, *reach[1:]), grid.scale)
-    return Grid.of([2 * math.ceil(side) + 3 for side in sides], grid.scale, grid.align)
-
-
-def describe_psf(operator: Operator, grid: Grid) -> tuple[Image, int]:
-    """Return the numbers by which the network knows a PSF, and the steps that it needs.
+def describe_psf(
+    operator: Callable[[Grid], Operator], reach: Sequence[float], grid: Grid
+) -> tuple[Image, int]:
+    """Return the numbers by which the network knows a PSF at the scale of `grid`, and its steps.
 
     The more of its light is haze, the more slowly Richardson-Lucy converges.
     """
+    sides = np.divide((16, *reach[1:]), grid.scale)
+    grid = Grid.of([2 * math.ceil(side) + 3 for side in sides], grid.scale, grid.align)
     point = np.zeros(grid.shape, np.float32)
     point[tuple(side // 2 for side in grid.shape)] = 1
-    psf = operator.adjoint(point).astype(float)
+    psf = operator(grid).adjoint(point).astype(float)
     energy, core = np.sum(psf**2), np.sum(psf * (psf / psf.max() / 0.2).clip(0, 1))
     z, y, x = (
         np.array([np.sum((psf - np.roll(psf, lag, axis)) ** 2) / energy for lag in (1, 2, 4)])
@@ -58,6 +55,22 @@ class Features:
     unpadded: tuple[slice, ...]
     last: Image
     """The last estimate on the whole grid, with the light from beyond the data."""
+
+    def restrained(self, volume: Image, floor: float) -> Image:
+        """Return the network's volume, held to Richardson-Lucy where that is the surer of the two.
+
+        The network errs by a share of the spread, which beside a very bright object exceeds all
+        the light there is. And it keeps the total light only roughly.
+        """
+        base, last = (
+            self.level + self.spread * np.sinh(value)
+            for value in (self.maps[:, 0], self.maps[:, 0] + self.maps[:, 3] / 2)
+        )
+        near = np.square(_local_mean(base - np.float32(floor), (3, 3, 3)))
+        trust = near / (near + np.square(_DARK * self.spread[:, ::2, ::2]))
+        volume = base + _doubled(trust) * (volume - base)
+        volume += _doubled(_local_mean(last - volume, _FLUX_WINDOW))
+        return np.maximum(volume, np.float32(floor))
 
 
 def features(
@@ -113,13 +126,12 @@ def _measured(data: DataTerm) -> Grid:
     return data.grid.over(*spans)
 
 
-def _local_mean(volume: Image) -> Image:
+def _local_mean(volume: Image, window: tuple[int, ...] = _WINDOW) -> Image:
     """Return the mean about each block of 2 x 2 voxels."""
     from scipy import ndimage
 
     pairs = volume[:, ::2] + volume[:, 1::2]
-    means = ndimage.uniform_filter((pairs[..., ::2] + pairs[..., 1::2]) / 4, _WINDOW)
-    return np.maximum(means, np.float32(0))
+    return as_image(ndimage.uniform_filter((pairs[..., ::2] + pairs[..., 1::2]) / 4, window))
 
 
 def _doubled(blocks: Array) -> Image:

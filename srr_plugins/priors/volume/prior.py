@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from srr_core import (
     IDENTITY,
     Context,
@@ -22,10 +20,10 @@ from srr_core import (
 from srr_plugins.learning import require_training
 from srr_plugins.modelfile import locate
 from srr_plugins.networks import open_networks
-from srr_plugins.priors.volume.features import MAX_VALUE, describe_psf, features, probe_grid
+from srr_plugins.priors.volume.features import describe_psf, features
 from srr_plugins.solvers.richardson_lucy import floor_of
 
-_REACH = 12  # output voxels, besides those of the PSF
+_REACH = 16  # output voxels, besides those of the PSF
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,7 @@ class Volume(Prior):
     def prepare(self, observation: Observation) -> Prepared:
         """Describe the PSF to the network."""
         degradation, grid = observation.degradation, observation.grid
-        probe = probe_grid(grid, degradation.reach(grid.scale))
-        psf, steps = describe_psf(degradation.operator(probe), probe)
+        psf, steps = describe_psf(degradation.operator, degradation.reach(grid.scale), grid)
         return Prepared(values={"psf": psf.reshape(1, -1, 1, 1), "steps": steps})
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
@@ -70,10 +67,11 @@ class Volume(Prior):
             context.report,
         )
         networks = open_networks(self.model, "volume", self.device)
-        (output,) = networks.run("network", maps=shown.maps, psf=values["psf"])
-        volume = shown.level + shown.spread * np.sinh(output[:, 0].clip(-MAX_VALUE, MAX_VALUE))
+        inputs = {"maps": shown.maps, "spread": shown.spread[:, None], "psf": values["psf"]}
+        (output,) = networks.run("network", **inputs)
+        volume = shown.restrained(shown.level + output[:, 0], floor)
         context.estimate = shown.last
-        context.estimate[shown.box] = np.maximum(volume[shown.unpadded], floor)
+        context.estimate[shown.box] = volume[shown.unpadded]
         context.finished = True
         return [Term(IDENTITY, 1 / context.noise**2, context.estimate)]
 

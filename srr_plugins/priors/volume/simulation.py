@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +12,7 @@ from scipy import ndimage
 from srr_core import Array, DataTerm, Grid, Image, as_image, enlarge
 from srr_plugins.degradations.diffraction import Mode, Optics
 from srr_plugins.degradations.volume import VolumeConvolution, volume_reach
-from srr_plugins.priors.volume.features import describe_psf, features, probe_grid
+from srr_plugins.priors.volume.features import describe_psf, features
 from srr_plugins.priors.volume.specimens import log_uniform, specimen
 
 _SCENE = (48, 96, 96)
@@ -60,8 +61,7 @@ def block(rng: Generator, stacks: Sequence[Array]) -> Block:
     rim = [(part.start, part.start) for part in grid.slices(stack)]
     observed, noise = (np.pad(values / unit, rim, "edge") for values in (observed, noise))
     data = DataTerm(grid, VolumeConvolution(told, grid), observed, np.pad(weight, rim))
-    probe = probe_grid(grid, reach)
-    numbers, steps = describe_psf(VolumeConvolution(told, probe), probe)
+    numbers, steps = describe_psf(partial(VolumeConvolution, told), reach, grid)
     shown = features(
         data, enlarge(data.observed, grid), np.exp(enlarge(np.log(noise), grid)), floor / unit,
         steps,

@@ -12,12 +12,12 @@ from srr_core import Array, Lesson, TrainingStep
 from srr_plugins.learning.fit import Fit, restore, weights_of
 from srr_plugins.learning.layers import channels_last, export, mixed_precision
 from srr_plugins.modelfile import load_model, locate, save_model
-from srr_plugins.priors.volume.features import CHANNELS, MAX_VALUE, PSF_NUMBERS
+from srr_plugins.priors.volume.features import CHANNELS, PSF_NUMBERS
 from srr_plugins.priors.volume.network import Network
 from srr_plugins.priors.volume.simulation import Block, block
 
-_CROP, _BATCH = (16, 40, 40), 5
-_POOL, _STEPS_PER_BLOCK = 150, 6  # A block costs two steps, so each is cropped many times.
+_CROP, _BATCH, _HELD_OUT = (16, 40, 40), 5, 16
+_POOL, _STEPS_PER_BLOCK = 150, 8  # A block costs two steps, so each is cropped many times.
 
 
 def train(model: str | Path, lesson: Lesson) -> Iterator[TrainingStep]:
@@ -27,7 +27,7 @@ def train(model: str | Path, lesson: Lesson) -> Iterator[TrainingStep]:
     if not lesson.fresh:
         restore(network, load_model(locate(model, "volume"), "volume", "weights/")[1])
     fit = Fit(network, lesson, 2e-3 if lesson.fresh else 4e-4)
-    held_out = [block(np.random.default_rng([k, 0, 1]), ()) for k in range(16)]
+    held_out = [block(np.random.default_rng([k, 0, 1]), ()) for k in range(_HELD_OUT)]
     pool: deque[Block] = deque(maxlen=_POOL)
 
     def loss(network: Network, rng: np.random.Generator) -> Tensor:
@@ -56,9 +56,15 @@ def train(model: str | Path, lesson: Lesson) -> Iterator[TrainingStep]:
 
 def model_arrays(network: Network) -> dict[str, Array]:
     """Return what a model file holds: the graph that runs, and the weights to train on from."""
-    inputs = {"maps": torch.zeros(8, CHANNELS, 16, 16), "psf": torch.zeros(1, PSF_NUMBERS, 1, 1)}
+    inputs = {
+        "maps": torch.zeros(8, CHANNELS, 16, 16),
+        "spread": torch.ones(8, 1, 16, 16),
+        "psf": torch.zeros(1, PSF_NUMBERS, 1, 1),
+    }
     weights = {f"weights/{name}": value for name, value in weights_of(network).items()}
-    return weights | {"graphs/network": export(network, inputs, ["volume"], batched=["maps"])}
+    return weights | {
+        "graphs/network": export(network, inputs, ["volume"], batched=["maps", "spread"])
+    }
 
 
 def _cropped(rng: np.random.Generator, maps: Array) -> Array:
@@ -77,8 +83,7 @@ def _errors(network: Network, parts: list[Array], blocks: list[Block]) -> tuple[
     """Return the error and the local spread of each voxel, with a row for each part."""
     maps = torch.from_numpy(np.concatenate(parts))
     psf = torch.from_numpy(np.stack([b.psf for b in blocks]))
+    answer, spread = maps[:, -2:-1], maps[:, -1:]
     with mixed_precision(torch.is_grad_enabled()):
-        value = network(channels_last(maps[:, :CHANNELS]), psf)
-    answer, spread = maps[:, -2], maps[:, -1]
-    errors = spread * torch.sinh(value[:, 0].clamp(-MAX_VALUE, MAX_VALUE)) - answer
+        errors = network(channels_last(maps[:, :CHANNELS]), spread, psf) - answer
     return errors.reshape(len(parts), -1), spread.reshape(len(parts), -1)
