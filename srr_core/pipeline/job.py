@@ -50,8 +50,9 @@ class Job:
         self.grid = calibration.channels[0].grid
         self.dtype = _result_type(image.dtype, recipe.estimates)
         prior = recipe.full_prior()
+        held = recipe.nonnegative and not (image.rgb or prior.keeps_floor)
         self.options = SolveOptions(
-            NonNegative((prior,)) if recipe.nonnegative and not image.rgb else prior,
+            NonNegative((prior,)) if held else prior,
             recipe.solver, recipe.uncertainty, recipe.nonnegative, recipe.remove_hot_pixels,
             self.dtype, series,
         )  # fmt: skip

@@ -35,6 +35,7 @@ class Flat(Prior):
 
     name = "flat"
     dimensions = (2, 3)
+    keeps_floor = True  # Richardson-Lucy does.
 
     def prepare(self, observation: Observation) -> Prepared:
         """Note where the image's zero lies in units of the noise."""

@@ -41,6 +41,7 @@ def gain(result, rival=STACK):
     ("options", "least"),
     [
         ({}, 6),
+        ({"nonnegative": True}, 6),
         ({"prior": "tikhonov"}, 1),
         ({"prior": "lorentzian"}, 1),
         ({"solver": "richardson-lucy"}, 4),
@@ -51,6 +52,15 @@ def test_a_volume_comes_nearer_to_the_truth_and_keeps_its_light(options, least):
     result = super_resolve(STACK, 1, degradation=kernel(), **options)
     assert result.scale == (1, 1, 1) and gain(result.image) > least
     assert result.image.mean() == pytest.approx(TRUTH.mean(), rel=0.02)
+
+
+def test_more_strength_is_smoother():
+    results = (
+        super_resolve(STACK, 1, degradation=kernel(), prior={"name": "auto", "strength": strength})
+        for strength in (0.4, 1, 3)
+    )
+    rough, usual, smooth = (np.abs(np.diff(result.image)).mean() for result in results)
+    assert rough > usual > smooth
 
 
 def test_skipped_planes_are_modelled():
@@ -96,7 +106,7 @@ def test_tiles_stay_bounded_however_large_the_stack(shape):
     [
         (STATED, (1, 2, 2), "microscope", "volume"),
         (STATED | {"isotropic": True}, (4, 2, 2), "microscope", "volume"),
-        (STATED | {"prior": {"name": "auto", "device": "cpu"}}, (1, 2, 2), "microscope", "volume"),
+        (STATED | {"prior": {"name": "auto", "strength": 2}}, (1, 2, 2), "microscope", "volume"),
         (STATED | {"volume": False}, (2, 2), "microscope", "gcrf"),
         (STATED | {"prior": "gcrf"}, (2, 2), "microscope", "gcrf"),
         (STATED | {"pixel_size": (3, 0.1, 0.1)}, (2, 2), "microscope", "gcrf"),
