@@ -48,11 +48,15 @@ def described_once(owner, rows, head, owners):
 
 def options_page():
     """Return the reference of every command and its options."""
-    parts, owners = ["# Command reference", "`srr COMMAND --help` prints the same."], {}
+    opening = "`srr COMMAND --help` prints the same. Choices default to auto."
+    parts, owners = ["# Command reference", opening], {}
     for name, command in typer.main.get_command(app).commands.items():
         context = typer.Context(command)
         records = filter(None, (option.get_help_record(context) for option in command.params))
-        rows = [(f"`{re.sub(' <.*>| / .*', '', words)}`", text) for words, text in records]
+        rows = [
+            (f"`{re.sub(' <.*>| / .*', '', words)}`", text.replace("[default: auto]", ""))
+            for words, text in records
+        ]
         parts += [f"## {name}", inspect.cleandoc(command.help).partition("\n\n")[0]]
         parts += described_once(name, rows, ("Argument", "Meaning"), owners)
     return parts
@@ -61,7 +65,8 @@ def options_page():
 def accepted(parameter):
     """Return what a parameter takes, in fewer words than a message uses."""
     text = re.sub(r"at least (\S+) and at most ([^\s;]+)", r"\1..\2", parameter.accepted)
-    return re.sub(r"^(a (whole )?number; |one of )|\ban? ", "", text)
+    text = re.sub(r",? or (its|their) file", " or file", text).replace("one or a list", "or list")
+    return re.sub(r"^(a (whole )?number; |one of |true or false)|\ban? ", "", text)
 
 
 def components_page():

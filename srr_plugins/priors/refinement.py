@@ -33,9 +33,7 @@ class Refinement(Prior):
     result is the base's, and with no trust anywhere only the base's rounds run.
     """
 
-    base: Prior | None = parameter(
-        None, doc="The prior whose result is refined. Left open, it is the default prior."
-    )
+    base: Prior | None = parameter(None, doc="The prior whose result is refined. By default, auto.")
 
     @abstractmethod
     def borrow(self, observation: Observation) -> Prepared:

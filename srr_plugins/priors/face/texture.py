@@ -40,7 +40,7 @@ class Regression:
     pattern
         What each pixel would measure of the pattern, if there is one.
     gain
-        The pattern's multiple, in units of the contrast. Left open, it is estimated.
+        The pattern's multiple, in units of the contrast. By default it is estimated.
     """
 
     def __init__(
