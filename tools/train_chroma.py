@@ -13,11 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from training_data import colour_images
 
 from srr_core import Array, Context, Example, Grid, Lesson, Term, as_image, enlarge, plan
-from srr_core.model.colour import FROM_RGB
+from srr_core.model.colour import FROM_RGB, TO_RGB
 from srr_plugins.learning.cameras import random_scale
 from srr_plugins.learning.captures import observe
 from srr_plugins.learning.fit import Fit, weights_of
@@ -50,9 +51,12 @@ def samples(image: Array, rng: np.random.Generator) -> list[tuple[int, list[Arra
     scale = min(round(random_scale(rng, real=True)[0]), 4)
     truth = np.rot90(crop(image, rng, 72 * max(scale, 2)), int(rng.integers(4)))
     # Other hues and stronger colours make up for the small number of photographs.
-    grey = truth.mean(-1, keepdims=True)
-    truth = (grey + (truth[..., rng.permutation(3)] - grey) * rng.uniform(0.7, 1.5)).clip(0, 255)
-    capture = observe(as_image(truth), (scale, scale), rng, real=rng.random() < 0.85)
+    components = truth[..., rng.permutation(3)] @ FROM_RGB.T
+    # Most photographs have less chroma detail than these lossless ones.
+    softened = ndimage.gaussian_filter(components, max(rng.uniform(-1.2, 1.8), 0), axes=(0, 1))
+    components[..., 1:] = softened[..., 1:] * rng.uniform(0.7, 1.5)
+    truth = (components @ TO_RGB.T).clip(0, 255)
+    capture = observe(as_image(truth), (scale, scale), rng, real=rng.random() < 0.8)
     told = capture.optics if capture.psf_known and capture.optics.name != "random" else "camera"
     noise = capture.sensor.read if capture.noise_known and not capture.sensor.gain else "auto"
     if capture.optics.align != "center":
@@ -66,7 +70,7 @@ def samples(image: Array, rng: np.random.Generator) -> list[tuple[int, list[Arra
         coarse, fine = context.grid.slices(job.grid), context.grid.fine_slices(job.grid)
         maps, detail = chroma.inputs(context, context.luma)
         missing = true / estimate.unit - enlarge(context.data.observed, context.grid)[fine]
-        baseline = np.hypot(missing.std(), 0.7 / estimate.unit)
+        baseline = np.hypot(missing.std(), 0.5 / estimate.unit)
         arrays = [maps[:, *coarse], detail[fine], missing, context.prepared.values["camera"][0]]
         made.append((scale, [*map(as_image, arrays), np.float32(baseline)]))
     return made if len(contexts) == 2 else []

@@ -9,7 +9,7 @@ import numpy as np
 
 from srr_core.context import Sample
 from srr_core.estimation.network import NoiseFit, fit_noise
-from srr_core.estimation.stopband import unexplained
+from srr_core.estimation.spectrum import unexplained
 from srr_core.interfaces import Degradation
 from srr_core.model import colour
 from srr_core.model.arrays import Array, Image, as_image

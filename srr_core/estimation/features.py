@@ -33,6 +33,8 @@ class Blocks:
     """The numbers that describe the sample as a whole."""
     power: Array
     """The logarithm of each block's power at middle frequencies, in the image's units."""
+    ceiling: Array
+    """The same at the lower frequencies at which noise is stated, which that cannot exceed."""
     light: Array
     """How far its mean lies above `darkest`, and at least the noise."""
     darkest: float
@@ -74,7 +76,10 @@ class Blocks:
         ]).clip(-5, 5)  # fmt: skip
         count = kept.sum() * (step / SIDE) ** 2
         summary = [np.log(min(count / 64, 2)) / 2, 2 * np.mean(highest == lowest), step < SIDE]
-        return cls(as_image(features), as_image(summary), power, light, darkest, corners[kept])
+        ceiling = power + np.log(np.exp(spectra[:, _STATED]).mean(1)) - middle
+        return cls(
+            as_image(features), as_image(summary), power, ceiling, light, darkest, corners[kept]
+        )
 
     def relative_to(self, variance: Array) -> Blocks:
         """Return the blocks as they compare once each one's power is divided by `variance`."""
@@ -132,7 +137,7 @@ _SECTORS = _averager(
     + [(along >= 6) & (across == 0) for along, across in ((_Y, _X), (_X, _Y))]
 )
 _JPEG_BANDS = _averager([np.digitize(_Y % 8 + _X % 8, (1, 3, 6, 10)) == k for k in range(1, 5)])
-_MIDDLE = slice(4, 7)
+_STATED, _MIDDLE = slice(2, 5), slice(4, 7)
 _DCT = _cosines(SIDE)
 _WINDOWED_DCT = as_image(
     _DCT * np.sin(np.pi * (np.arange(SIDE) + 0.5) / SIDE) ** 2 * (8 / 3) ** 0.5

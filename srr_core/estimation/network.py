@@ -14,14 +14,18 @@ from typing import Any
 import numpy as np
 
 from srr_core.estimation.features import RELATIVE_POWER, Blocks
+from srr_core.estimation.spectrum import widest_blur
 from srr_core.model.arrays import Array, as_image
 from srr_core.model.noise import NoiseModel, NoiseShape
 
 WEIGHTS = Path(__file__).with_name("estimator.npz")
 SHAPE_NUMBERS = len(fields(NoiseShape))
 
-_SHOT_RAMP = (0.25, 0.6)  # shot over read variance in the bright blocks: below it, noise is white
+_SHOT_RAMP = (0.3, 0.8)  # shot over read variance in the bright blocks: below it, noise is white
 _PASSES, _REWEIGHTINGS = 2, 5
+_CAUTION = 0.9  # of the widest blur that the spectrum allows, since even spots have a size
+_SCATTER = 0.7  # how far the log of a block's power may fall short of the noise's, by chance
+_CLEAN = (2.5, 4.5)  # the log of the strong blocks' power over the noise, as an image gets clean
 _SHARPENING_RAMP = (0.02, 0.05)
 _SURE = 1.4  # the log odds past which the sensor counts as linear
 
@@ -84,11 +88,11 @@ def fit_noise(patches: Sequence[Array], chroma: bool = False) -> NoiseFit:
     shape, linear = NoiseShape.from_numbers(out["shape"]), out["linear"] > _SURE
     white, _ = _fit_line(blocks, out, 0 * light)
     dark, gain = _fit_line(blocks, out, light)
-    # The network takes part of a slope for texture, so it judges the blocks again against the line.
-    for _ in range(_PASSES if gain * light.max() > _SHOT_RAMP[0] / 4 * dark else 0):
-        dark, gain = _fit_line(blocks, _run(blocks.relative_to(dark + gain * light), 2), light)
     # A ramp rather than a threshold, so that rounding cannot flip the model.
     shot = float(np.interp(gain * np.quantile(light, 0.995) / dark, _SHOT_RAMP, (0, 1)))
+    # The network takes part of a slope for texture, so it judges the blocks again against the line.
+    for _ in range(_PASSES if shot else 0):
+        dark, gain = _fit_line(blocks, _run(blocks.relative_to(dark + gain * light), 2), light)
     read = math.sqrt(shot * dark + (1 - shot) * white)
     model = NoiseModel(shot * gain, read, float(blocks.darkest) if shot else 0.0)
     return NoiseFit(model, shape, bool(linear))
@@ -96,7 +100,8 @@ def fit_noise(patches: Sequence[Array], chroma: bool = False) -> NoiseFit:
 
 def _fit_line(blocks: Blocks, out: Mapping[str, Any], light: Array) -> tuple[float, float]:
     """Return the variance in the dark and its slope against the light, by their relative errors."""
-    variances, weights = np.exp(blocks.power + out["share"]), np.exp(-2 * out["error"])
+    variances = np.exp(np.minimum(blocks.power + out["share"], blocks.ceiling + _SCATTER))
+    weights = np.exp(-2 * out["error"])
     unit = float(np.median(variances))
     scaled, basis = variances / unit, np.stack([np.ones_like(light), light / (light.max() or 1)])
     fitted = np.maximum(scaled, 1)
@@ -140,7 +145,11 @@ def estimate_blur(patches: Sequence[Array], scale: float) -> tuple[float, float,
         return 0.0, 0.0, 0.0
     out = _run(blocks, scale)
     sharpening = min(out["sharpening"], 2) * np.interp(out["sharpening"], _SHARPENING_RAMP, (0, 1))
-    return float(min(out["blur"], 4)), float(sharpening), min(math.exp(out["doubt"]), 4)
+    doubt = min(math.exp(out["doubt"]), 4)
+    # Too much blur costs most in a clean image, where no noise holds the deblurring back.
+    margin = doubt * np.interp(-np.quantile(out["share"], 0.1), _CLEAN, (0, 1))
+    blur = min(math.sqrt(max(out["blur"] ** 2 - margin, 0)), _CAUTION * widest_blur(patches), 4)
+    return float(blur), float(sharpening), doubt
 
 
 def _run(blocks: Blocks, scale: float, chroma: bool = False) -> dict[str, Any]:

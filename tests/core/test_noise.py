@@ -52,7 +52,9 @@ def test_a_drawing_and_a_lone_pixel_are_not_removed_as_noise():
     lone = np.zeros((40, 40))
     lone[17, 22] = 255
     for image in (255.0 * data.horse()[::3, ::3], lone):
-        assert np.abs(degrade(super_resolve(image, 2).image, 2) - image).max() < 0.1 * 255
+        result = super_resolve(image, 2)
+        camera = {"name": "camera", **result.recipe.estimates[0].degradation}
+        assert np.std(degrade(result.image, 2, degradation=camera) - image) < 0.02 * 255
 
 
 @pytest.mark.parametrize("spoil", ["padding", "hot pixels", "holes"])

@@ -12,7 +12,7 @@ from srr_plugins.learning.captures import random_capture
 from srr_plugins.learning.scenes import Dataset
 from srr_plugins.modelfile import load_model
 from srr_plugins.priors.derivatives import FIRST
-from srr_plugins.priors.gcrf.architectures import ARCHITECTURES
+from srr_plugins.priors.gcrf.conditioning import TRANSFER_NUMBERS
 from srr_plugins.priors.gcrf.samples import CalibratedCapture
 from srr_plugins.solvers.chebyshev import Chebyshev
 
@@ -44,7 +44,7 @@ def test_one_more_solve_gives_the_gradient_of_finite_differences(targets):
         assert float((gradient * step).sum()) == pytest.approx(float(up - down) / 2, rel=0.02)
 
 
-@pytest.mark.parametrize("model", ["default", "linear"])
+@pytest.mark.parametrize("model", ["ideal", "linear"])
 def test_training_and_running_compute_the_same_image(model):
     lesson, rng = Lesson([], Path(), scale=2), np.random.default_rng(1)
     capture = random_capture(Dataset([photo(256)], zoom=False), lesson, rng, True, generated=False)
@@ -52,8 +52,8 @@ def test_training_and_running_compute_the_same_image(model):
     with torch.no_grad():
         trained = losses.unrolled(network, [sample])[0][0, 0].numpy()
     prior = srr_core.registry().create("prior", {"name": "gcrf", "model": model})
-    context, camera = sample.context, sample.camera[: ARCHITECTURES[network.design].camera_numbers]
-    context.prepared = srr_core.Prepared(values={"ideal": False})
+    context, camera = sample.context, sample.camera[:TRANSFER_NUMBERS]
+    context.prepared = srr_core.Prepared(values={"ideal": True})
     context.state |= {"guide": sample.maps[None], "memory": camera.reshape(1, -1, 1, 1)}
     for context.round in range(1, len(network.rounds) + 1):
         problem = Problem(context.data, prior.terms(context), 12)

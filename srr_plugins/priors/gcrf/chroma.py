@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from srr_core import Array, Context, Filter, Grid, Image, as_image, enlarge
+from srr_core import Array, Context, Grid, Image, as_image, enlarge
 from srr_plugins.networks import Networks
-from srr_plugins.priors.gcrf.conditioning import STRIDE, input_contrast
+from srr_plugins.priors.gcrf.conditioning import STRIDE, input_contrast, smoothed
 
 REACH = 12
 """In input pixels."""
@@ -20,14 +20,6 @@ CONTRAST, LUMA_CONTRAST, SLOPE = range(FEATURES, FEATURES + 3)
 """The network's input has FEATURES channels without units, and then these three."""
 
 
-def _gaussian(sigma: float) -> Filter:
-    line = np.exp(-((np.arange(-2 * sigma, 2 * sigma + 1) / sigma) ** 2) / 2)
-    return Filter.separable(line / line.sum(), line / line.sum())
-
-
-_GAUSSIANS = _gaussian(1), _gaussian(2), _gaussian(4)
-
-
 def inputs(context: Context, luma: Context, strength: float = 1) -> tuple[Image, Image]:
     """Return the network's input, and the luma's detail that the input's grid cannot hold."""
     data, seen_luma = context.data, luma.data.operator.forward(luma.estimate)
@@ -35,7 +27,7 @@ def inputs(context: Context, luma: Context, strength: float = 1) -> tuple[Image,
     luma_contrast = input_contrast(seen_luma, 0.5 * luma.data.noise)
     bands, luma_bands = _bands(data.observed), _bands(seen_luma)
     covariance, variance = (
-        _smoothed(first[0] * luma_bands[0] + first[1] * luma_bands[1], _GAUSSIANS[0])
+        smoothed(first[0] * luma_bands[0] + first[1] * luma_bands[1], 1)
         for first in (bands, luma_bands)
     )
     slope = covariance / (variance + 0.02 * luma_contrast**2)
@@ -73,10 +65,5 @@ def margins(grid: Grid) -> list[tuple[int, int]]:
 
 def _bands(image: Image) -> list[Image]:
     """Return the differences between an image and ever smoother versions of it."""
-    levels = [image, *(_smoothed(image, gaussian) for gaussian in _GAUSSIANS)]
+    levels = [image, *(smoothed(image, sigma) for sigma in (1, 2, 4))]
     return [fine - coarse for fine, coarse in pairwise(levels)]
-
-
-def _smoothed(image: Array, gaussian: Filter) -> Image:
-    margin = len(gaussian.stencil) // 2
-    return gaussian(np.pad(image, margin, "symmetric"))[margin:-margin, margin:-margin]

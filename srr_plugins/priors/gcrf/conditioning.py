@@ -5,7 +5,7 @@ neither on the tiling nor on the image's units.
 """
 
 import math
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 
@@ -33,11 +33,22 @@ MAP_CHANNELS = 9
 TRANSFER_NUMBERS, CAMERA_NUMBERS = 18, 28
 
 _STEEPEST = 30  # how much the contrast may fall within two input pixels
-_BELL = np.exp(-(np.arange(-4, 5) ** 2) / 8)
-_SMOOTH = Filter.separable(_BELL / _BELL.sum(), _BELL / _BELL.sum())
 _DIRECTIONS = np.array([(1, 0), (0, 1), (0.707, 0.707), (0.707, -0.707)])
 _FREQUENCIES = np.concatenate([f * _DIRECTIONS for f in (0.12, 0.28, 0.5, 0.8)])  # per input pixel
 _SHAPE_GAINS = (2, 1, 1, 1, 3, 3, 1.5, 1.5)
+
+
+@cache
+def gaussian(sigma: int) -> Filter:
+    """Return a Gaussian filter that ends at two sigmas."""
+    line = np.exp(-((np.arange(-2 * sigma, 2 * sigma + 1) / sigma) ** 2) / 2)
+    return Filter.separable(line / line.sum(), line / line.sum())
+
+
+def smoothed(image: Array, sigma: int) -> Image:
+    """Return an image under that filter, mirrored at its edges."""
+    margin = 2 * sigma
+    return gaussian(sigma)(np.pad(image, margin, "symmetric"))[margin:-margin, margin:-margin]
 
 
 def describe_camera(degradation: Degradation, grid: Grid, shape: NoiseShape | None = None) -> Image:
@@ -62,7 +73,7 @@ def input_contrast(image: Image, noise: float | Image) -> Image:
     padded = np.pad(image, 5, "symmetric")
     slopes = np.diff(padded, axis=0)[:, 1:] ** 2, np.diff(padded, axis=1)[1:] ** 2
     energy = slopes[0][1:, :-1] + slopes[0][:-1, :-1] + slopes[1][:-1, 1:] + slopes[1][:-1, :-1]
-    variance = _SMOOTH(energy)[4:-4, 4:-4] / 4 + noise**2
+    variance = gaussian(2)(energy)[4:-4, 4:-4] / 4 + noise**2
     # Calm pixels beside a towering edge would see it far outside the range that was learned.
     return as_image(np.sqrt(np.maximum(variance, _widened(variance) / _STEEPEST**2)))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from srr_core import (
     IDENTITY,
+    Array,
     Context,
     Image,
     Lesson,
@@ -38,6 +39,7 @@ IDEAL = "ideal"
 """The model that stands in for the default one where the camera is fully known."""
 
 _ECHO = 14  # times the difference between the widths of the PSF
+_APERTURE = 5  # the sigma, in input pixels, over which light is kept
 _FIRM = 10  # times the data's weight, for a target that other terms should hardly move
 
 
@@ -97,10 +99,13 @@ class Gcrf(Prior):
             guide=state["guide"],
             memory=state["memory"],
         )
-        context.estimate = target = as_image(conditioning.unpadded(start, context.grid)[0])
+        target = conditioning.unpadded(start, context.grid)[0]
+        last = context.round == architecture.rounds
+        if last and not context.prepared.values["ideal"]:
+            target = target + _missing_light(context, target)
+        context.estimate = target = as_image(target)
         pairs = zip(architecture.filters, conditioning.unpadded(weights, context.grid), strict=True)
         terms = [Term(f, w, f(target) if architecture.targets else None) for f, w in pairs]
-        last = context.round == architecture.rounds
         return _strengthened(terms, context, self.strength) if last else terms
 
     def _chroma_terms(self, context: Context, luma: Context) -> Sequence[Term]:
@@ -154,6 +159,19 @@ def _architecture(networks: Networks) -> Architecture:
     if (name := networks.header.get("design")) not in ARCHITECTURES:
         raise SrrError(f"The model's design, {name!r}, is unknown here. Upgrade napari-srr.")
     return ARCHITECTURES[name]
+
+
+def _missing_light(context: Context, image: Array) -> Image:
+    """Return the light by which `image` falls short of the data, over some input pixels.
+
+    A network's small bias is a large share of a dim field. The light goes where the contrast is,
+    so that the error of a star stays out of the sky.
+    """
+    data = context.data
+    contrast = conditioning.input_contrast(data.observed, data.noise)
+    misfit = np.where(data.weight > 0, data.misfit(as_image(image)), 0)
+    share = conditioning.smoothed(misfit / conditioning.smoothed(contrast, _APERTURE), _APERTURE)
+    return enlarge(contrast * share, context.grid)
 
 
 def _strengthened(terms: list[Term], context: Context, strength: float) -> list[Term]:
