@@ -21,6 +21,7 @@ from srr_core.plugins import registry
 
 _CLEAN = 6e-4  # of the range: the noise that is assumed where there is none
 _PRECISION = 1e-6  # of the range: what float32 can still resolve
+_CHROMA_NOISE = 2  # times the luma's, at most: soft chroma is easily taken for blotchy noise
 _QUANTILE_PIXELS = 30_000
 _BLOCK, _TOWERING = 8, 100  # a block with this many times the others' energy is no typical detail
 _CONTRADICTED = 1.5  # times the noise, in the PSF's stopband
@@ -65,6 +66,10 @@ def _components(
         maps = [None if p.noise is None else p.noise * share for p in pixels]
         known = [sd for sd in maps if sd is not None]
         fit = fit_noise(own, component > 0) if isinstance(noise, str) else _given(noise, share)
+        if not component:
+            chroma_limit = _CHROMA_NOISE * float(fit.model.sd(level))
+        elif fit.shape and fit.model.read > chroma_limit:
+            fit = replace(fit, model=NoiseModel(read=chroma_limit))
         clean = 0 if known else _CLEAN * span - 20 * float(fit.model.sd(level + span))
         least = max(clean, rounding * share, _PRECISION * (span or abs(level)), 1e-30)
         model = replace(fit.model, read=float(max(fit.model.read, least)))
