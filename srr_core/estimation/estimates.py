@@ -21,7 +21,7 @@ from srr_core.plugins import registry
 
 _CLEAN = 6e-4  # of the range: the noise that is assumed where there is none
 _PRECISION = 1e-6  # of the range: what float32 can still resolve
-_CHROMA_NOISE = 2  # times the luma's, at most: soft chroma is easily taken for blotchy noise
+_CHROMA_NOISE = 2  # times the luma's, at most
 _QUANTILE_PIXELS = 30_000
 _BLOCK, _TOWERING = 8, 100  # a block with this many times the others' energy is no typical detail
 _CONTRADICTED = 1.5  # times the noise, in the PSF's stopband
@@ -61,15 +61,14 @@ def _components(
     patches = [colour.components(p.bands) for p in pixels]
     level, span = _extent([patch[0] for patch in patches])
     rounding = 1 / math.sqrt(12) if pixels[0].integer else 0
+    luma = None
     for component, row in enumerate(colour.to_components(len(pixels[0].bands))):
         own, share = [patch[component] for patch in patches], float(np.linalg.norm(row))
         maps = [None if p.noise is None else p.noise * share for p in pixels]
         known = [sd for sd in maps if sd is not None]
         fit = fit_noise(own, component > 0) if isinstance(noise, str) else _given(noise, share)
-        if not component:
-            chroma_limit = _CHROMA_NOISE * float(fit.model.sd(level))
-        elif fit.shape and fit.model.read > chroma_limit:
-            fit = replace(fit, model=NoiseModel(read=chroma_limit))
+        luma = luma or fit
+        fit = _like_luma(fit, luma, level) if component else fit
         clean = 0 if known else _CLEAN * span - 20 * float(fit.model.sd(level + span))
         least = max(clean, rounding * share, _PRECISION * (span or abs(level)), 1e-30)
         model = replace(fit.model, read=float(max(fit.model.read, least)))
@@ -94,6 +93,15 @@ def _given(noise: Any, share: float) -> NoiseFit:
         model = NoiseModel(given.gain * share**2, given.read * share, given.offset)
         return NoiseFit(model, None, linear=True)
     return NoiseFit(NoiseModel(read=noise * share if isinstance(noise, float) else 0.0), None)
+
+
+def _like_luma(chroma: NoiseFit, luma: NoiseFit, level: float) -> NoiseFit:
+    """Bound a chroma's noise by the luma's: soft chroma looks like blotches, or like JPEG's."""
+    if chroma.shape is None or luma.shape is None:
+        return chroma
+    read = min(chroma.model.read, _CHROMA_NOISE * float(luma.model.sd(level)))
+    compression = min(chroma.shape.compression, luma.shape.compression)
+    return NoiseFit(NoiseModel(read=read), replace(chroma.shape, compression=compression))
 
 
 def _floor(fit: NoiseFit, patches: Sequence[Array]) -> float | None:

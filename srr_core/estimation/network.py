@@ -25,7 +25,7 @@ _SHOT_RAMP = (0.3, 0.8)  # shot over read variance in the bright blocks: below i
 _PASSES, _REWEIGHTINGS = 2, 5
 _CAUTION = 0.9  # of the widest blur that the spectrum allows, since even spots have a size
 _SCATTER = 0.7  # how far the log of a block's power may fall short of the noise's, by chance
-_CLEAN = (2.5, 4.5)  # the log of the strong blocks' power over the noise, as an image gets clean
+_CLEAN = (3.2, 5.2)  # the log of the strong blocks' power over the noise, as an image gets clean
 _SHARPENING_RAMP = (0.02, 0.05)
 _SURE = 1.4  # the log odds past which the sensor counts as linear
 
