@@ -40,7 +40,7 @@ class Sensor(Component):
     )
     defects: float = parameter(0.0, doc="Share of pixels that are hot or dead.", least=0, most=1)
     white: float | None = parameter(
-        None, doc="Values are clipped between the offset and this one. Left open, they are not."
+        None, doc="Values are clipped between the offset and this one. By default they are not."
     )
     gamma: float = parameter(
         1.0, doc="Light is the stored value to this power: 2.2 in photographs.", least=1, most=3
@@ -62,7 +62,7 @@ class Sensor(Component):
     sharpening: float = parameter(0.0, doc="Amount of an unsharp mask.", least=0, most=4)
     sharpening_sigma: float = parameter(1.0, doc="Its sigma, in pixels.", least=0.1, most=8)
     jpeg: int | None = parameter(
-        None, doc="Quality of JPEG compression. Left open, there is none.", least=1, most=100
+        None, doc="Quality of JPEG compression. By default there is none.", least=1, most=100
     )
 
     def record(self, light: Array, rng: np.random.Generator) -> Image:

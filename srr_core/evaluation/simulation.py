@@ -40,7 +40,7 @@ def degrade(
     image, scale
         As in `super_resolve`.
     degradation
-        As in `super_resolve`. A camera whose blur is left open has perfect optics.
+        As in `super_resolve`. A camera without a blur has perfect optics.
     noise
         A standard deviation, a map of them on the coarse grid, or {"gain": ..., "read": ...,
         "offset": ...} for Poisson and read noise. A `Sensor`, or a mapping of its fields, adds

@@ -25,7 +25,7 @@ class Estimate:
     contrast: float
     """The root mean square difference between neighbouring pixels, less the noise."""
     degradation: Mapping[str, Any] = field(default_factory=dict)
-    """The degradation's fields that were left open, such as the camera's blur."""
+    """The degradation's fields that were left to auto, such as the camera's blur."""
     notices: tuple[str, ...] = ()
     """What the estimators had to say. A recipe keeps them, so each run with it says them again."""
     shape: NoiseShape | None = None

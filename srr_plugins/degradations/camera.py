@@ -29,7 +29,7 @@ class Camera(Degradation):
 
     blur: float | None = parameter(
         None,
-        doc="Standard deviation of the optics, in input pixels. Left open, it is estimated.",
+        doc="Standard deviation of the optics, in input pixels. By default it is estimated.",
         least=0,
         most=16,
     )
@@ -37,14 +37,14 @@ class Camera(Degradation):
     doubt: float | None = parameter(
         None,
         doc="How far the square of the blur may be off, which widens the error bars. "
-        "Left open, it is 0 unless the blur is estimated.",
+        "By default it is 0 unless the blur is estimated.",
         least=0,
         most=4,
     )
     sharpening: float | None = parameter(
         None,
         doc="The a of a filter (-a, 1 + 2a, -a) along both axes of the input. "
-        "Left open, it is 0 unless the blur is estimated.",
+        "By default it is 0 unless the blur is estimated.",
         least=0,
         most=2,
     )
