@@ -21,7 +21,7 @@ from srr_core.cli import app
 from srr_core.fields import COMPONENT_KINDS
 
 ROOT = Path(__file__).resolve().parents[1]
-SOURCES = ("README.md", "CHANGELOG.md", "LICENSE", "docs/**/*.*", "srr_plugins/models/*.md")
+SOURCES = ("README.md", "CHANGELOG.md", "LICENSE", "docs/**/*.*", "srr_*/**/*.md")
 GENERATED = "<!-- Written from the code by tools/manual.py. Edit the code, and run that. -->"
 
 
@@ -73,8 +73,7 @@ def components_page():
     """Return the reference of every built-in component and its parameters."""
     parts = [
         "# Components",
-        "`srr plugins NAME` prints the same, for plugins too. Set a parameter as in "
-        '`prior={"name": "welsch", "c": 3}` or `--prior welsch --set prior.c=3`.',
+        "`srr plugins NAME` prints the same, for plugins too.",
     ]
     registry, owners = srr_core.registry(), {}
     for kind in COMPONENT_KINDS:
