@@ -155,7 +155,7 @@ class Context:
     """Takes the share of this round that is done, and raises once the run has been cancelled. A
     prior whose `terms` takes seconds calls it now and then."""
     floor: float | None = None
-    """Where zero intensity lies, in units of the noise, if the result may not be negative."""
+    """The least value that the result may have, in units of the noise, if there is one."""
     luma: Context | None = None
     """For a chroma: the same tile's luma, already solved."""
 

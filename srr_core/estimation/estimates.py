@@ -78,7 +78,7 @@ def _components(
             shape=fit.shape, floor=_floor(fit, own) if len(row) == 1 else None,
         )  # fmt: skip
         sigmas = [
-            as_image(np.broadcast_to(estimate.spread(patch[0], given), patch[0].shape))
+            as_image(np.broadcast_to(estimate.sigma(patch[0], given), patch[0].shape))
             for patch, given in zip(patches, maps, strict=True)
         ]
         scaled = [as_image((patch - estimate.level) / unit) for patch in own]

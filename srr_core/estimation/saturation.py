@@ -17,7 +17,7 @@ _REACH = 8  # widths of the PSF
 _FAINT = 0.05  # contrast below which the PSF is taken to pass nothing
 
 
-def lost_light(plane: Array, saturated: Array, sharpest: float) -> Image:
+def declipping(plane: Array, saturated: Array, sharpest: float) -> Image:
     """Return how far to raise each saturated pixel for the plane to be as smooth as the PSF.
 
     It lowers the energy at the frequencies that the PSF stops, by a fixed number of accelerated,

@@ -17,7 +17,7 @@ class Estimate:
     """One channel's estimates, in the image's own units."""
 
     noise: NoiseModel
-    """Its `read` includes the floor. With a noise map it is only that floor."""
+    """Its `read` includes the least noise that is assumed. With a noise map it is only that."""
     level: float
     """A typical intensity."""
     unit: float
@@ -25,7 +25,7 @@ class Estimate:
     contrast: float
     """The root mean square difference between neighbouring pixels, less the noise."""
     degradation: Mapping[str, Any] = field(default_factory=dict)
-    """The degradation's fields that were left to auto, such as the camera's blur."""
+    """The degradation's fields that were estimated, such as the camera's blur."""
     notices: tuple[str, ...] = ()
     """What the estimators had to say. A recipe keeps them, so each run with it says them again."""
     shape: NoiseShape | None = None
@@ -38,7 +38,7 @@ class Estimate:
         ratio = self.noise.sd(own.level) / own.noise.sd(own.level)
         return bool(1 / _TOLERANCE < ratio < _TOLERANCE)
 
-    def spread(self, luma: Array, given: Array | None) -> float | Image:
+    def sigma(self, luma: Array, given: Array | None) -> float | Image:
         """Return the noise in its own units, for pixels of this brightness or with this map."""
         if given is not None:
             known = np.where(np.isfinite(given), given, self.unit)

@@ -7,7 +7,7 @@ import numpy as np
 
 from srr_core.pipeline.axes import Index
 from srr_core.pipeline.image import InputImage
-from srr_core.pipeline.sampling import roughness
+from srr_core.pipeline.sampling import evenly, roughness
 
 _STEP = 1.6  # the ratio of roughness between groups of planes
 _EXAMINED = 256  # planes of an array in memory
@@ -20,11 +20,11 @@ def alike_planes(image: InputImage, planes: Sequence[Index]) -> list[list[Index]
     In a long series, a plane that was not examined goes with the nearest that was.
     """
     most = _EXAMINED if isinstance(image.pixels, np.ndarray) else _EXAMINED_LAZILY
-    examined = np.linspace(0, len(planes) - 1, min(len(planes), most)).round().astype(int)
+    examined = evenly(planes, most)
     if len(examined) < 2 or len(image.shape) > 2:
         return [list(planes)]
     middle = [range(max(side // 2 - 48, 0), min(side // 2 + 48, side)) for side in image.shape]
-    patches = image.read_all((planes[k], *middle) for k in examined)
+    patches = image.read_all((index, *middle) for index in examined)
     levels = np.log([roughness([patch]) for patch in patches])
     steps = np.round((levels - np.quantile(levels, 0.5, method="lower")) / np.log(_STEP))
     groups = defaultdict(list)

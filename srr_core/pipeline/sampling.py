@@ -19,6 +19,12 @@ MAX_SHARED_PIXELS = 2**19
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
+def evenly[T](items: Sequence[T], count: int) -> list[T]:
+    """Return at most `count` items, evenly spaced from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(count, len(items)))
+    return [items[k] for k in places.round().astype(int)]
+
+
 def sample_of(
     planes: InputImage, indices: Sequence[Index], patches: int = _PATCHES
 ) -> list[Pixels]:
@@ -26,9 +32,8 @@ def sample_of(
     height, width = planes.shape
     budget = patches * _SIDE**2
     if height * width * min(len(indices), 2) <= budget:
-        count = min(len(indices), budget // (height * width), MAX_FRAMES)
-        frames = np.linspace(0, len(indices) - 1, count).round().astype(int)
-        return planes.read_all((indices[k], range(height), range(width)) for k in frames)
+        count = min(budget // (height * width), MAX_FRAMES)
+        return planes.read_all((k, range(height), range(width)) for k in evenly(indices, count))
     found: list[Pixels] = []
     # A lattice first. If much of the image is blank or masked, finer ones look for more.
     for fineness in (1, 2, 4):
@@ -70,8 +75,7 @@ def _varies(pixels: Pixels) -> bool:
 def thinned(patches: list[Pixels]) -> list[Pixels]:
     """Return as many of the patches of several images as one estimate takes."""
     count = max(len(patches) * MAX_SHARED_PIXELS // sum(p.bands[0].size for p in patches), 4)
-    chosen = np.unique(np.linspace(0, len(patches) - 1, count).round().astype(int))
-    return [patches[k] for k in chosen]
+    return evenly(patches, count)
 
 
 def channel_planes(image: InputImage, axis: int | None) -> list[list[Index]]:

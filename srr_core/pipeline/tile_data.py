@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from srr_core.estimation.defects import hot_pixels
-from srr_core.estimation.saturation import lost_light
+from srr_core.estimation.saturation import declipping
 from srr_core.model import colour
 from srr_core.model.arrays import Array, Image, as_image
 from srr_core.model.grid import Grid
@@ -62,11 +62,11 @@ def read_tile(
         clipped = pixels.saturated & (hot == 0)
         for plane in np.ndindex(bands.shape[:-2]):
             over = bands[plane] - image.saturation
-            bands[plane] += lost_light(over, clipped[plane], channel.sharpest)
+            bands[plane] += declipping(over, clipped[plane], channel.sharpest)
     components = colour.components(bands)
     terms, units = [], []
     for values, estimate, share in zip(components, channel.estimates, shares, strict=True):
-        sigma = estimate.spread(
+        sigma = estimate.sigma(
             components[0], None if pixels.noise is None else pixels.noise * share
         )
         values = values - estimate.level
@@ -105,7 +105,7 @@ def _hot(pixels: Pixels, channel: Channel, share: float) -> Array:
     """Return by how much each band's hot and dead pixels depart from what the PSF allows."""
     luma = channel.estimates[0]
     given = None if pixels.noise is None else pixels.noise * share
-    sigma = luma.spread(colour.components(pixels.bands)[0], given) / share
+    sigma = luma.sigma(colour.components(pixels.bands)[0], given) / share
     scaled = ((pixels.bands - luma.level) / luma.unit).clip(-1e30, 1e30)
     # In an even field the variance shows no slope, but the skewness still shows a photon's size.
     gain = max(luma.noise.gain / luma.unit / share**2, luma.shape.skewness if luma.shape else 0)

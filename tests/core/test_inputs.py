@@ -135,7 +135,8 @@ def test_a_solver_sees_the_estimate_and_the_floor(nonnegative):
             assert (problem.floor is not None) == nonnegative
             yield (problem.floor or 0) - problem.estimate
 
-    result = super_resolve(BANDS[0], 2, solver=ToFloor(), nonnegative=nonnegative, **QUICK)
+    image = BANDS[0] - 10  # With its noise given, no floor is estimated.
+    result = super_resolve(image, 2, solver=ToFloor(), nonnegative=nonnegative, noise=2, **QUICK)
     level = 0 if nonnegative else result.recipe.estimates[0].level
     np.testing.assert_allclose(result.image, level, atol=1e-3)
 

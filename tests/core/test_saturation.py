@@ -4,7 +4,7 @@ from scipy import ndimage
 from skimage import data
 
 import srr_core
-from srr_core.estimation.saturation import lost_light
+from srr_core.estimation.saturation import declipping
 
 SHARE = np.exp(-0.5 / 1.2**2)
 CAMERA = {"name": "camera", "blur": 1.15}
@@ -18,7 +18,7 @@ def disc(height):
 
 def test_a_plateau_loses_the_detail_that_the_psf_cannot_pass():
     plane = np.minimum(disc(600), 255)
-    lost = lost_light(plane, plane == 255, SHARE)
+    lost = declipping(plane, plane == 255, SHARE)
     stopped = np.hypot(*np.meshgrid(*[np.fft.fftfreq(60)] * 2)) > 0.33  # contrast under 5%
     before, after = (np.sum(np.abs(np.fft.fft2(p)[stopped]) ** 2) for p in (plane, plane + lost))
     assert after < before / 6
@@ -27,21 +27,21 @@ def test_a_plateau_loses_the_detail_that_the_psf_cannot_pass():
 
 def test_a_tile_agrees_with_the_whole_away_from_its_edge():
     plane = np.minimum(ndimage.gaussian_filter(1.6 * data.camera()[60:200, 150:300], 1.2), 255)
-    whole, tile = (lost_light(p, p == 255, SHARE) for p in (plane, plane[:, :80]))
+    whole, tile = (declipping(p, p == 255, SHARE) for p in (plane, plane[:, :80]))
     assert whole[:, 50:64].max() > 10
     np.testing.assert_allclose(tile[:, :64], whole[:, :64], atol=0.2)
 
 
 def test_white_paper_and_sharp_optics_are_left_alone():
     page = ndimage.gaussian_filter(255.0 * (data.page() > 110), 1.2).round()
-    assert lost_light(page, page == 255, SHARE).mean() < 0.5
-    assert not lost_light(np.minimum(disc(600), 255), disc(600) >= 255, 0.01).any()
+    assert declipping(page, page == 255, SHARE).mean() < 0.5
+    assert not declipping(np.minimum(disc(600), 255), disc(600) >= 255, 0.01).any()
 
 
 def test_missing_pixels_do_not_spread():
     plane = np.minimum(disc(600), 255)
     plane[25:28, 18:24] = np.nan
-    assert np.isfinite(lost_light(plane, plane >= 255, SHARE)).all()
+    assert np.isfinite(declipping(plane, plane >= 255, SHARE)).all()
 
 
 @pytest.mark.parametrize("prior", ["gcrf", "lorentzian"])

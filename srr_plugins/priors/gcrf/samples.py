@@ -68,7 +68,7 @@ class CalibratedCapture:
             told if capture.psf_known else Camera(**self._estimate.degradation)
         )
         self._camera = conditioning.describe_camera(self._told, grid, self._estimate.shape)
-        self._sigma = self._estimate.spread(capture.observed, None)
+        self._sigma = self._estimate.sigma(capture.observed, None)
         self._patch_grid = Grid.of([round(PATCH / s) for s in grid.scale], grid.scale, grid.align)
         self._true, self._operator = (
             d.operator(self._patch_grid) for d in (capture.optics, self._told)
