@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from scipy import ndimage
@@ -198,11 +199,9 @@ def _centred(image: Image, peak: Array, widths: Sequence[float], radii: Sequence
     # Haze would draw the centre of a volume's bead to the side that has more of it.
     bright = np.maximum(crop - (image.ndim == 3) * crop[*peak - corner] / 3, 0)
     for _ in range(12):
-        light = bright
-        for places, at, width in zip(
-            np.indices(crop.shape, sparse=True), centre, widths, strict=True
-        ):
-            light = light * np.exp(-(((places - at) / width) ** 2))
+        axes = zip(crop.shape, centre, widths, strict=True)
+        windows = [np.exp(-(((np.arange(size) - at) / width) ** 2)) for size, at, width in axes]
+        light = bright * reduce(np.multiply.outer, windows)
         centre = np.array(ndimage.center_of_mass(light)) if light.any() else centre
     shape = [2 * radius + 1 for radius in radii]
     box = ndimage.affine_transform(

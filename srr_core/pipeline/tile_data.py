@@ -47,7 +47,9 @@ def read_tile(
     padding = [(part.start, side - part.stop) for part, side in zip(cut, grid.shape, strict=True)]
 
     def padded(values: Array) -> Array:
-        """Repeat the edges of the last axes. This is several times quicker than `np.pad`."""
+        """Repeat the edges of the last axes. In a plane, this is far quicker than `np.pad`."""
+        if grid.ndim == 3:  # Here `take` has too many short rows to copy.
+            return np.pad(values, [(0, 0)] * (values.ndim - 3) + padding, "edge")
         for axis, (before, after) in enumerate(padding, -grid.ndim):
             if before or after:
                 values = values.take(np.arange(grid.shape[axis]) - before, axis, mode="clip")

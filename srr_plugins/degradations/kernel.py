@@ -95,7 +95,7 @@ class Kernel(Degradation):
             )
         if self.grid and sample.pixel_size and (stated := self._stated_spacing(sample)):
             sizes = (z_step(sample) or 1, *sample.pixel_size[-2:])[-psf.ndim :]
-            own, used = np.multiply([stated, self._zoom(sample.scale) / sample.scale], sizes)
+            own, used = np.array([stated, self._zoom(sample.scale) / sample.scale]) * sizes
             if not np.allclose(used, own, rtol=0.05, atol=0):
                 axis = np.abs(np.log(used / own))[::-1].argmax()
                 said.append(
@@ -169,7 +169,7 @@ class Kernel(Degradation):
             )
         if self.grid and self.spacing:
             raise SrrError("Give the kernel a grid or a spacing, not both.")
-        if np.size(self.spacing) not in (1, axes):
+        if np.size(self.spacing or 1) not in (1, axes):
             raise SrrError(f"The PSF has {axes} axes, so give its spacing as {axes} numbers.")
         return np.ones(axes) if self.grid == "output" else np.multiply(self.spacing or 1, scale)
 

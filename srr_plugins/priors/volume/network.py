@@ -70,7 +70,8 @@ class Network(nn.Module):
         light = spread * _sinh(value.clamp(-_MAX_VALUE, _MAX_VALUE))
         # Each plane was normalised by itself, so the last smoothing acts on intensities.
         along_z, across = _curvatures(light + spread * _sinh(maps[:, 7:] + 1), volumes)
-        return light + (0.06 + 0.2 * axial) * along_z + 0.1 * lateral * across
+        smoothed: Tensor = light + (0.03 + 0.1 * axial) * along_z + 0.05 * lateral * across
+        return smoothed
 
 
 def _sinh(value: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from srr_core import (
     Schedule,
     Term,
     TrainingStep,
+    as_image,
     parameter,
 )
 from srr_plugins.learning import require_training
@@ -74,7 +75,7 @@ class Volume(Prior):
         context.estimate = shown.last
         context.estimate[shown.box] = volume[shown.unpadded]
         context.finished = True
-        return [Term(IDENTITY, 1 / context.noise**2, context.estimate)]
+        return [Term(IDENTITY, as_image(context.noise**-2.0), context.estimate)]
 
     def train(self, lesson: Lesson) -> Iterator[TrainingStep]:
         """Fine-tune this prior's model, or train afresh. The examples are sharp z-stacks."""

@@ -51,7 +51,7 @@ def block(rng: Generator, stacks: Sequence[Array]) -> Block:
     background = rng.choice(
         [0, log_uniform(rng, 0.5, 20), exposure * log_uniform(rng, 0.01, 1)], p=[0.12, 0.78, 0.1]
     )
-    exposure /= max(np.quantile(clean[:, ::2, ::2], 0.999), 0.1 * clean.max(), 1e-3)
+    exposure /= float(np.max([np.quantile(clean[:, ::2, ::2], 0.999), 0.1 * clean.max(), 1e-3]))
     truth, clean = truth * exposure + background, clean * exposure + background
     observed, noise, unit, floor = _detected(rng, clean)
 
@@ -74,7 +74,7 @@ def block(rng: Generator, stacks: Sequence[Array]) -> Block:
 
 def _psfs(rng: Generator, mode: Mode, scale: tuple[float, ...]) -> tuple[Array, Array, float]:
     """Return the true PSF, the one that the solver is told, and the voxels' depth over width."""
-    index = rng.choice([1, 1.333, 1.518])
+    index = float(rng.choice([1, 1.333, 1.518]))
     excitation = 1.75 if mode == "two-photon" else 0.9
     optics = Optics(mode, index * rng.uniform(0.5, 0.96), 1, excitation, index, rng.uniform(0.4, 2))
     coarse = 2 if rng.random() < 0.07 else 1
@@ -85,7 +85,8 @@ def _psfs(rng: Generator, mode: Mode, scale: tuple[float, ...]) -> tuple[Array, 
     haze = mode == "widefield"
     radius = min(optics.width * (rng.uniform(5, 12) if haze else 2.2), rng.uniform(14, 25) * pixel)
     planes = min(
-        math.ceil(optics.depth * (rng.uniform(4, 10) if haze else 2.6) / step), rng.integers(13, 21)
+        math.ceil(optics.depth * (rng.uniform(4, 10) if haze else 2.6) / step),
+        int(rng.integers(13, 21)),
     )
 
     def psf(optics: Optics, wider: float = 1) -> Array:

@@ -74,8 +74,8 @@ def _cropped(rng: np.random.Generator, maps: Array) -> Array:
     y, x = 2 * rng.integers(-4, (maps.shape[2] - rows) // 2 + 5, size=2).clip(
         0, (maps.shape[2] - rows) // 2
     )
-    part = maps[z : z + depth, :, y : y + rows, x : x + cols]
-    part = np.flip(part, [axis for axis in (0, 2, 3) if rng.random() < 0.5])
+    part: Array = maps[z : z + depth, :, y : y + rows, x : x + cols]
+    part = np.flip(part, tuple(axis for axis in (0, 2, 3) if rng.random() < 0.5))
     return part.swapaxes(2, 3) if rng.random() < 0.5 else part
 
 
