@@ -80,8 +80,8 @@ def items_of(
         found = joined(found)
         # A series that lacks a frame would pass for a whole one.
         folders = {files[0].parent for files, *_ in found if len(files) > 1}
-        if error := next((e for path, e in faults.items() if path.parent in folders), None):
-            raise error
+        if fault := next((e for path, e in faults.items() if path.parent in folders), None):
+            raise fault
     if as_file and (count := len({files for files, *_ in found}) + len(faults)) > 1:
         raise SrrError(f"there are {count} inputs, so the output must be a folder")
     if as_file:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from srr_core.batch.provenance import settings_hash
 from srr_core.io.image_file import ImageFile
@@ -59,8 +59,8 @@ class Settings:
     @property
     def arguments(self) -> Metadata:
         """What `plan` must still be told of an image that is `described`."""
-        kept: Any = {k: v for k, v in self.metadata.items() if k in ("channel_axis", "saturation")}
-        return Metadata(**kept)
+        kept = {k: v for k, v in self.metadata.items() if k in ("channel_axis", "saturation")}
+        return cast("Metadata", kept)
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,28 @@ def described(image: ImageFile, document: Element) -> ImageFile:
 
 def description(image: ImageFile, axes: str) -> str:
     """Return the XML of `image`, stored with these axes: its source's if it has one, revised."""
-    document = ElementTree.fromstring(image.native.get("ome") or _fresh(image, axes))
+    if "ome" in image.native and _fits(
+        kept := _revised(image.native["ome"], image, axes), image, axes
+    ):
+        return text(kept)
+    return text(_revised(_fresh(image, axes), image, axes))
+
+
+def _fits(document: Element, image: ImageFile, axes: str) -> bool:
+    """Return whether XML lists an image's planes in order. The user may have renamed its axes."""
+    pixels = document.findall("{*}Image/{*}Pixels")[0]
+    counts = {
+        axis: int(pixels.get(f"Size{axis}", 1)) for axis in pixels.get("DimensionOrder", "")[:1:-1]
+    }
+    counts["C"] = counts.get("C", 1) // image.sizes.get("S", 1)
+    leading = [(axis, image.sizes[axis]) for axis in axes if axis not in "YXS"]
+    if set(axes) - set("TZCYXS"):  # Annotations divide an axis further.
+        return math.prod(counts.values()) == math.prod(count for _, count in leading)
+    return [pair for pair in counts.items() if pair[1] != 1] == [p for p in leading if p[1] != 1]
+
+
+def _revised(xml: str, image: ImageFile, axes: str) -> Element:
+    document = ElementTree.fromstring(xml)
     document.attrib.pop("UUID", None)  # It names the source file.
     pixels = document.findall("{*}Image/{*}Pixels")[0]
     if image.pixels.dtype.kind in "ui" and image.pixels.dtype.itemsize == 8:
@@ -110,7 +131,7 @@ def description(image: ImageFile, axes: str) -> str:
     remove(pixels, "TiffData", "BinData", "MetadataOnly", "Plane")
     child(pixels, "TiffData")
     pixels.extend(planes)
-    return text(document)
+    return document
 
 
 def _fresh(image: ImageFile, axes: str) -> str:

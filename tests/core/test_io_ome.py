@@ -116,6 +116,14 @@ def test_finer_slices_and_fused_frames_are_stated():
     assert pixels["Plane"] == {"TheZ": 0, "TheT": 0, "TheC": 0}
 
 
+def test_axes_that_the_user_renamed_are_stated():
+    save("a.tif", PLANES, image_xml("<TiffData/>", z=1, c=2, t=3))
+    write_image("b.tif", ImageFile.of(read_image("a.tif"), "ZCYX"))
+    image = read_image("b.tif")
+    assert (image.axes, image.channel_names, image.z_step) == ("ZCYX", ("c0", "c1"), 1)
+    np.testing.assert_array_equal(image.pixels.reshape(PLANES.shape), PLANES)
+
+
 def test_a_plain_stack_and_a_palette_get_xml_that_fits():
     write_image("a.ome.tif", PLANES)
     palette = np.random.default_rng(0).integers(0, 65535, (3, 256), "u2")
