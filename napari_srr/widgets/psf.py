@@ -93,7 +93,8 @@ def psf_of(job: Job) -> ImageFile:
 
 
 def _measured(beads: ImageFile) -> ImageFile:
-    psf = measure_psf(np.asarray(beads.pixels), saturation=beads.saturation)
+    volume = beads.axes == "ZYX"
+    psf = measure_psf(np.asarray(beads.pixels), saturation=beads.saturation, volume=volume)
     return ImageFile(psf, "ZYX"[-psf.ndim :], beads.pixel_size, z_step=beads.z_step)
 
 

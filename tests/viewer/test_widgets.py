@@ -151,6 +151,23 @@ def test_the_psf_is_shown_and_measured_in_nanometres(viewer, dock, until, image)
     assert widget.chooser.layers == [cells]
 
 
+def test_beads_in_a_stack_give_a_psf_with_its_own_voxel_size(viewer, dock, until, image):
+    viewer.add_image(np.stack([image] * 4), scale=(0.4, 0.1, 0.1), units="um", rgb=False)
+    widget, point = dock(), np.zeros((31, 48, 48))
+    point[15, 24, 24] = 1e6
+    beads = ndimage.gaussian_filter(point, (2.5, 2, 2)) + np.random.default_rng(0).normal(
+        100, 2, point.shape
+    )
+    widget.psf.beads.editors["beads"].set(
+        viewer.add_image(beads, scale=(0.1, 0.05, 0.05), units="um")
+    )
+    widget.psf.measure_button.click()
+    until(lambda: not widget.runner.busy)
+    widths = [float(width) for width in re.findall(r"(\d+) nm", widget.psf.widths.text())]
+    assert_allclose(widths, 2.355 * np.array([100, 100, 250]), 0.04)
+    assert_allclose(widget.form.get().degradation["spacing"], (0.25, 0.5, 0.5))
+
+
 def test_batch_names_a_bad_file_and_goes_on(dock, run, image, tmp_path):
     for name in ("a.tif", "c.png"):
         srr_core.write_image(tmp_path / "in" / name, image)
