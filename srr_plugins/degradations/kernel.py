@@ -241,6 +241,9 @@ def _centring(line: Array) -> tuple[int, int]:
     """
     if len(line) % 2 or len(line) < 8 or max(line[0], line[-1]) > 0.01 * line.max():
         return 0, 0
+    before, after = line[len(line) // 2 - 1 :][:2]
+    if line.max() == max(before, after) > 2 * min(before, after):  # A sharp peak leaves no doubt.
+        return (0, 1) if after > before else (1, 0)
 
     def asymmetry(padding: tuple[int, int]) -> float:
         padded = np.pad(line, padding)

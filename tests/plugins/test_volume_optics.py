@@ -135,6 +135,13 @@ def test_an_even_psf_is_centred_on_its_peak(peak):
     assert moments(flat[None])[0][1:] == pytest.approx(10, abs=0.01)
 
 
+def test_a_sharp_and_lopsided_even_psf_is_not_interpolated():
+    line, point = np.array([0, 0, 0.02, 0.4, 1, 0.05, 0, 0]), np.zeros((9, 9), np.float32)
+    point[4, 4] = 1
+    seen = Kernel(np.outer(line, line), "output").operator(Grid.of((9, 9), 1)).forward(point)
+    np.testing.assert_allclose(seen[:8, :8], np.outer(line, line) / line.sum() ** 2, atol=1e-5)
+
+
 def test_beads_give_their_psf_in_three_dimensions():
     centres = [(11.3, 20.2, 20.7), (12.5, 22.5, 60.5), (10.8, 60.1, 40.4), (1, 62, 12)]
     light = sum(2000 * gaussian((24, 84, 84), (2.5, 1.5, 1.5), centre) for centre in centres)
