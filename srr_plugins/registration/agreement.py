@@ -8,9 +8,10 @@ from srr_plugins.registration.windows import Window, eroded, smooth
 # Pairs are where trust starts to fall, and where it ends.
 _UNEXPLAINED = 0.05, 0.65  # the share of a spot's detail that is missed
 _LOOKALIKE = 0.08, 0.14  # the share that is typically missed in its region
-_OUTLIER = 3.5, 5.5  # a spot's misfit, as a multiple of what is expected there
+_OUTLIER = 4.5, 7.5  # a spot's misfit, as a multiple of what is expected there
+_CHANGE = 4, 5  # the same, where the reference is otherwise exact
 _PRIOR_DETAIL = 4  # noise variances of detail at which a region's own evidence counts for half
-_MODEL_ERROR = 60  # the tails of the difference between two real pictures are long
+_MODEL_ERROR = 80  # the tails of the difference between two real pictures are long
 _SMOOTHED_VARIANCE = 0.23  # of white noise, after a Gaussian of 0.6 pixels
 
 
@@ -74,7 +75,13 @@ def _inliers(residual: Array, detail: Array, measured: Array) -> Array:
         window = Window(inliers * measured, 6)
         error = window.mean(misfit - 1).clip(0) / (window.mean(detail) + 1e-6) * detail
         inliers = eroded(misfit < 4 * (1 + error))
-    return eroded(falling(misfit / (1 + _MODEL_ERROR * error), *_OUTLIER))
+    spots = falling(misfit / (1 + _MODEL_ERROR * error), *_OUTLIER)
+    # If the reference is exact but for the noise, even a faint outlier is a change, and only a
+    # part of that change shows.
+    weight = inliers * measured + 1e-9
+    overall = max(np.average(misfit, weights=weight) - 1, 0) / np.average(detail, weights=weight)
+    changes = falling(misfit / (1 + 12 * _MODEL_ERROR * (error + overall * detail)), *_CHANGE)
+    return eroded(np.minimum(spots, eroded(changes)))
 
 
 def checker_noise(image: Array, valid: Array) -> float:

@@ -11,6 +11,7 @@ from srr_plugins.registration.alignment import MIN_PIXELS, Aligned, align
 from srr_plugins.registration.windows import Window, smooth
 
 _MAX_BLUR = 2.0  # input pixels
+_PENALTY = 1.03
 
 
 def measure_blur(
@@ -22,21 +23,26 @@ def measure_blur(
     side. One under half of the estimate means a soft reference, and is not used.
     """
     estimated = camera.blur or 0.0
+    # What else was estimated of the PSF's shape stays only if it fits clearly better.
+    shapes = {camera: _PENALTY, Camera(camera.blur, camera.align, camera.doubt): 1.0}
     # A wrong blur biases the flow and the tones, so these are fitted again.
-    for _ in range(3):
+    for attempt in range(3):
         data = observation.seen_by(camera).read(grid)
         aligned = align(reference, coords, data, observation.checkpoint, sharpen=False)
         if aligned is None:
             return None
-        before, camera = camera.blur or 0.0, replace(camera, blur=_best_blur(aligned, data, camera))
+        fits = {shape: _best_blur(aligned, data, shape) for shape in shapes}
+        best = min(fits, key=lambda shape: shapes[shape] * fits[shape][0])
+        before, camera = camera.blur or 0.0, fits[best][1]
         trusted = np.sum(aligned.trust * aligned.evidence)
         same_scene = trusted > max(0.4 * aligned.evidence.sum(), MIN_PIXELS)
-        if abs((camera.blur or 0) ** 2 - before**2) < 0.02:
+        if attempt and abs((camera.blur or 0) ** 2 - before**2) < 0.02:
             break
     return camera if same_scene and (camera.blur or 0) >= estimated / 2 else None
 
 
-def _best_blur(aligned: Aligned, data: DataTerm, camera: Camera) -> float:
+def _best_blur(aligned: Aligned, data: DataTerm, camera: Camera) -> tuple[float, Camera]:
+    """Return the least misfit of this camera with any blur, and the camera that has it."""
     weight = data.weight * ndimage.binary_erosion(aligned.present, iterations=3)
     window = Window(weight, 3)
     observed = window.detail(data.observed)
@@ -49,4 +55,4 @@ def _best_blur(aligned: Aligned, data: DataTerm, camera: Camera) -> float:
         return float(np.log1p(smooth(weight * residual**2, 1)).sum())
 
     found = optimize.minimize_scalar(misfit, bounds=(0, _MAX_BLUR), options={"xatol": 0.005})
-    return float(found.x)
+    return float(found.fun), replace(camera, blur=float(found.x))
