@@ -31,6 +31,10 @@ class Fusion(Protocol):
     def notices(self) -> Sequence[str]:
         """Sentences on frames that add nothing."""
 
+    @property
+    def exposure(self) -> tuple[float, float]:
+        """The gain and the luma's offset that take the reference frame to the frames' mean."""
+
     def terms(
         self, reference: Sequence[DataTerm], read: Callable[[int, Grid], Sequence[DataTerm]]
     ) -> Sequence[DataTerm]:

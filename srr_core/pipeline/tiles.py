@@ -213,10 +213,13 @@ class TileSolver:
         floored = context.estimate
         if estimate.floor is not None and tile.ndim == 2:
             floored = above_floor(floored, data, (estimate.floor - estimate.level) / unit)
+        gain, offset = 1.0, 0.0
+        if options.series and options.series.count is None:  # One image keeps all frames' light.
+            gain, offset = self.prepared[0].values[_FUSION].exposure
         return TileResult(
-            floored[fine] * unit + estimate.level,
+            floored[fine] * (gain * unit) + (estimate.level + offset * unit * (component == 0)),
             own.terms[component].misfit(floored)[data.grid.slices(tile)] * unit,
-            None if sigma is None else sigma[fine] * unit,
+            None if sigma is None else sigma[fine] * (gain * unit),
         )
 
 

@@ -15,7 +15,7 @@ SIGMAS = 0, 1, 2.5
 """Of the windows in which differences are tested: for single pixels, spots, and faint patches."""
 
 _OUTLIER = 14, 26  # squared standard deviations at which the weight starts to fall, and ends
-_USUAL = 1.5  # the local mean of those squares, past which the excess counts as more noise
+_USUAL = 2.5  # the local mean of those squares, past which the excess counts as more noise
 _DETAIL_OF_NOISE = 0.33  # the share of white noise that counts as the finest detail
 _ALIASING = 3  # its variance at a shift of half a pixel, over the energy of the finest detail
 

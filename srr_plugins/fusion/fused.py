@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
@@ -67,6 +68,8 @@ class Fusion:
         self._own = motions[first]
         self._motions = {k: m for k, m in motions.items() if m.used and k != first}
         moving = not all(motion.still for motion in self._motions.values())
+        used = [motion.registration for motion in motions.values() if motion.used]
+        self.exposure = fmean(r.gain for r in used), fmean(r.offset for r in used)
         self.extras = {"motion": Extra("table", _table(motions, self._plane))}
         self.notices = [
             *[UNREGISTERED] * (len(self._motions) + len(repeated) < len(others)),
@@ -199,10 +202,12 @@ def _calibrated(motions: Mapping[int, Motion]) -> tuple[dict[int, Motion], float
         for motion in others
         if motion.used > _SAME_SCENE
     ]
-    pixel, spot = np.quantile(excesses or [(1, 1)], 0.25, axis=0).clip(1, MAX_EXCESS).tolist()
-    common = _snapped(min(pixel, spot))
+    pixel, spot = np.quantile(excesses or [(1, 1)], 0.25, axis=0).clip(1).tolist()
+    common = _snapped(min(pixel, spot, MAX_EXCESS))
     noises = {k: math.sqrt(common) * _snapped(m.noise / usual) for k, m in motions.items()}
-    return {k: replace(m, noise=noises[k]) for k, m in motions.items()}, max(spot / common, 1)
+    return {k: replace(m, noise=noises[k]) for k, m in motions.items()}, min(
+        spot / common, MAX_EXCESS
+    )
 
 
 def _snapped(ratio: float) -> float:

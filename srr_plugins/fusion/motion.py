@@ -21,6 +21,7 @@ MAX_EXCESS = 9
 
 _FLOW_STEP = 3  # input pixels between the stored vectors
 _MIN_USED = 0.25  # of the detail: a frame that agrees on less is not registered
+_CERTAIN = 0.97  # and one that agrees on more needs no second opinion
 _MAX_GAIN = 16  # past which one of the two frames is as good as blank
 _LOCAL_MOTION = 0.15  # input pixels, past which the flow is worth finding
 _FEATURE_PIXELS = 60_000
@@ -111,6 +112,9 @@ class Tracker:
         rigid = Motion(registration)
         frame = rigid.exposed(frame)
         rigid, warped, before = self._scored(frame, rigid)
+        if rigid.used < _CERTAIN and not rigid.still and not self._improves(warped, frame):
+            unmoved = replace(registration, matrix=np.eye(3), model="none")
+            rigid, warped, before = self._scored(frame, Motion(unmoved))
         if not self._moves_locally(warped):
             return rigid
         flow = self._flow(warped)
@@ -135,6 +139,16 @@ class Tracker:
         scaled = [z / np.float32(np.clip(spot, 1, MAX_EXCESS)) for z in squares]
         used = float(np.average(consistency(scaled), weights=detail))
         return replace(motion, difference=(pixel, spot), used=used), warped, np.log1p(squares[1])
+
+    def _improves(self, warped: Warped, frame: DataTerm) -> bool:
+        """Return whether a warp fits clearly better than none. In much noise, it may be chance."""
+        reference = self._reference
+        both = warped.valid & (frame.weight > 0) & (reference.weight > 0)
+        moved, unmoved = (
+            np.log1p(smooth((values - reference.observed) * both / reference.noise, 1.5) ** 2).sum()
+            for values in (warped.values, frame.observed)
+        )
+        return bool(moved < 0.95 * unmoved)
 
     def _moves_locally(self, warped: Warped) -> bool:
         """Return whether windows of the frame are shifted, by Lucas and Kanade's estimate."""

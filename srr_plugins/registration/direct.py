@@ -116,14 +116,13 @@ class _Points:
 
     def fit(self, image: Image, valid: Image, matrix: Array) -> Registration:
         """Refine `matrix`, and return the simplest model that fits about as well."""
-        gain, offset, weight = 1.0, 0.0, np.ones_like(self._values)
         for _ in range(_STEPS):
             coords = as_image(Homography(matrix, 0).places(*self._at))
             seen = inside(coords, image.shape, 2) & (interpolate(valid, *coords) > 0.9)
             if seen.sum() < 30:
                 return Registration(matrix)
             values = sampled(image, *coords)
-            gain, offset = _exposure(self._values, values, weight * seen)
+            gain, offset = _exposure(self._values[seen], values[seen])
             residual = (values - offset) / gain - self._values
             # Aliasing leaves errors of a small part of the slope.
             noise = np.median((residual**2 / self._variance)[seen]) / 0.455 * self._variance
@@ -176,13 +175,20 @@ class _Points:
         return np.asarray(np.eye(3) + np.linalg.solve(self._centring, change @ self._centring))
 
 
-def _exposure(reference: Array, frame: Array, weight: Array) -> tuple[float, float]:
-    """Return gain and offset by matching moments, since noise would bias a regression."""
-    weight = weight.astype(float) + 1e-30
-    means = [np.average(values, weights=weight) for values in (reference, frame)]
-    ours, theirs = (
-        np.average((values - mean) ** 2, weights=weight) + 0.25
-        for values, mean in zip((reference, frame), means, strict=True)
-    )
-    gain = math.sqrt(theirs / ours)
+def _exposure(reference: Array, frame: Array) -> tuple[float, float]:
+    """Return gain and offset by matching robust moments, since noise would bias a regression.
+
+    The weights treat both images alike, or they would favour pixels whose noise is low in one.
+    """
+    pair = np.array([reference, frame], float)[:, :: len(frame) // 4000 | 1]
+    weight = np.ones(pair.shape[1])
+    for _ in range(4):
+        means = pair @ weight / weight.sum()
+        centred = pair - means[:, None]
+        sigmas = np.sqrt(centred**2 @ weight / weight.sum() + 0.25)
+        ours, theirs = centred / sigmas[:, None]
+        squares = (ours - theirs) ** 2
+        weight = 1 / (1 + squares / (40 * np.median(squares) + 0.01 * (ours + theirs) ** 2 + 1e-9))
+        weight **= 2
+    gain = float(sigmas[1] / sigmas[0])
     return gain, float(means[1] - gain * means[0])

@@ -101,7 +101,6 @@ MOTIONS = {
     "far": lambda k: np.roll(WHOLE, (6 * k, -4 * k), (0, 1)),
     "homography": lambda k: resampled(lambda y, x: np.array([y, x]) / (1 + 2e-4 * k * x)),
     "local": lambda k: resampled(lambda y, x: (y + (k > 0) * 2 * np.sin(x / 14 + k), x)),
-    "bleaching": lambda k: 0.88**k * WHOLE + 5 * k,
 }
 
 
@@ -109,6 +108,13 @@ MOTIONS = {
 def test_each_kind_of_motion_is_followed(motion, alone):
     result = run(burst(map(MOTIONS[motion], range(6))))
     assert psnr(result.image, TRUTH) > alone + (1.5 if motion == "local" else 3)
+
+
+def test_bleaching_is_allowed_for(alone):
+    gains = 0.88 ** np.arange(6)
+    frames = burst(gain * WHOLE + 5 * k for k, gain in enumerate(gains))
+    assert psnr((run(frames).image - 12.5) / gains.mean(), TRUTH) > alone + 3
+    assert psnr(run(frames, 6).image[0], TRUTH) > alone + 3
 
 
 def test_a_noisy_frame_counts_for_less(fused):
