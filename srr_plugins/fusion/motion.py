@@ -124,7 +124,7 @@ class Tracker:
         better &= smooth(self._detail, 3) > 0.3
         kept = np.clip(3 * smooth(better, 3) - 0.5, 0, 1)[::_FLOW_STEP, ::_FLOW_STEP]
         flowing, _, after = self._scored(frame, replace(rigid, flow=(flow * kept).astype("f2")))
-        return flowing if np.sum(self._detail * (0.95 * before - after)) > 0 else rigid
+        return flowing if np.sum(self._detail * (0.87 * before - after)) > 0 else rigid
 
     def _scored(self, frame: DataTerm, motion: Motion) -> tuple[Motion, Warped, Image]:
         """Return the motion with its statistics, the warped frame, and a map of the misfit."""
