@@ -77,7 +77,7 @@ TUNINGS = {
 _KIN = {"huber": "l1", "geman-mcclure": "lorentzian"} | dict.fromkeys(
     ("hampel", "andrews", "tukey"), "welsch"
 )
-_NARROW = 0.65  # the PSF's sigma, in input pixels, up to which these steps suffice
+_NARROW = 1.5  # the PSF's sigma, in input pixels, up to which these steps suffice
 _STEPS = Law(4.2, 0.45, 0.3)
 
 
@@ -118,9 +118,9 @@ def _aspect(observation: Observation) -> float:
 
 def _schedule(observation: Observation, rounds: int, effort: float) -> Schedule:
     scale = observation.grid.scale
-    if len(scale) == 2:  # The wider the PSF, the worse the problem is conditioned.
-        width = observation.degradation.footprint(observation.grid).sigmas()[-1] / max(scale)
-        effort *= np.clip(width / _NARROW, 1, 5) ** 1.25
+    if len(scale) == 2:  # A wide PSF is badly conditioned, and a motion blur is worse.
+        short, long = observation.degradation.footprint(observation.grid).sigmas() / max(scale)
+        effort *= np.clip((long + 1.5 * (long - short)) / _NARROW, 1, 5) ** 1.25
     steps = round(effort * min(max(_STEPS(observation), 4), 24))
     reach = 1.5 * max(scale) + 1.2 * (max(observation.degradation.reach(scale)) + steps)
     return Schedule(rounds, steps, reach)
