@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from srr_core.context import Sample
+from srr_core.estimation.defects import hot_pixels
 from srr_core.estimation.network import NoiseFit, fit_noise
 from srr_core.estimation.spectrum import unexplained
 from srr_core.interfaces import Degradation
@@ -48,7 +49,7 @@ def estimate_channel(
         excess = unexplained(sample, prepared)
         if excess > _CONTRADICTED:
             notices.append(_CONTRADICTION.format(excess))
-            model = replace(luma.noise, read=math.hypot(luma.noise.read, 3 * excess * luma.unit))
+            model = replace(luma.noise, read=math.hypot(luma.noise.read, 6 * excess * luma.unit))
             unit = float(model.sd(luma.level))
             luma = replace(luma, noise=model, unit=unit, shape=_DETAIL)
     return [replace(e, degradation=filled) for e in (luma, *(c[0] for c in chroma))], notices
@@ -57,7 +58,7 @@ def estimate_channel(
 def _components(
     pixels: Sequence[Pixels], noise: Any, facts: Sample
 ) -> Iterator[tuple[Estimate, Sample]]:
-    """Yield each component's estimate, and its sample in units of the noise."""
+    """Yield each component's estimate, and its sample in units of the noise, less hot pixels."""
     patches = [colour.components(p.bands) for p in pixels]
     level, span = _extent([patch[0] for patch in patches])
     rounding = 1 / math.sqrt(12) if pixels[0].integer else 0
@@ -68,7 +69,7 @@ def _components(
         known = [sd for sd in maps if sd is not None]
         fit = fit_noise(own, component > 0) if isinstance(noise, str) else _given(noise, share)
         luma = luma or fit
-        fit = _like_luma(fit, luma, level) if component else fit
+        fit = _discounted(fit, luma, level) if component else fit
         clean = 0 if known else _CLEAN * span - 20 * float(fit.model.sd(level + span))
         least = max(clean, rounding * share, _PRECISION * (span or abs(level)), 1e-30)
         model = replace(fit.model, read=float(max(fit.model.read, least)))
@@ -82,6 +83,8 @@ def _components(
             for patch, given in zip(patches, maps, strict=True)
         ]
         scaled = [as_image((patch - estimate.level) / unit) for patch in own]
+        for patch, sigma in zip(scaled, sigmas, strict=True):
+            patch -= hot_pixels(patch, sigma, 0, estimate.photon / unit)
         estimate = replace(estimate, contrast=_contrast(scaled, sigmas) * unit)
         yield estimate, replace(facts, patches=scaled, noise=sigmas)
 
@@ -95,25 +98,24 @@ def _given(noise: Any, share: float) -> NoiseFit:
     return NoiseFit(NoiseModel(read=noise * share if isinstance(noise, float) else 0.0), None)
 
 
-def _like_luma(chroma: NoiseFit, luma: NoiseFit, level: float) -> NoiseFit:
-    """Bound a chroma's noise by the luma's: soft chroma looks like blotches, or like JPEG's."""
-    if chroma.shape is None or luma.shape is None:
+def _discounted(chroma: NoiseFit, luma: NoiseFit, level: float) -> NoiseFit:
+    """Discount what soft chroma is mistaken for: blotchy noise, and JPEG's subsampling."""
+    if chroma.shape is None:
         return chroma
     read = min(chroma.model.read, _CHROMA_NOISE * float(luma.model.sd(level)))
-    compression = min(chroma.shape.compression, luma.shape.compression)
-    return NoiseFit(NoiseModel(read=read), replace(chroma.shape, compression=compression))
+    return NoiseFit(NoiseModel(read=read), replace(chroma.shape, compression=0))
 
 
 def _floor(fit: NoiseFit, patches: Sequence[Array]) -> float | None:
     """Return a lower bound of the intensity that stands for no light, if there is shot noise.
 
     A linear sensor's variance would vanish there, but for its read noise. That is an extrapolation,
-    so it is taken half as far again. Nor do cameras store the absence of light below 0.
+    so it is taken lower by that noise. Nor do cameras store the absence of light below 0.
     """
     model = fit.model
     if not model.gain:
         return None
-    bounds = [model.offset - 1.5 * model.read**2 / model.gain] if fit.linear else []
+    bounds = [model.offset - model.read * (1 + model.read / model.gain)] if fit.linear else []
     if not any((patch < 0).any() for patch in patches):
         bounds.append(0.0)
     return max(bounds, default=None)
@@ -132,7 +134,7 @@ def _extent(patches: Sequence[Array]) -> tuple[float, float]:
 def _contrast(patches: Sequence[Image], sigmas: Sequence[Image]) -> float:
     """Return the root mean square difference between neighbours, less the noise's part in it.
 
-    The surroundings of a star or a hot pixel are left out: they would set it for the whole image.
+    The surroundings of a star are left out: they would set it for the whole image.
     """
     blocks = [_block_sums(patch, sigma) for patch, sigma in zip(patches, sigmas, strict=True)]
     energies = np.concatenate([np.empty(0), *(energy[count > 0] for energy, _, count in blocks)])

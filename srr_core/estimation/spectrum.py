@@ -15,6 +15,7 @@ from srr_core.model.grid import Grid
 _SIDE, _WINDOWS = 32, 64
 _STOPPED, _FLANK = 0.15, 0.6  # contrasts, below which the PSF passes little, and not all
 _MIN_FREQUENCIES = 32
+_MAX_TIES = 12  # pixels at a window's maximum
 _CLEAR = 10  # times the weakest ring's power
 
 
@@ -26,8 +27,11 @@ def unexplained(sample: Sample, degradation: Degradation) -> float:
     grid = Grid.of((1, 1), sample.scale, degradation.align)
     if (stopped := (contrast := _contrast(degradation, grid)) < _STOPPED).sum() < _MIN_FREQUENCIES:
         return 0.0
-    windows, sigmas = _windows(sample.patches), _windows(sample.noise)
-    chosen = np.flatnonzero(np.isfinite(windows).all((1, 2)))[:: len(windows) // _WINDOWS + 1]
+    windows = _windows(sample.patches)
+    # The corner of a clipped highlight has not passed through the optics.
+    clipped = (windows == windows.max((1, 2), keepdims=True)).sum((1, 2)) > _MAX_TIES
+    usable, sigmas = np.isfinite(windows).all((1, 2)) & ~clipped, _windows(sample.noise)
+    chosen = np.flatnonzero(usable)[:: len(windows) // _WINDOWS + 1]
     if not chosen.size:
         return 0.0
     power = _power(windows[chosen]) / np.mean(sigmas[chosen] ** 2, (1, 2), keepdims=True)
@@ -79,7 +83,11 @@ def _power(windows: Array) -> Array:
 def _contrast(degradation: Degradation, grid: Grid) -> Image:
     """Return the greatest contrast at each frequency of a window, and at its neighbours."""
     cycles = np.fft.fftfreq(_SIDE)
-    contrast = degradation.footprint(grid).contrast(cycles, cycles)
+    both = np.concatenate([cycles, cycles - np.where(cycles < 0, -1, 1)])
+    contrast = degradation.footprint(grid).contrast(both, both)
+    # Detail beyond the input's grid comes back as aliases, unless the output lacks it too.
+    aliases = [np.array([1, scale > 1]) for scale in grid.scale]
+    contrast = np.einsum("a,aybx,b->yx", aliases[0], contrast.reshape(2, _SIDE, 2, -1), aliases[1])
     for axis in (0, 1):
         contrast = np.max([np.roll(contrast, shift, axis) for shift in (-1, 0, 1)], 0)
     return np.asarray(contrast[:, : _SIDE // 2 + 1])

@@ -33,6 +33,11 @@ class Estimate:
     floor: float | None = None
     """The intensity of no light, if it is known. The result keeps above it."""
 
+    @property
+    def photon(self) -> float:
+        """One photon's intensity. In an even field only the skewness shows it, not the gain."""
+        return max(self.noise.gain, self.shape.skewness * self.unit if self.shape else 0)
+
     def agrees_with(self, own: Estimate) -> bool:
         """Return whether this noise model may stand in for an image's `own`."""
         ratio = self.noise.sd(own.level) / own.noise.sd(own.level)

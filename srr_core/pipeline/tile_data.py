@@ -109,8 +109,7 @@ def _hot(pixels: Pixels, channel: Channel, share: float) -> Array:
     given = None if pixels.noise is None else pixels.noise * share
     sigma = luma.sigma(colour.components(pixels.bands)[0], given) / share
     scaled = ((pixels.bands - luma.level) / luma.unit).clip(-1e30, 1e30)
-    # In an even field the variance shows no slope, but the skewness still shows a photon's size.
-    gain = max(luma.noise.gain / luma.unit / share**2, luma.shape.skewness if luma.shape else 0)
+    gain = luma.photon / luma.unit / share**2
     sigmas, planes = np.broadcast_to(sigma, scaled.shape), np.ndindex(scaled.shape[:-2])
     excess = [hot_pixels(scaled[k], sigmas[k], channel.sharpest, gain) for k in planes]
     return np.reshape(excess, scaled.shape) * np.float64(luma.unit)

@@ -19,6 +19,7 @@ from srr_core import (
     parameter,
 )
 from srr_plugins.priors.derivatives import AXIAL, FIRST, SECOND
+from srr_plugins.priors.effort import demands
 from srr_plugins.priors.norms import fallen_to, weigh
 from srr_plugins.priors.volume.features import describe_psf
 
@@ -77,7 +78,6 @@ TUNINGS = {
 _KIN = {"huber": "l1", "geman-mcclure": "lorentzian"} | dict.fromkeys(
     ("hampel", "andrews", "tukey"), "welsch"
 )
-_NARROW = 1.5  # the PSF's sigma, in input pixels, up to which these steps suffice
 _STEPS = Law(4.2, 0.45, 0.3)
 
 
@@ -117,12 +117,9 @@ def _aspect(observation: Observation) -> float:
 
 
 def _schedule(observation: Observation, rounds: int, effort: float) -> Schedule:
-    scale = observation.grid.scale
-    if len(scale) == 2:  # A wide PSF is badly conditioned, and a motion blur is worse.
-        short, long = observation.degradation.footprint(observation.grid).sigmas() / max(scale)
-        effort *= np.clip((long + 1.5 * (long - short)) / _NARROW, 1, 5) ** 1.25
-    steps = round(effort * min(max(_STEPS(observation), 4), 24))
-    reach = 1.5 * max(scale) + 1.2 * (max(observation.degradation.reach(scale)) + steps)
+    scale, (factor, echo) = observation.grid.scale, demands(observation)
+    steps = round(effort * factor * min(max(_STEPS(observation), 4), 24))
+    reach = 1.5 * max(scale) + 1.2 * (max(observation.degradation.reach(scale)) + steps) + echo
     return Schedule(rounds, steps, reach)
 
 

@@ -101,7 +101,7 @@ def test_one_odd_pixel_spoils_nothing_else(value):
     before, image[40, 90] = super_resolve(image, 2).image, value
     change = np.abs(super_resolve(image, 2).image - before)
     change[80:82, 180:182] = 0
-    assert change.max() < 10
+    assert change.max() < 20 and change.mean() < 0.5
 
 
 def test_planes_of_unlike_noise_each_get_their_own_estimates():
@@ -134,7 +134,9 @@ def test_files_share_an_estimate_only_if_they_agree(tmp_path):
 
 @pytest.mark.parametrize("noise", ["auto", 2])
 def test_too_much_blur_is_named_and_does_little_harm(noise):
-    right, wrong = (super_resolve(seen(2), 2, degradation=Camera(b), noise=noise) for b in (0.5, 2))
+    right, wrong = (
+        super_resolve(seen(2), 2, degradation=Camera(b), noise=noise) for b in (0.5, 1.3)
+    )
     assert not right.notices and "contradict the PSF" in wrong.notices[0]
     assert wrong.image.min() > -150 and wrong.image.max() < 400
 

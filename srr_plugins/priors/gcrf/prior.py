@@ -30,6 +30,7 @@ from srr_plugins.modelfile import locate
 from srr_plugins.networks import Networks, open_networks
 from srr_plugins.priors.clone.prior import Clone
 from srr_plugins.priors.derivatives import FIRST
+from srr_plugins.priors.effort import demands
 from srr_plugins.priors.gcrf import chroma, conditioning
 from srr_plugins.priors.gcrf.architectures import ARCHITECTURES, Architecture
 
@@ -38,7 +39,6 @@ _CALIBRATION = 1.1
 IDEAL = "ideal"
 """The model that stands in for the default one where the camera is fully known."""
 
-_ECHO = 14  # times the difference between the widths of the PSF
 _APERTURE = 5  # the sigma, in input pixels, over which light is kept
 _FIRM = 10  # times the data's weight, for a target that other terms should hardly move
 
@@ -74,9 +74,10 @@ class Gcrf(Prior):
         if observation.role == "chroma":
             return Schedule(1, architecture.steps, chroma.REACH * max(scale))
         reach = 6.5 * max(scale) + 1.5 * max(observation.degradation.reach(scale))
-        # Under a motion blur, what an edge disturbs echoes along the path.
-        reach += _ECHO * np.ptp(observation.degradation.footprint(observation.grid).sigmas())
-        return Schedule(1 + architecture.rounds, architecture.steps, architecture.reach + reach)
+        factor, echo = demands(observation)
+        # A cascade's targets make up for the very steps that it was trained with.
+        steps = round(architecture.steps * (1 if architecture.targets else factor))
+        return Schedule(1 + architecture.rounds, steps, architecture.reach + reach + echo)
 
     def terms(self, context: Context) -> Sequence[Term]:
         """Ask the model for this round's weights and target image."""
