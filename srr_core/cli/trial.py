@@ -46,7 +46,7 @@ def trial(
     from srr_core.evaluation import experiment
     from srr_core.io.writing import Guard, check_free, write_text
 
-    protocol = {"scale": 2, "noise": 0, "prior": ["auto"]} | _preset(preset)
+    protocol: dict[str, Any] = {"scale": 2, "noise": 0, "prior": ["auto"]} | _preset(preset)
     chosen = [_prior(text) for text in priors] if priors else protocol["prior"]
     camera = srr_core.Recipe(**protocol | {"prior": chosen}).changed(
         scale=options.numbers(scale, "--scale"), degradation=degradation, noise=noise
