@@ -60,7 +60,7 @@ def make_pair(image: Image, other: Image, side: int, rng: np.random.Generator) -
         reference = reference + difference - smooth(difference, round(width))
 
     scene = _photograph(
-        scene, side / size, rng.choice([0.0, 0.0, 0.5]), rng.choice([0.0, 0.006]), rng
+        scene, side / size, float(rng.choice([0, 0, 0.5])), float(rng.choice([0, 0.006])), rng
     )
     lit = np.maximum(reference, 0) ** np.exp(rng.normal(0, 0.25))
     lit *= np.exp(rng.normal(-0.15, 0.25) + rng.choice([0.02, 0.15]) * _field(lit.shape, 5, rng))
