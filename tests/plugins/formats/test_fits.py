@@ -22,7 +22,7 @@ SYSTEMS = {
     "CROTA": STEPS | {"CROTA2": 30.0},
     "SIP": CD | SIP | {"A_2_0": 3e-3, "A_1_1": -2e-3, "B_0_2": 4e-3, "B_2_0": 1e-3},
 }
-LINEAR = {"prior": "tikhonov", "noise": 1}
+LINEAR = {"prior": "tikhonov", "noise": 1, "degradation": {"name": "camera", "blur": 0.3}}
 
 
 def star():
