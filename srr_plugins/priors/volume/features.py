@@ -17,6 +17,7 @@ _STOPS = (0.08, 0.27, 0.58, 1.0)  # shares of all the steps, after which the est
 _STEPS = (8, 26)
 _NETWORK_STEPS = 12  # that take as long as the network, for reports of progress
 _WINDOW, _FLUX_WINDOW = (5, 7, 7), (15, 15, 15)  # of local means, in blocks of 2 x 2 voxels
+_MAX_FLUX_CHANGE = 0.05  # of a voxel's light
 _DARK = 0.1  # of the spread: where there is less light, the network's volume counts for under half
 
 
@@ -69,7 +70,9 @@ class Features:
         near = np.square(_local_mean(base - np.float32(floor), (3, 3, 3)))
         trust = near / (near + np.square(_DARK * self.spread[:, ::2, ::2]))
         volume = base + _doubled(trust) * (volume - base)
-        volume += _doubled(_local_mean(last - volume, _FLUX_WINDOW))
+        # Unlimited, an error in one bright spot would show as a box in the dark around it.
+        most = _MAX_FLUX_CHANGE * np.abs(volume - np.float32(floor))
+        volume += _doubled(_local_mean(last - volume, _FLUX_WINDOW)).clip(-most, most)
         return np.maximum(volume, np.float32(floor))
 
 
