@@ -68,9 +68,11 @@ def test_spoiled_pixels_change_little(spoil):
     assert estimate_noise([spoiled]).sd(120) == pytest.approx(5, rel=0.1)
 
 
-def test_clipping_at_zero_leaves_the_noise_of_what_is_lit():
-    model = estimate_noise([np.maximum(noisy(PHOTO - 40, read=6), 0)])
-    assert model.sd(120) == pytest.approx(6, rel=0.15)
+def test_a_picture_with_crushed_blacks_is_still_denoised():
+    truth = np.maximum(PHOTO - 40, 0)
+    image = np.maximum(noisy(PHOTO - 40, read=6), 0)
+    result = super_resolve(image, 1, degradation={"name": "camera", "blur": 0}).image
+    assert np.std((result - truth)[truth > 20]) < 0.6 * 6
 
 
 @quick

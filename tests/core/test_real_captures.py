@@ -133,12 +133,12 @@ def test_files_share_an_estimate_only_if_they_agree(tmp_path):
 
 
 @pytest.mark.parametrize("noise", ["auto", 2])
-def test_too_much_blur_is_named_and_does_little_harm(noise):
+def test_too_much_blur_is_named_and_does_not_run_wild(noise):
     right, wrong = (
         super_resolve(seen(2), 2, degradation=Camera(b), noise=noise) for b in (0.5, 1.3)
     )
     assert not right.notices and "contradict the PSF" in wrong.notices[0]
-    assert wrong.image.min() > -150 and wrong.image.max() < 400
+    assert psnr(wrong.image, photo(256)) > 21 and wrong.image.min() > -150
 
 
 def test_a_star_does_not_set_the_contrast_of_the_sky():
