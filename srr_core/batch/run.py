@@ -212,11 +212,12 @@ class _Batch:
                 estimates = Recipe.from_toml(result.recipe).estimates if result.recipe else ()
                 group, stamp = self._groups[item.output], Stamp.parse(result.stamp)
                 # The first finished result of a group sets the estimates of all the others.
-                shared = (
-                    estimates and group is not None and self._shared.setdefault(group, estimates)
-                )
-                alike = not isinstance(shared, tuple) or shared == estimates
-                alike = alike or not serves(shared, estimates, self._settings)
+                alike = True
+                if estimates and group is not None:
+                    shared = self._shared.setdefault(group, estimates)
+                    alike = isinstance(shared, tuple) and (
+                        shared == estimates or not serves(shared, estimates, self._settings)
+                    )
                 if alike and stamp.noticed and self._execution.strict:
                     raise SrrError(f"{item.output} was made with notices; --redo shows them")
                 if alike:

@@ -47,8 +47,8 @@ def trial(
     from srr_core.io.writing import Guard, check_free, write_text
 
     protocol: dict[str, Any] = {"scale": 2, "noise": 0, "prior": ["auto"]} | _preset(preset)
-    chosen = [_prior(text) for text in priors] if priors else protocol["prior"]
-    camera = srr_core.Recipe(**protocol | {"prior": chosen}).changed(
+    chosen = protocol["prior"] = [_prior(text) for text in priors] if priors else protocol["prior"]
+    camera = srr_core.Recipe(**protocol).changed(
         scale=options.numbers(scale, "--scale"), degradation=degradation, noise=noise
     )
     camera = options.with_settings(camera, settings, ("degradation", "noise")).checked()

@@ -157,7 +157,8 @@ def _block_sums(patch: Image, sigma: Image) -> Array:
         after = tuple(slice(int(axis == k), side) for k, side in enumerate(patch.shape))
         steps = np.diff(patch, axis=axis).clip(-1e15, 1e15)
         known = np.isfinite(steps)
-        for total, values in zip(sums, (steps * steps, 2 * sigma[after] ** 2, 1), strict=True):
+        summands: list[Any] = [steps * steps, 2 * sigma[after] ** 2, 1]
+        for total, values in zip(sums, summands, strict=True):
             np.add(total[after], values, total[after], where=known)
     rows = sums.reshape(3, height, _BLOCK, -1).sum(2)
     return np.asarray(rows.reshape(3, height, width, _BLOCK).sum(3, dtype=float))

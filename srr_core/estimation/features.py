@@ -127,7 +127,7 @@ def _averager(bands: Sequence[Array]) -> Image:
 _Y, _X = np.indices((SIDE, SIDE))
 _RING = np.digitize(np.hypot(_Y, _X), (0.5, 1.5, 2.5, 3.7, 5.2, 7, 9, 11.3, 13.7, 16.5))
 _SECTOR = (_Y > 2 * _X) + 2 * (_X > 2 * _Y)
-_RINGS = _averager([ring == _RING for ring in range(1, 11)])
+_RINGS = _averager([np.equal(_RING, ring) for ring in range(1, 11)])
 _SECTORS = _averager(
     [
         (ring == (_RING + 1) // 2) & (sector == _SECTOR)

@@ -35,7 +35,7 @@ def unexplained(sample: Sample, degradation: Degradation) -> float:
     if not chosen.size:
         return 0.0
     power = _power(windows[chosen]) / np.mean(sigmas[chosen] ** 2, (1, 2), keepdims=True)
-    flank = (contrast >= _STOPPED) & (contrast <= max(_FLANK, contrast[~stopped].min()))
+    flank = (contrast >= _STOPPED) & (contrast <= max(_FLANK, float(contrast[~stopped].min())))
     passed = (
         power[:, flank].mean(1) * np.mean(contrast[stopped] ** 2) / np.mean(contrast[flank] ** 2)
     )

@@ -17,7 +17,7 @@ class Footprint:
 
     def offsets(self, axis: int) -> Array:
         """Return each output pixel's distance from the input pixel's centre, in output pixels."""
-        return np.asarray(self.grid.fine[axis]) - self.grid.offset[axis]
+        return np.asarray(np.subtract(self.grid.fine[axis], self.grid.offset[axis]))
 
     def contrast(self, along_y: Array, along_x: Array) -> Array:
         """Return the table of a 2-D PSF's modulation transfer, by cycles per input pixel."""

@@ -99,8 +99,8 @@ def photo_sensor(rng: np.random.Generator) -> Sensor:
     sd = log_uniform(rng, 2.5, 26) if rng.random() < 0.75 else log_uniform(rng, 0.2, 3)
     sensor = Sensor(read=sd, white=RANGE if rng.random() < 0.6 else None)
     if rng.random() < 0.45:
-        linear = {"gain": sd**2 / 60, "read": sd * log_uniform(rng, 0.03, 0.4)}
-        sensor = replace(sensor, gamma=rng.uniform(1.5, 2.4), white=RANGE, **linear)
+        read = sd * log_uniform(rng, 0.03, 0.4)
+        sensor = Sensor(gain=sd**2 / 60, read=read, gamma=rng.uniform(1.5, 2.4), white=RANGE)
     steps: list[tuple[float, dict[str, Any]]] = [
         (0.35, {"mosaic": "bayer"}),
         (0.55, _smoothing(rng)),

@@ -134,7 +134,8 @@ def fluorescence(rng: np.random.Generator, side: int) -> Image:
     light = np.zeros((side, side), np.float32)
     for kind in rng.choice(3, rng.choice([1, 1, 2, 3]), replace=False):
         part = (puncta, _fibres, _cells)[kind](rng, side)
-        light += part * (log_uniform(rng, 0.15, 1) / max(np.quantile(part[::2, ::2], 0.999), 1e-3))
+        peak = float(np.quantile(part[::2, ::2], 0.999))
+        light += part * (log_uniform(rng, 0.15, 1) / max(peak, 1e-3))
     if rng.random() < 0.5:
         haze = np.exp(_field(rng, side, log_uniform(rng, 8, 50)) * rng.uniform(0.2, 1))
         light += log_uniform(rng, 0.01, 0.2) * haze

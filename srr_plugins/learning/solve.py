@@ -25,13 +25,13 @@ def solve(
     each filter. A term's target is its filter's response to `towards`, which has one channel for
     all terms or one for each; without it the targets are zero.
     """
-    result: Tensor = _Solve.apply(data, filters, steps, start, weights, towards)  # type: ignore[no-untyped-call]
+    result: Tensor = _Solve.apply(data, filters, steps, start, weights, towards)
     return result
 
 
 def back_projected_residual(data: Sequence[DataTerm], estimate: Tensor) -> Tensor:
     """Return each patch's back-projected residual, `H' V (y - H x)`."""
-    result: Tensor = _BackProjection.apply(data, estimate)  # type: ignore[no-untyped-call]
+    result: Tensor = _BackProjection.apply(data, estimate)
     return result
 
 

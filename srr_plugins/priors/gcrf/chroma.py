@@ -52,8 +52,8 @@ def restore(
     (out,) = networks.run(
         "chroma", maps=np.pad(maps, [(0, 0), *padding], "edge")[None], camera=camera
     )
-    inner = (slice(low, low + side) for (low, _), side in zip(padding, grid.shape, strict=True))
-    change, slope, sigma = out[0, :, *inner]
+    ((top, _), (left, _)), (height, width) = padding, grid.shape
+    change, slope, sigma = out[0, :, top : top + height, left : left + width]
     fine = enlarge(context.data.observed + change, grid) + enlarge(slope, grid) * detail
     return as_image(fine), as_image(sigma)
 

@@ -52,7 +52,7 @@ def block(rng: Generator, stacks: Sequence[Array]) -> Block:
         [0, log_uniform(rng, 0.5, 20), exposure * log_uniform(rng, 0.01, 1)], p=[0.12, 0.78, 0.1]
     )
     exposure /= float(np.max([np.quantile(clean[:, ::2, ::2], 0.999), 0.1 * clean.max(), 1e-3]))
-    truth, clean = truth * exposure + background, clean * exposure + background
+    truth, clean = (as_image(light * exposure + background) for light in (truth, clean))
     observed, noise, unit, floor = _detected(rng, clean)
 
     weight = np.ones(stack.shape)
