@@ -23,8 +23,8 @@ import srr_core
 def spots(block: np.ndarray, block_id: tuple[int, ...] = (0,)) -> np.ndarray:
     """Return one chunk of blurred spots with shot noise."""
     rng = np.random.default_rng(block_id)
-    points = (rng.random(block.shape, np.float32) < 3e-4) * np.float32(2e4)
-    return rng.poisson(ndimage.gaussian_filter(points, 1.6) + 10).astype(np.uint16)
+    points = (rng.random(block.shape, np.float32) < 3e-4) * np.float32(5e3)
+    return rng.poisson(ndimage.gaussian_filter(points, (0, 1.6, 1.6)) + 10).astype(np.uint16)
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def main() -> None:
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
     source, output = given.folder / "stack.ome.zarr", given.folder / "solved.ome.zarr"
-    pixels = da.empty(given.shape, chunks=(64, 256, 256)).map_blocks(spots, meta=np.empty(0, "u2"))
+    pixels = da.empty(given.shape, chunks=(1, 1024, 1024)).map_blocks(spots, meta=np.empty(0, "u2"))
     image = srr_core.ImageFile.of(pixels, "ZYX", pixel_size=(0.25, 0.1, 0.1))
     srr_core.write_image(source, image)
 
