@@ -33,7 +33,7 @@ def save(path, pixels, size=None, axes="YX"):
 @pytest.fixture
 def folder(tmp_path):
     for seed, name in enumerate("abc"):
-        save(tmp_path / "in" / f"{name}.tif", scene(seed, noise=3 + 6 * seed), size=0.2)
+        save(tmp_path / "in" / f"{name}.tif", scene(seed, noise=10 + seed / 2), size=0.2)
     return tmp_path / "in"
 
 
@@ -72,7 +72,7 @@ def test_a_bad_file_is_named_and_the_rest_go_on(folder):
     ],
 )
 def test_files_of_one_kind_share_their_estimates(folder, size, estimates, different):
-    save(folder / "c.tif", scene(noise=20), size)
+    save(folder / "c.tif", scene(3, noise=11), size)
     outcomes = run_files(folder, folder.parent / "out", 2, estimates=estimates, **QUICK)
     assert len({o.recipe.estimates[0].unit for o in outcomes}) == different
 
@@ -86,7 +86,7 @@ def test_only_channels_have_estimates_of_their_own(tmp_path, axes, estimates):
 
 def test_files_added_later_take_the_estimates_of_those_done(folder):
     statuses(folder)
-    save(folder / "d.tif", scene(noise=40), 0.2)
+    save(folder / "d.tif", scene(4, noise=11), 0.2)
     assert statuses(folder) == ["skipped"] * 3 + ["written"]
     assert read_recipe(folder.parent / "out/d.tif") == read_recipe(folder.parent / "out/a.tif")
 
@@ -323,7 +323,7 @@ def test_fused_frames_lose_their_axis_in_the_file(tmp_path, name):
 
 def stack(path, seed):
     optics = ({"numerical_aperture": 1.2, "wavelength": 520, "mode": "confocal"},)
-    pixels = np.stack([scene(seed + z, noise=3 + 9 * seed, side=20) for z in range(4)])
+    pixels = np.stack([scene(seed + z, noise=10 + seed / 2, side=20) for z in range(4)])
     image = srr_core.ImageFile(pixels, "ZYX", (0.1, 0.1), optics=optics, z_step=0.2)
     srr_core.write_image(path, image)
 

@@ -128,7 +128,7 @@ def test_the_residual_is_the_misfit_in_units_of_the_noise(seen):
 def test_a_wrong_psf_is_reported_and_a_right_one_is_not(seen, prior):
     assert not super_resolve(seen, 2, prior=prior, **KNOWN).notices
     wrong = super_resolve(seen, 2, prior=prior, noise=3, degradation={"name": "camera", "blur": 2})
-    assert any("does not explain" in notice for notice in wrong.notices)
+    assert any("contradict the PSF" in notice for notice in wrong.notices)
 
 
 def test_a_noise_map_makes_noisy_pixels_count_less():
@@ -208,7 +208,7 @@ def test_raising_in_progress_stops_the_workers(seen):
     ("options", "message"),
     [
         ({"scale": 9}, "scale must be at least 1 and at most 8"),
-        ({"scale": (2, 2, 2)}, "2 values"),
+        ({"scale": (2, 2, 2, 2)}, "scale"),
         ({"scale": float("nan")}, "scale must be a number"),
         ({"scale": None}, "give a scale"),
         ({"prior": "welsh"}, "choose from .*welsch"),

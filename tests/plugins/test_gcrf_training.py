@@ -80,7 +80,8 @@ def test_a_stopped_run_resumes_and_its_model_is_used(tmp_path):
     assert after > before + 0.1
     with pytest.raises(SrrError, match="other images or settings"):
         stretch(1, noise=9)
-    (last,), _, _ = stretch(5, minutes=1e-4)
+    (verdict, last), _, _ = stretch(5, minutes=1e-4)
+    assert verdict.steps == 31
     assert last.done == 1
     assert set(last.figures) == {"this model, dB", "shipped model, dB"}
     assert [path.name for path in tmp_path.iterdir()] == ["mine"]

@@ -40,6 +40,7 @@ IDEAL = "ideal"
 """The model that stands in for the default one where the camera is fully known."""
 
 _APERTURE = 5  # the sigma, in input pixels, over which light is kept
+_PIXEL = 0.33  # the sigma of a bare sensor pixel, and a little more
 _FIRM = 10  # times the data's weight, for a target that other terms should hardly move
 
 
@@ -151,9 +152,10 @@ class Gcrf(Prior):
 
 
 def _ideal(observation: Observation) -> bool:
-    """Return whether the PSF is known and the noise is as stated, or was found to be white."""
-    shape = observation.noise_shape
-    return not observation.degradation.doubt and (shape is None or shape.white)
+    """Return whether the noise is white or as stated, and the PSF is known or has no blur."""
+    degradation, grid, shape = observation.degradation, observation.grid, observation.noise_shape
+    sharp = degradation.footprint(grid).sigmas()[-1] < _PIXEL * max(grid.scale)
+    return bool(sharp or not degradation.doubt) and (shape is None or shape.white)
 
 
 def _architecture(networks: Networks) -> Architecture:
