@@ -90,6 +90,13 @@ def with_info(image: ImageFile, info: str, label: str) -> ImageFile:
         {key: found[k if len(found) == listed else 0] for key, found in lists.items() if found}
         for k in chosen
     ]
+    sizes = re.findall(
+        r"Scaling\|Distance\|Value #[12] = (\d\.\d+e-0*[5-9])\s*$", info, re.M | re.I
+    )
+    if len(sizes) == 2 and not image.pixel_size:
+        x, y = (float(metres) * 1e6 for metres in sizes)
+        notice = f"It has no calibration, so the pixel size in its Info is taken: {x:.3g} µm."
+        image = replace(image, pixel_size=(y, x), notices=(*image.notices, notice))
     return replace(image, optics=tuple(channel | {"mode": mode} for channel in optics))
 
 

@@ -26,6 +26,7 @@ from srr_core.io.zarr_reader import OWN_KEY, ome_attributes
 from srr_core.runtime.memory import check_memory
 
 _FORMAT = 2
+MAX_PLANES = 32
 _SIDE = 2048
 _OURS = ("ome", "multiscales", "omero", "image-label")
 _LEVELS = "levels"  # Names the arrays of an image that is being replaced.
@@ -68,7 +69,12 @@ def write_staged(
     """Write an image of which only one piece is in memory at a time."""
     stage, y = Stage(path, "", overwrite), image.axes.index("Y")
     shape = image.pixels.shape
-    sides = (*[1] * y, _SIDE, _SIDE, *shape[y + 2 :])
+    # A dask chunk that spans many planes would otherwise be computed once for each of them.
+    depths, room = [], MAX_PLANES
+    for chunk in getattr(image.pixels, "chunksize", [1] * y)[:y]:
+        depths.append(min(chunk, room))
+        room //= depths[-1]
+    sides = (*depths, _SIDE, _SIDE, *shape[y + 2 :])
     with storing(stage.home):
         stage.begin()
         try:
@@ -77,7 +83,14 @@ def write_staged(
                 heartbeat()
                 along = zip(place, sides, shape, strict=True)
                 box = tuple(slice(k * side, min((k + 1) * side, n)) for k, side, n in along)
-                pyramid.put(box, np.asarray(image.pixels[box]))
+                piece = np.asarray(image.pixels[box])
+                for index in np.ndindex(piece.shape[:y]):
+                    own = [slice(k, k + 1) for k in index]
+                    plane = [
+                        slice(s.start + k, s.start + k + 1)
+                        for s, k in zip(box, index, strict=False)
+                    ]
+                    pyramid.put((*plane, *box[y:]), piece[*own])
             publish(pyramid, image, path, heartbeat)
         finally:
             stage.clear()

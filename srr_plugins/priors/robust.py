@@ -35,12 +35,10 @@ class Law:
     """At a contrast of twice the noise, and a scale of 2."""
     by_contrast: float
     by_scale: float
-    least_contrast: float = 0
-    """That of an empty field, in which a spot must still keep its light to itself."""
 
     def __call__(self, observation: Observation) -> float:
         """Return the value for this observation."""
-        contrast = min(max(math.hypot(observation.contrast, 0.3), self.least_contrast), 1000)
+        contrast = min(math.hypot(observation.contrast, 0.3), 1000)
         scale = math.sqrt(observation.grid.area)
         return float(
             self.typical * (contrast / 2) ** self.by_contrast * (scale / 2) ** self.by_scale
@@ -69,7 +67,7 @@ class Tuning:
 
 
 TUNINGS = {
-    "tikhonov": Tuning(Law(0.0143, -2.3, 1.46, 0.55), Law(1, 0, 0), 0.88, 0.36, 1),
+    "tikhonov": Tuning(Law(0.0143, -2.3, 1.46), Law(1, 0, 0), 0.88, 0.36, 1),
     "welsch": Tuning(Law(0.122, -1.32, 0.44), Law(0.73, 0.58, -0.46), 0.76, 0.31, 3.6),
     "lorentzian": Tuning(Law(0.145, -1.36, 0.03), Law(0.52, 0.76, -0.55), 0.45, 0.65, 3.3),
     "l1": Tuning(Law(0.231, -1.45, 0.64), Law(0.215, 0.72, -0.93), 0.25, 0.77, 2.7),
@@ -138,7 +136,12 @@ class Tikhonov(Prior):
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return one round, long enough to converge."""
-        return _schedule(observation, rounds=1, effort=3.5 * prepared.values["haze"])
+        effort = 3.5 * prepared.values["haze"]
+        if observation.grid.ndim == 2 and observation.contrast < 1:
+            effort *= (
+                2.5  # A nearly empty field is smoothed hard, so a spot's light settles slowly.
+            )
+        return _schedule(observation, rounds=1, effort=effort)
 
     def terms(self, context: Context) -> Sequence[Term]:
         """Return the derivatives, with constant weights."""

@@ -197,6 +197,22 @@ def test_fijis_info_gives_the_optics(label, wavelength):
     tifffile.imwrite("a.tif", GREY, imagej=True, metadata=metadata)
     lens = {"numerical_aperture": 1.4, "refractive_index": 1.518, "mode": "widefield"}
     assert read_image("a.tif").optics == (lens | {"wavelength": wavelength},)
+    metadata["Info"] += (
+        "\nScaling|Distance|Value #1 = 7.5e-008\nScaling|Distance|Value #2 = 8.0e-008"
+    )
+    tifffile.imwrite("a.tif", GREY, imagej=True, metadata=metadata)
+    assert read_image("a.tif").pixel_size == pytest.approx((0.08, 0.075))
+
+
+def test_a_dask_chunk_of_many_planes_is_computed_once():
+    import dask.array
+
+    pixels, calls = RNG.random((2, 10, 6, 7), "f4"), []
+    lazy = dask.array.from_array(pixels, (1, 5, 6, 7))
+    lazy = lazy.map_blocks(lambda chunk: calls.append(1) or chunk, meta=pixels[:0, :0, :0, :0])
+    write_image("a.ome.zarr", ImageFile(lazy, "CZYX"))
+    np.testing.assert_array_equal(read_image("a.ome.zarr").pixels, pixels)
+    assert len(calls) == 4
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.ome.tif", "a.ome.zarr"])
