@@ -24,6 +24,8 @@ SHAPE_NUMBERS = len(fields(NoiseShape))
 _SHOT_RAMP = (0.3, 0.8)  # shot over read variance in the bright blocks: below it, noise is white
 _PASSES, _REWEIGHTINGS = 2, 5
 _CAUTION = 0.9  # of the widest blur that the spectrum allows, since even spots have a size
+_TIES_RAMP = (0.42, 0.55)  # the share of equal neighbours
+_SMALL_SIDES = (10, 20, 56)
 _SCATTER = 0.7  # how far the log of a block's power may fall short of the noise's, by chance
 _CLEAN = (3.2, 5.2)  # the log of the strong blocks' power over the noise, as an image gets clean
 _SHARPENING_RAMP = (0.02, 0.05)
@@ -94,8 +96,28 @@ def fit_noise(patches: Sequence[Array], chroma: bool = False) -> NoiseFit:
     for _ in range(_PASSES if shot else 0):
         dark, gain = _fit_line(blocks, _run(blocks.relative_to(dark + gain * light), 2), light)
     read = math.sqrt(shot * dark + (1 - shot) * white)
-    model = NoiseModel(shot * gain, read, float(blocks.darkest) if shot else 0.0)
-    return NoiseFit(model, shape, bool(linear))
+    belief = _belief(patches, shape)
+    shot *= belief**2
+    model = NoiseModel(shot * gain, belief * read, float(blocks.darkest) if shot else 0.0)
+    return NoiseFit(model, shape if belief else NoiseShape(), bool(linear))
+
+
+def _belief(patches: Sequence[Array], shape: NoiseShape) -> float:
+    """Return the share of the noise's amplitude that is kept, where it could be a drawing.
+
+    Noise leaves few neighbours equal, except where it is clipped or counts no photon. And a small
+    sample cannot tell coarse noise from a pattern, so there only the finest noise is believed.
+    """
+    ties = pairs = pixels = 0
+    for patch in patches:
+        known = patch[np.isfinite(patch)]
+        between = (patch > known.min(initial=np.inf)) & (patch < known.max(initial=-np.inf))
+        for line, inner in ((patch, between), (patch.T, between.T)):
+            ties += np.count_nonzero((line[1:] == line[:-1]) & inner[1:])
+            pairs += np.count_nonzero(inner[1:])
+        pixels += known.size
+    by_size = np.interp(math.sqrt(pixels), _SMALL_SIDES, (0, min(shape.high_both, 1), 1))
+    return float(by_size * np.interp(ties / max(pairs, 1), _TIES_RAMP, (1, 0)))
 
 
 def _fit_line(blocks: Blocks, out: Mapping[str, Any], light: Array) -> tuple[float, float]:
@@ -130,7 +152,7 @@ def estimate_noise(patches: Sequence[Array]) -> NoiseModel:
     -------
     NoiseModel
         Its offset is the darkest level seen, which need not be the camera's own. It is all 0 if
-        no patch holds about 8 x 8 pixels that vary.
+        the sample has under 100 pixels, or is a drawing.
     """
     return fit_noise(patches).model
 
@@ -149,7 +171,8 @@ def estimate_blur(patches: Sequence[Array], scale: float) -> tuple[float, float,
     # Too much blur costs most in a clean image, where no noise holds the deblurring back.
     margin = doubt * np.interp(-np.quantile(out["share"], 0.1), _CLEAN, (0, 1))
     blur = min(math.sqrt(max(out["blur"] ** 2 - margin, 0)), _CAUTION * widest_blur(patches), 4)
-    return float(blur), float(sharpening), doubt
+    known = np.interp(math.sqrt(sum(patch.size for patch in patches)), _SMALL_SIDES, (0, 0.3, 1))
+    return float(known * blur), float(known * sharpening), doubt
 
 
 def _run(blocks: Blocks, scale: float, chroma: bool = False) -> dict[str, Any]:

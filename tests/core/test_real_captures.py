@@ -145,3 +145,11 @@ def test_a_star_does_not_set_the_contrast_of_the_sky():
     sky = np.random.default_rng(0).normal(100, 1, (128, 128))
     star = 5e3 * np.exp(-np.square(np.indices(sky.shape) - 60).sum(0) / 3)
     assert plan(sky + star, 2, noise=1).recipe.estimates[0].contrast < 0.3
+
+
+@pytest.mark.parametrize("side", [8, 32, 96])
+def test_a_pattern_of_flat_colours_is_not_taken_for_noise(side):
+    rows, cols = np.indices((side, side)) // 4
+    image = np.array([(220, 0, 0), (0, 220, 0), (220, 220, 0), (0, 0, 220.0)])[(rows - cols) % 4]
+    result = super_resolve(image, 2, color=True).image
+    assert np.abs(result.reshape(side, 2, side, 2, 3).mean((1, 3)) - image).mean() < 3

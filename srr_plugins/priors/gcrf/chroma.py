@@ -8,12 +8,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from srr_core import Array, Context, Grid, Image, as_image, enlarge
+from srr_core import Array, Context, DataTerm, Grid, Image, as_image, enlarge
 from srr_plugins.networks import Networks
 from srr_plugins.priors.gcrf.conditioning import STRIDE, input_contrast, smoothed
 
 REACH = 12
 """In input pixels."""
+
+_BACK_PROJECTIONS, _TOLERATED = 2, 4  # and the misfit, in standard deviations of the noise
 
 FEATURES = 11
 CONTRAST, LUMA_CONTRAST, SLOPE = range(FEATURES, FEATURES + 3)
@@ -55,7 +57,18 @@ def restore(
     ((top, _), (left, _)), (height, width) = padding, grid.shape
     change, slope, sigma = out[0, :, top : top + height, left : left + width]
     fine = enlarge(context.data.observed + change, grid) + enlarge(slope, grid) * detail
-    return as_image(fine), as_image(sigma)
+    return _consistent(as_image(fine), context.data), as_image(sigma)
+
+
+def _consistent(image: Image, data: DataTerm) -> Image:
+    """Back-project what the noise cannot explain of the misfit, as in hard-edged drawings."""
+    for _ in range(_BACK_PROJECTIONS):
+        misfit = np.where(data.weight > 0, data.misfit(image), 0)
+        excess = misfit - misfit.clip(-_TOLERATED * data.noise, _TOLERATED * data.noise)
+        if not excess.any():
+            break
+        image = image + enlarge(excess, data.grid)
+    return image
 
 
 def margins(grid: Grid) -> list[tuple[int, int]]:
