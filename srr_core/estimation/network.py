@@ -113,8 +113,8 @@ def _belief(patches: Sequence[Array], shape: NoiseShape) -> float:
         known = patch[np.isfinite(patch)]
         between = (patch > known.min(initial=np.inf)) & (patch < known.max(initial=-np.inf))
         for line, inner in ((patch, between), (patch.T, between.T)):
-            ties += np.count_nonzero((line[1:] == line[:-1]) & inner[1:])
-            pairs += np.count_nonzero(inner[1:])
+            ties += int(np.count_nonzero((line[1:] == line[:-1]) & inner[1:]))
+            pairs += int(inner[1:].sum())
         pixels += known.size
     by_size = np.interp(math.sqrt(pixels), _SMALL_SIDES, (0, min(shape.high_both, 1), 1))
     return float(by_size * np.interp(ties / max(pairs, 1), _TIES_RAMP, (1, 0)))
