@@ -35,10 +35,12 @@ class Law:
     """At a contrast of twice the noise, and a scale of 2."""
     by_contrast: float
     by_scale: float
+    least_contrast: float = 0
+    """Keeps an empty field from being smoothed so hard that a spot's light leaves its aperture."""
 
     def __call__(self, observation: Observation) -> float:
         """Return the value for this observation."""
-        contrast = min(math.hypot(observation.contrast, 0.3), 1000)
+        contrast = min(max(math.hypot(observation.contrast, 0.3), self.least_contrast), 1000)
         scale = math.sqrt(observation.grid.area)
         return float(
             self.typical * (contrast / 2) ** self.by_contrast * (scale / 2) ** self.by_scale
@@ -67,7 +69,7 @@ class Tuning:
 
 
 TUNINGS = {
-    "tikhonov": Tuning(Law(0.0143, -2.3, 1.46), Law(1, 0, 0), 0.88, 0.36, 1),
+    "tikhonov": Tuning(Law(0.0143, -2.3, 1.46, 0.38), Law(1, 0, 0), 0.88, 0.36, 1),
     "welsch": Tuning(Law(0.122, -1.32, 0.44), Law(0.73, 0.58, -0.46), 0.76, 0.31, 3.6),
     "lorentzian": Tuning(Law(0.145, -1.36, 0.03), Law(0.52, 0.76, -0.55), 0.45, 0.65, 3.3),
     "l1": Tuning(Law(0.231, -1.45, 0.64), Law(0.215, 0.72, -0.93), 0.25, 0.77, 2.7),
