@@ -38,6 +38,8 @@ class Blocks:
     light: Array
     """How far its mean lies above `darkest`, and at least the noise."""
     darkest: float
+    ties: float
+    """The share of neighbours that are equal, but for those at the lowest and highest values."""
     corners: Array
     """The row and column of each block's first pixel, in its patch."""
 
@@ -78,8 +80,9 @@ class Blocks:
         summary = [np.log(min(count / 64, 2)) / 2, 2 * np.mean(highest == lowest), step < SIDE]
         ceiling = power + np.log(np.exp(spectra[:, _STATED]).mean(1)) - middle
         return cls(
-            as_image(features), as_image(summary), power, ceiling, light, darkest, corners[kept]
-        )
+            as_image(features), as_image(summary), power, ceiling, light, darkest, _ties(pixels),
+            corners[kept],
+        )  # fmt: skip
 
     def relative_to(self, variance: Array) -> Blocks:
         """Return the blocks as they compare once each one's power is divided by `variance`."""
@@ -102,6 +105,15 @@ def _cut(patch: Array, step: int) -> tuple[Array, ...]:
         pixels.reshape(-1, SIDE, SIDE), valid.mean((2, 3)).ravel(),
         np.tile(powers, (len(corners), 1)), corners,
     )  # fmt: skip
+
+
+def _ties(pixels: Array) -> float:
+    own = pixels[:, 1:, 1:]
+    between = (own > pixels.min()) & (own < pixels.max())
+    equal = sum(
+        ((own == other) & between).sum() for other in (pixels[:, :-1, 1:], pixels[:, 1:, :-1])
+    )
+    return float(equal / max(2 * int(between.sum()), 1))
 
 
 def _without_padding(patch: Array) -> tuple[list[int], Array]:

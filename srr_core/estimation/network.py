@@ -96,28 +96,24 @@ def fit_noise(patches: Sequence[Array], chroma: bool = False) -> NoiseFit:
     for _ in range(_PASSES if shot else 0):
         dark, gain = _fit_line(blocks, _run(blocks.relative_to(dark + gain * light), 2), light)
     read = math.sqrt(shot * dark + (1 - shot) * white)
-    belief = _belief(patches, shape)
+    belief = _belief(patches, blocks, shape)
     shot *= belief**2
     model = NoiseModel(shot * gain, belief * read, float(blocks.darkest) if shot else 0.0)
     return NoiseFit(model, shape if belief else NoiseShape(), bool(linear))
 
 
-def _belief(patches: Sequence[Array], shape: NoiseShape) -> float:
+def _belief(patches: Sequence[Array], blocks: Blocks, shape: NoiseShape) -> float:
     """Return the share of the noise's amplitude that is kept, where it could be a drawing.
 
     Noise leaves few neighbours equal, except where it is clipped or counts no photon. And a small
     sample cannot tell coarse noise from a pattern, so there only the finest noise is believed.
     """
-    ties = pairs = pixels = 0
-    for patch in patches:
-        known = patch[np.isfinite(patch)]
-        between = (patch > known.min(initial=np.inf)) & (patch < known.max(initial=-np.inf))
-        for line, inner in ((patch, between), (patch.T, between.T)):
-            ties += int(np.count_nonzero((line[1:] == line[:-1]) & inner[1:]))
-            pairs += int(inner[1:].sum())
-        pixels += known.size
-    by_size = np.interp(math.sqrt(pixels), _SMALL_SIDES, (0, min(shape.high_both, 1), 1))
-    return float(by_size * np.interp(ties / max(pairs, 1), _TIES_RAMP, (1, 0)))
+    by_size = np.interp(_side(patches), _SMALL_SIDES, (0, min(shape.high_both, 1), 1))
+    return float(by_size * np.interp(blocks.ties, _TIES_RAMP, (1, 0)))
+
+
+def _side(patches: Sequence[Array]) -> float:
+    return math.sqrt(sum(np.count_nonzero(np.isfinite(patch)) for patch in patches))
 
 
 def _fit_line(blocks: Blocks, out: Mapping[str, Any], light: Array) -> tuple[float, float]:
@@ -171,7 +167,8 @@ def estimate_blur(patches: Sequence[Array], scale: float) -> tuple[float, float,
     # Too much blur costs most in a clean image, where no noise holds the deblurring back.
     margin = doubt * np.interp(-np.quantile(out["share"], 0.1), _CLEAN, (0, 1))
     blur = min(math.sqrt(max(out["blur"] ** 2 - margin, 0)), _CAUTION * widest_blur(patches), 4)
-    known = np.interp(math.sqrt(sum(patch.size for patch in patches)), _SMALL_SIDES, (0, 0.3, 1))
+    known = np.interp(_side(patches), _SMALL_SIDES, (0, 0.3, 1))
+    known *= np.interp(blocks.ties, _TIES_RAMP, (1, 0))  # Flat tones are drawn, not photographed.
     return float(known * blur), float(known * sharpening), doubt
 
 

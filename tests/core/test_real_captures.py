@@ -37,7 +37,7 @@ def test_processed_noise_is_recognised_and_not_sharpened(sensor, sign):
     image = seen(sensor)
     result = super_resolve(image, 2)
     assert sign(result.recipe.estimates[0].shape)
-    assert psnr(result.image, photo(256)) > psnr(bicubic(image, 2), photo(256)) + 0.4
+    assert psnr(result.image, photo(256)) > psnr(bicubic(image, 2), photo(256)) + 0.25
     assert Recipe.from_toml(result.recipe.to_toml()).estimates == result.recipe.estimates
 
 

@@ -10,7 +10,7 @@ import srr_core
 from srr_core import IDENTITY, DataTerm, Grid, Lesson, Problem, SrrError
 from srr_plugins.learning.captures import random_capture
 from srr_plugins.learning.scenes import Dataset
-from srr_plugins.modelfile import load_model
+from srr_plugins.modelfile import SHIPPED, load_model
 from srr_plugins.priors.derivatives import FIRST
 from srr_plugins.priors.gcrf.conditioning import TRANSFER_NUMBERS
 from srr_plugins.priors.gcrf.samples import CalibratedCapture
@@ -92,9 +92,10 @@ def test_fine_tuning_the_cascade_starts_from_the_shipped_one(tmp_path):
     assert last.figures["this model, dB"] == pytest.approx(
         last.figures["shipped model, dB"], abs=0.1
     )
-    tuned = {"name": "gcrf", "model": tmp_path / "mine"}
+    files = (tmp_path / "mine", SHIPPED / "gcrf-default.npz")
+    tuned, start = ({"name": "gcrf", "model": file} for file in files)
     ours, shipped = (
-        srr_core.super_resolve(photo(32), 2, prior=p, uncertainty=True) for p in (tuned, "gcrf")
+        srr_core.super_resolve(photo(32), 2, prior=p, uncertainty=True) for p in (tuned, start)
     )
     np.testing.assert_allclose(ours.image, shipped.image, atol=1.5)
     np.testing.assert_allclose(ours.uncertainty, shipped.uncertainty, rtol=0.1)
