@@ -134,11 +134,11 @@ def _emitters(rng: np.random.Generator, example: Image) -> Image:
     light = example - example.min()
     if np.median(light) < 0.2 * light.max() and kind < 0.9:
         return as_image(ndimage.gaussian_filter(light, 0.7))
-    if kind < 0.2:
+    if kind < 0.1:
         return np.zeros_like(example)
-    if kind < 0.33:
+    if kind < 0.26:
         return scenes.puncta(rng, side, magnitudes=rng.uniform(2, 9))
-    return scenes.puncta(rng, side) if kind < 0.43 else scenes.fluorescence(rng, side)
+    return scenes.puncta(rng, side) if kind < 0.37 else scenes.fluorescence(rng, side)
 
 
 def _exposure(rng: np.random.Generator, light: Array, real: bool) -> tuple[float, float, Sensor]:

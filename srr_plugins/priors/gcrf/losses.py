@@ -17,7 +17,7 @@ from srr_plugins.priors.gcrf.samples import TrainingSample
 
 type Batch = Sequence[TrainingSample]
 
-_EMISSIVE = 0.5  # The gradients of such scenes are larger, and would drown out the others'.
+_EMISSIVE = 0.35  # The gradients of such scenes are larger, and would drown out the others'.
 
 
 def unrolled(network: Regressor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
