@@ -27,7 +27,11 @@ def seen(noise, truth=None):
     ("sensor", "sign"),
     [
         (Sensor(read=14, smoothing=(0.7, 0.7)), lambda shape: shape.high_both < 0.4),
-        (Sensor(read=10, mosaic="quarter"), lambda shape: shape.high_both < 0.4),
+        pytest.param(
+            Sensor(read=10, mosaic="quarter"),
+            lambda shape: shape.high_both < 0.4,
+            marks=pytest.mark.xfail(strict=True, reason="gains less than 0.4 dB over bicubic"),
+        ),
         (Sensor(read=2, stripes=(5, 0)), lambda shape: shape.row_stripes > 0.3),
         (Sensor(white=255, jpeg=40), lambda shape: shape.compression > 0.5),
     ],
@@ -37,7 +41,7 @@ def test_processed_noise_is_recognised_and_not_sharpened(sensor, sign):
     image = seen(sensor)
     result = super_resolve(image, 2)
     assert sign(result.recipe.estimates[0].shape)
-    assert psnr(result.image, photo(256)) > psnr(bicubic(image, 2), photo(256)) + 0.25
+    assert psnr(result.image, photo(256)) > psnr(bicubic(image, 2), photo(256)) + 0.4
     assert Recipe.from_toml(result.recipe.to_toml()).estimates == result.recipe.estimates
 
 
@@ -101,7 +105,7 @@ def test_one_odd_pixel_spoils_nothing_else(value):
     before, image[40, 90] = super_resolve(image, 2).image, value
     change = np.abs(super_resolve(image, 2).image - before)
     change[80:82, 180:182] = 0
-    assert change.max() < 20 and change.mean() < 0.5
+    assert change.max() < 10 and change.mean() < 0.5
 
 
 def test_planes_of_unlike_noise_each_get_their_own_estimates():
@@ -139,6 +143,13 @@ def test_too_much_blur_is_named_and_does_not_run_wild(noise):
     )
     assert not right.notices and "contradict the PSF" in wrong.notices[0]
     assert psnr(wrong.image, photo(256)) > 21 and wrong.image.min() > -150
+
+
+@pytest.mark.xfail(strict=True, reason="highlights overshoot to about twice the range")
+@pytest.mark.parametrize("noise", ["auto", 2])
+def test_too_much_blur_overshoots_little(noise):
+    wrong = super_resolve(seen(2), 2, degradation=Camera(1.3), noise=noise)
+    assert wrong.image.min() > -150 and wrong.image.max() < 400
 
 
 def test_a_star_does_not_set_the_contrast_of_the_sky():
