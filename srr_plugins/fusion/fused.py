@@ -67,14 +67,14 @@ class Fusion:
         motions, self._correlation = _calibrated(motions)
         self._own = motions[first]
         self._motions = {k: m for k, m in motions.items() if m.used and k != first}
-        moving = not all(motion.still for motion in self._motions.values())
+        self._moving = not all(motion.still for motion in self._motions.values())
         used = [motion.registration for motion in motions.values() if motion.used]
         self.exposure = fmean(r.gain for r in used), fmean(r.offset for r in used)
         self.extras = {"motion": Extra("table", _table(motions, self._plane))}
         self.notices = [
             *[UNREGISTERED] * (len(self._motions) + len(repeated) < len(others)),
             *[REPEATED] * bool(repeated),
-            *[STILL] * bool(self._motions and not moving and self._plane.area > 1),
+            *[STILL] * bool(self._motions and not self._moving and self._plane.area > 1),
         ]
 
     def terms(
@@ -85,12 +85,11 @@ class Fusion:
             return reference
         reference = [self._own.exposed(term) for term in reference]
         grid, comparisons = reference[0].grid, [Comparison(term) for term in reference]
-        moving = not all(motion.still for motion in self._motions.values())
         # Only frames that move can contradict each other under a PSF that is slightly wrong.
-        error = _PSF_ERROR * bool(moving and self._degradation.doubt)
+        error = _PSF_ERROR * bool(self._moving and self._degradation.doubt)
         sums = [_Sum(t, error * c.detail) for t, c in zip(reference, comparisons, strict=True)]
         counted = self._counted(grid)
-        samples = [Samples(self._degradation, grid) for _ in reference] if moving else []
+        samples = [Samples(self._degradation, grid) for _ in reference] if self._moving else []
         for number, motion in self._motions.items():
             coords = motion.to_frame(grid)
             if (box := self._box(coords)) is None:
@@ -110,7 +109,7 @@ class Fusion:
                 for into, term, weight in zip(samples, frame, weights, strict=True):
                     measured = inside(local, grid.shape) & (term.weight > 0)
                     into.add(places, term.observed, measured * interpolate(weight, *local))
-        if not moving:
+        if not self._moving:
             return [total.term() for total in sums]
         return [
             FusedTerm(total.term(), total.term(still=True), moved.finished())

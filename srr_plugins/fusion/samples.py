@@ -24,14 +24,11 @@ _u, _f = np.uint64, np.float32
 def point_spread(degradation: Degradation, grid: Grid) -> tuple[Array, Array]:
     """Return one input pixel's weights on the output grid, and its offset from their middle."""
     radii = np.ceil(degradation.reach(grid.scale)).astype(int) + 1
-    margins = (2 * np.ceil(radii / grid.scale)).astype(int).tolist()
-    around = grid.over(range(1), range(1)).grown(*margins)
-    point = np.zeros(around.shape, np.float32)
-    point[*margins] = 1
-    centre = np.array([around.centres(axis)[margins[axis]] for axis in (0, 1)])
+    footprint = degradation.footprint(grid)
+    centre = np.array([-footprint.offsets(axis)[0] for axis in (0, 1)])
     middle = np.floor(centre).astype(int)
-    psf = degradation.operator(around).adjoint(point)
-    return psf[*map(slice, middle - radii, middle + radii + 1, strict=True)], centre - middle
+    padded = np.pad(footprint.weights, [(radius, radius) for radius in radii])
+    return padded[*map(slice, middle, middle + 2 * radii + 1, strict=True)], centre - middle
 
 
 class Samples:
