@@ -26,7 +26,6 @@ from srr_core.pipeline.result import Progress, Step
 from srr_core.recipe.recipe import Recipe
 from srr_core.runtime import memory
 
-_WHITE_IS_ZERO = 0
 _WIDER = {"bool": "uint8", "float16": "float32"}
 _DIM = "The signal is so faint that whole numbers would distort it, so "
 
@@ -113,7 +112,7 @@ def _conversion(image: ImageFile, settings: Settings, path: Path) -> tuple[Conve
     if dtype.kind == "f" or own.kind in "fb" or not is_dim(image):
         return Conversion.of(image, dtype), []
     # Viewers show floats as a picture only from 0 to 1.
-    picture = image.color or image.native.get("photometric") == _WHITE_IS_ZERO
+    picture = image.color or image.white_is_zero
     if settings.dtype or picture or path.suffix.lower() == ".png":
         return Conversion.of(image, dtype, dither=True), [f"{_DIM}the result is dithered."]
     return Conversion.of(image, np.float32), [f"{_DIM}the result is float32."]

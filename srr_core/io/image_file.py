@@ -134,6 +134,11 @@ class ImageFile:
         return self.channel_axis is None and bool(set(self.axes) & set("QI"))
 
     @property
+    def white_is_zero(self) -> bool:
+        """Whether the source shows 0 as white, as a TIFF's photometric interpretation 0 says."""
+        return self.native.get("photometric") == 0
+
+    @property
     def sizes(self) -> dict[str, int]:
         """The length of each axis, by its letter."""
         return dict(zip(self.axes, self.pixels.shape, strict=True))

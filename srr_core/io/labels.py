@@ -14,7 +14,6 @@ from srr_core.model.arrays import Array
 from srr_core.model.grid import Grid
 
 _COARSEST_SCAN = 254.0  # µm a pixel, or 100 dpi
-_WHITE_IS_ZERO = 0
 
 
 def holds_labels(image: ImageFile) -> bool:
@@ -92,7 +91,7 @@ def _is_page(image: ImageFile, window: Array) -> bool:
     printed = image.native.get("fax") or (
         unit and density and unit / min(density) <= _COARSEST_SCAN
     )
-    paper = window.min() if image.native.get("photometric") == _WHITE_IS_ZERO else window.max()
+    paper = window.min() if image.white_is_zero else window.max()
     return bool(printed and np.mean(window == paper) > 0.5)
 
 

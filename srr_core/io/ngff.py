@@ -12,7 +12,6 @@ from srr_core.io.zarr_reader import AXIS_TYPES, OWN_FORMAT, OWN_KEY
 
 _ORDER = "TCZYX"
 _COLOURS = ("#FF0000", "#00FF00", "#0000FF", "#FFFFFF")
-_WHITE_IS_ZERO = 0
 
 
 def zarr_format(image: ImageFile) -> Literal[2, 3]:
@@ -93,7 +92,7 @@ def _display(image: ImageFile, window: tuple[float, float]) -> dict[str, Any]:
                 "label": names.get(k) or f"channel {k + 1}",
                 "color": (colors.get(k) or _COLOURS[k % 4 if distinct else -1])[1:],
                 "active": not (image.color and k == count - 1 and count % 2 == 0),
-                "inverted": image.native.get("photometric") == _WHITE_IS_ZERO,
+                "inverted": image.white_is_zero,
                 "window": {"min": low, "max": high, "start": low, "end": high},
             }
             for k in range(count)

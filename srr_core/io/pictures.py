@@ -29,7 +29,7 @@ _KEYWORDS = (
 _XMP, _RECORD = b"XML:com.adobe.xmp", b"srr-"
 _UNCOMPRESSED = b"\0" * 5  # Between an iTXt chunk's keyword and its text.
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # By PNG colour type.
-_INDEXED, _WHITE_IS_ZERO = 3, 0
+_INDEXED = 3
 _LARGEST_PROFILE, _LONGEST_HEADER = 1 << 26, 1 << 24
 _START_OF_FRAME = (0xC0, 0xC1, 0xC2)  # Baseline, extended and progressive.
 _FIRST_FRAME = "Only the animation's first frame was read."
@@ -219,9 +219,7 @@ def write_png(file: BinaryIO, image: ImageFile) -> None:
     """Write a PNG with its palette, profile, resolution, EXIF data and recipe."""
     native, orientation = image.native, image.native.get("orientation", 1)
     pixels = image.pixels * np.uint8(255) if image.pixels.dtype == bool else image.pixels
-    if native.get("photometric") == _WHITE_IS_ZERO and not (
-        image.labels and pixels is image.pixels
-    ):
+    if image.white_is_zero and not (image.labels and pixels is image.pixels):
         pixels = (image.packed_top(pixels.dtype) or np.iinfo(pixels.dtype).max) - pixels
     pixels = _upright(pixels, orientation) if orientation != 1 else pixels
     indexed = bool(image.labels and "colormap" in native and pixels.dtype == np.uint8)

@@ -19,6 +19,7 @@ from srr_core.io.image_file import ImageFile
 from srr_core.io.lazy import LazyPixels, decoding
 from srr_core.io.windows import windows
 from srr_core.model.arrays import Array
+from srr_core.model.colour import FROM_RGB
 from srr_core.runtime.memory import check_memory
 
 MAX_PIXELS = 2**31
@@ -38,7 +39,7 @@ _SIGNATURES = {
     "BMP": rb"BM",
     "GIF": rb"GIF8",
 }
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_LUMA = FROM_RGB[0].astype(np.float32)
 
 
 def read_image(path: str | os.PathLike[str]) -> ImageFile:

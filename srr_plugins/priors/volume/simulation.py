@@ -12,8 +12,9 @@ from scipy import ndimage
 from srr_core import Array, DataTerm, Grid, Image, as_image, enlarge
 from srr_plugins.degradations.diffraction import Mode, Optics
 from srr_plugins.degradations.volume import VolumeConvolution, volume_reach
+from srr_plugins.learning.scenes import log_uniform
 from srr_plugins.priors.volume.features import describe_psf, features
-from srr_plugins.priors.volume.specimens import log_uniform, specimen
+from srr_plugins.priors.volume.specimens import specimen
 
 _SCENE = (48, 96, 96)
 _SIDE = 72  # output voxels, which hold whole input voxels at each scale

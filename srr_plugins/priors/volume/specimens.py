@@ -8,13 +8,9 @@ from numpy.random import Generator
 from scipy import fft, ndimage
 
 from srr_core import Array, Image, as_image
+from srr_plugins.learning.scenes import log_uniform
 
 type Shape = tuple[int, ...]
-
-
-def log_uniform(rng: Generator, low: float, high: float) -> float:
-    """Return a number between `low` and `high`, with each octave as likely as any other."""
-    return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 def specimen(rng: Generator, shape: Shape, aspect: float, stacks: Sequence[Array]) -> Image:
