@@ -100,14 +100,10 @@ class Preview(QObject):
         """Whether what is shown is up to date."""
         return not (self._timer.isActive() or self.runner.busy)
 
-    def turn_off(self) -> None:
-        """Remove the preview's layers."""
-        self.switch.setChecked(False)
-        self._drop()
-
     def stop(self) -> None:
         """Remove the preview, and start nothing more."""
-        self.turn_off()
+        self.switch.setChecked(False)
+        self._drop()
         self._timer.stop()
 
     def _on_changed(self) -> None:

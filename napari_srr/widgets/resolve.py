@@ -76,7 +76,7 @@ class SuperResolve(Panel):
         layers, recipe = self.chooser.get(), self.form.get()
         one = self.slices.get()["slices"] == _THIS
         regions = [shown_plane(self.viewer, a) if one and a.ndim > 2 else None for a in layers]
-        self.preview.turn_off()
+        self.preview.switch.setChecked(False)
         self.notify(())
         self.in_use, sources = list(layers), self.chooser.inputs()
         work = partial(_solve, self.planner, sources, regions, recipe, self.residual.isChecked())

@@ -98,8 +98,10 @@ def test_no_stale_preview_stays(viewer, dock, until, run, image):
     assert count() == 1 and widget.status.tone == "error"
     widget.form.degradation.set("camera")
     assert count() == 2 and not widget.status.text()
+    shown = widget.preview.layers[source]
     (made,) = run(widget)
     assert [layer for layer in viewer.layers if layer.visible] == [source, made]
+    assert shown in viewer.layers  # To remove it would stall the window.
     viewer.layers.remove(made)
     widget.preview.switch.setChecked(True)
     assert count() == 2
