@@ -81,6 +81,7 @@ def srr_defaults() -> dict[str, str]:
         "prior": Gcrf.name,
         "volume prior": Volume.name,
         "solver": Chebyshev.name,
+        "baseline solver": RichardsonLucy.name,
         "measured degradation": Kernel.name,
         "simple prior": Tikhonov.name,
         "reference prior": Clone.name,

@@ -1,7 +1,7 @@
 """Several methods on one region, under the same estimates, beside the usual baselines."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
@@ -13,15 +13,16 @@ from srr_core.component import Component
 from srr_core.errors import SrrError
 from srr_core.evaluation.compare import Scores, score
 from srr_core.fields import parameters
-from srr_core.model.arrays import Array, Image, as_image
+from srr_core.interfaces import Solver
+from srr_core.model.arrays import Array
 from srr_core.model.grid import Grid
 from srr_core.model.operators import enlarge
-from srr_core.model.problem import DataTerm
+from srr_core.model.problem import DataTerm, Problem
 from srr_core.pipeline.axes import Index
 from srr_core.pipeline.job import Job
 from srr_core.pipeline.options import Options
 from srr_core.pipeline.result import Progress, Step
-from srr_core.plugins import Spec
+from srr_core.plugins import Spec, registry
 
 _STEPS = 1000
 _MARGIN = 4  # times the PSF's reach: how far the iterations carry the effect of a region's edge
@@ -96,38 +97,16 @@ def compare_methods(
         trial = _timed(plan(image, **options), index, region, partial(report, number))
         taken = sum(other.name.partition(" #")[0] == trial.name for other in trials)
         trials.append(replace(trial, name=f"{trial.name} #{taken + 1}") if taken else trial)
-    for number, (name, steps) in enumerate([("Richardson-Lucy", iterations), ("bicubic", None)]):
+    rival = {"name": registry().default("baseline solver"), "iterations": iterations}
+    baselines = {"Richardson-Lucy": registry().create("solver", rival), "bicubic": None}
+    for number, (name, solver) in enumerate(baselines.items(), len(priors)):
         start = time.perf_counter()
-        made = _baseline(first, index, region, steps, partial(report, len(priors) + number))
+        made = _baseline(first, index, region, solver, partial(report, number))
         trials.insert(0, Trial(name, made, time.perf_counter() - start))
     if sharp is None:
         return trials
     scored = [replace(t, scores=score(sharp, t.image, color=first.image.rgb)) for t in trials]
     return [*scored, Trial("truth", sharp, None)]
-
-
-def richardson_lucy(
-    data: DataTerm, iterations: int, tick: Callable[[int], object] | None = None
-) -> Image:
-    """Return `x * H'(y / H x) / H' 1`, iterated from bicubic interpolation.
-
-    Pixels without weight are left out. The method needs positive data, so a constant is added to
-    any others and taken off again. `tick` is called with the number of each iteration.
-    """
-    valid, operator = as_image(data.weight > 0), data.operator
-    span = float(np.ptp(data.observed)) or 1.0
-    lift, tiny = max(-float(data.observed.min()), 0.0), 1e-6 * span
-    observed = data.observed + np.float32(lift)
-    estimate = np.maximum(enlarge(observed, data.grid), np.float32(tiny))
-    sensitivity = operator.adjoint(valid)
-    known = sensitivity > 1e-3 * sensitivity.max()
-    for iteration in range(iterations):
-        ratio = valid * observed / np.maximum(operator.forward(estimate), np.float32(tiny))
-        correction = operator.adjoint(as_image(ratio))[known] / sensitivity[known]
-        estimate[known] *= np.maximum(correction, 0)
-        if tick:
-            tick(iteration)
-    return as_image(estimate - lift)
 
 
 def _timed(job: Job, index: Index, region: Grid, report: Progress) -> Trial:
@@ -164,25 +143,22 @@ def _spelt(value: Any) -> str:
 
 
 def _baseline(
-    job: Job, index: Index, region: Grid, iterations: int | None, report: Progress
+    job: Job, index: Index, region: Grid, solver: Solver | None, report: Progress
 ) -> Array:
-    """Return Richardson-Lucy's result for each band or, without `iterations`, bicubic's."""
+    """Return each band interpolated, and then improved by any `solver` without a prior."""
     channel = job.plane(index).channel
     around = region.grown(*(_MARGIN * rim + 4 for rim in channel.rim)).clipped(job.grid)
     grid, margins = around.grown(*channel.rim), [(rim, rim) for rim in channel.rim]
     valid, made = np.pad(np.ones(around.shape, bool), margins), []
+    operator, unit = channel.degradation.operator(grid), channel.estimates[0].unit
     for band in job.image.read(index, around.rows, around.cols).bands:
-        data = DataTerm.of(
-            grid,
-            channel.degradation.operator(grid),
-            as_image(np.pad(band, margins, "symmetric")),
-            1,
-            valid,
-        )
-        if iterations is None:
-            made.append(enlarge(data.observed, grid))
-        else:
-            made.append(richardson_lucy(data, iterations, lambda _: report(Step(0, 1))))
+        data = DataTerm.of(grid, operator, np.pad(band / unit, margins, "symmetric"), 1, valid)
+        start, change = enlarge(data.observed, grid), np.zeros(grid.fine_shape, np.float32)
+        if solver:
+            problem = Problem(data, (), 1, start, min(float(data.observed.min()), 0))
+            for change in solver.solve(problem, problem.residual(start)):  # noqa: B007
+                report(Step(0, 1))
+        made.append((start + change) * unit)
     bands = np.stack(made, -1)[grid.owned_slices(region)]
     return bands if job.image.rgb else bands[..., 0]
 

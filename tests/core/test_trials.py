@@ -5,12 +5,12 @@ from numpy.testing import assert_allclose
 
 import srr_core
 from srr_core import Grid, Recipe, SrrError, compare_methods
-from srr_core.evaluation.trials import richardson_lucy
+from srr_plugins.solvers.richardson_lucy import _PEDESTAL, _UNSEEN, RichardsonLucy
 
 CAMERA = {"name": "camera", "blur": 0.5}
 
 
-def test_richardson_lucy_is_the_textbook_iteration():
+def test_richardson_lucy_is_the_textbook_iteration_with_open_borders():
     grid, rng = Grid.of((7, 8), 2), np.random.default_rng(0)
     observed, counts = (
         rng.uniform(50, 90, grid.shape).astype(np.float32),
@@ -19,10 +19,20 @@ def test_richardson_lucy_is_the_textbook_iteration():
     camera = srr_core.registry().create("degradation", CAMERA)
     data = srr_core.DataTerm.of(grid, camera.operator(grid), observed, 1, counts)
     system, y = matrix(data.operator.forward, grid.fine_shape)[counts.ravel()], observed[counts]
-    x = bicubic(observed, 2).ravel().astype(float)
-    for _ in range(5):
-        x *= system.T @ (y / (system @ x)) / system.sum(0)
-    assert_allclose(richardson_lucy(data, 5).ravel(), x, rtol=1e-4)
+    start, coverage = bicubic(observed, 2), system.sum(0) + _UNSEEN / grid.area
+    x = (system.T @ y + start.ravel() * _UNSEEN / grid.area) / coverage
+    for _ in range(4):
+        x *= 1 + system.T @ ((y + _PEDESTAL) / (system @ x + _PEDESTAL) - 1) / coverage
+    problem = srr_core.Problem(data, (), 1, srr_core.as_image(start), 0)
+    change = RichardsonLucy(5).solution(problem, problem.residual(problem.estimate))
+    assert_allclose((start + change).ravel(), x, rtol=1e-4)
+
+
+def test_the_baseline_is_the_solver_of_that_name():
+    image, recipe = srr_core.degrade(photo(), 2, degradation=CAMERA), Recipe(2, CAMERA, 1)
+    trials = compare_methods(image, ["tikhonov"], (), range(48), range(48), recipe=recipe)
+    expected = srr_core.super_resolve(image, recipe=recipe, solver=RichardsonLucy(10)).image
+    assert_allclose(trials[1].image[8:-8, 8:-8], expected[8:-8, 8:-8], atol=0.05)
 
 
 def test_each_method_gives_that_part_of_its_whole_result():
