@@ -1,5 +1,6 @@
 """The four interfaces. `srr_core.rounds.reconstruct` is the loop that joins them."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -37,6 +38,12 @@ class Degradation(Component, ABC):
     @abstractmethod
     def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:
         """Return how far an input pixel sees from its centre, in output pixels, along each axis."""
+
+    def rim(self, grid: Grid) -> tuple[int, ...]:
+        """Return how many input pixels along each edge of a grid see past it, for each axis."""
+        slack = 0.5 if grid.align == "center" else 0
+        pairs = zip(self.reach(grid.scale), grid.scale, strict=True)
+        return tuple(math.ceil(round(reach / scale - slack, 6)) for reach, scale in pairs)
 
     def footprint(self, grid: Grid) -> Footprint:
         """Return the PSF at the scale and alignment of `grid`. There is no need to override it."""

@@ -1,6 +1,5 @@
 """Cuts a plane into overlapping blocks, so that neither memory nor a wait grows with its size."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,13 +39,6 @@ def read_plane(observation: Observation) -> tuple[Image, Image]:
         data, place = observation.read(block.core), grid.slices(block.core)
         image[place], weight[place] = data.observed, data.weight
     return image, weight
-
-
-def rim(observation: Observation) -> list[int]:
-    """Return how many input pixels along the edges of a region see past it."""
-    scale = observation.grid.scale
-    reach = observation.degradation.reach(scale)
-    return [math.ceil(r / s) for r, s in zip(reach, scale, strict=True)]
 
 
 def _ramps(span: range, core: range, whole: range) -> Array:

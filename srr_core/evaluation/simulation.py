@@ -57,11 +57,8 @@ def degrade(
     >>> degrade(np.array([[0.0, 2, 4, 6], [2, 4, 6, 8]]), 2).round(3).tolist()
     [[2.0, 6.0]]
     """
-    planes, factors, noise = (
-        InputImage(ImageFile.of(image, color=color)),
-        checked_scale(scale),
-        _checked_sensor(noise),
-    )
+    planes = InputImage(ImageFile.of(image, color=color))
+    factors, noise = checked_scale(scale), _checked_sensor(noise)
     shape = tuple(math.floor(round(n / f, 6)) for n, f in zip(planes.shape, factors, strict=True))
     if 0 in shape:
         raise SrrError(
@@ -71,15 +68,10 @@ def degrade(
         pixel_size = tuple(
             np.multiply(pair(pixel_size, "pixel_size", least=1e-9), factors).tolist()
         )
-    camera = (
-        registry()
-        .create("degradation", degradation)
-        .prepare(Sample((), (), factors, 0, pixel_size))
-    )
+    camera = registry().create("degradation", degradation)
+    camera = camera.prepare(Sample((), (), factors, 0, pixel_size))
     whole = Grid.of(shape, factors, camera.align)
-    grid = whole.grown(
-        *(math.ceil(r / f) for r, f in zip(camera.reach(factors), factors, strict=True))
-    )
+    grid = whole.grown(*camera.rim(whole))
     operator = camera.operator(grid)
     around = np.ix_(
         *(mirrored(np.array(span), n) for span, n in zip(grid.fine, planes.shape, strict=True))

@@ -65,9 +65,7 @@ class Channel:
         They get no weight, and a plane is padded by as many. So the scene beyond a border is
         solved for like any other, rather than taken to be a mirror image, which would ring.
         """
-        slack = 0.5 if self.grid.align == "center" else 0
-        pairs = zip(self.degradation.reach(self.grid.scale), self.grid.scale, strict=True)
-        return tuple(math.ceil(round(reach / scale - slack, 6)) for reach, scale in pairs)
+        return self.degradation.rim(self.grid)
 
     def halo(self, reach: float) -> tuple[int, ...]:
         """Return the margin of input pixels that a tile needs under a prior of this reach."""
@@ -76,7 +74,11 @@ class Channel:
 
     @cached_property
     def sharpest(self) -> float:
-        """The least share of a point's peak that the PSF puts in a neighbour along y or x."""
+        """The least share of a point's peak that the PSF puts in a neighbour along y or x.
+
+        This takes a column of `H`. The footprint is a row, which at a fractional scale has no
+        samples one input pixel apart.
+        """
         middle = [2 * rim + 2 for rim in self.rim]
         grid = self.grid.over(*(range(2 * place + 1) for place in middle))
         point = np.zeros(grid.fine_shape, np.float32)

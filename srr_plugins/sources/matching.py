@@ -19,7 +19,7 @@ from srr_core import (
     check_memory,
     read_grey,
 )
-from srr_plugins.blocks import Block, blocks, read_plane, rim
+from srr_plugins.blocks import Block, blocks, read_plane
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.registration import features
 from srr_plugins.registration.alignment import MIN_PIXELS, Aligned, align
@@ -131,7 +131,7 @@ class Matcher:
         observation = observation.seen_by(camera) if camera else observation
 
         def aligned(block: Block) -> tuple[Block, Grid, Aligned | None]:
-            grid = block.grid.grown(*rim(observation))
+            grid = block.grid.grown(*observation.degradation.rim(block.grid))
             start, data = coords(grid, block.core), observation.read(grid)
             return block, grid, align(reference, start, data, observation.checkpoint)
 

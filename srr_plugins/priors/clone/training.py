@@ -5,7 +5,6 @@ of both.
 """
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -150,8 +149,7 @@ def _observed(truth: Image, scale: float, lesson: Lesson, rng: np.random.Generat
     camera = lesson.degradation or random_psf(rng, scale)
     count = round(_SIDE / scale)
     grid = Grid.of((count * _ACROSS,) * 2, _SIDE / count, camera.align)
-    rim = math.ceil(max(camera.reach(grid.scale)) / scale)
-    wider = grid.grown(rim, rim)
+    wider = grid.grown(*camera.rim(grid))
     padding = [
         (s.start, n - s.stop)
         for s, n in zip(wider.fine_slices(grid), wider.fine_shape, strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from srr_core import Array, Image, Loan, Observation, SrrError, as_image, mirrored
-from srr_plugins.blocks import Block, blocks, rim
+from srr_plugins.blocks import Block, blocks
 from srr_plugins.registration.agreement import agreement
 from srr_plugins.registration.warp import bounds, decimated, upsample
 
@@ -27,7 +27,7 @@ def checked(loan: Loan, observation: Observation, same_scene: bool) -> tuple[Ima
         return image, trust
 
     def check(block: Block) -> Array:
-        around = block.grid.grown(*rim(observation))
+        around = block.grid.grown(*observation.degradation.rim(grid))
         crop, covered = _cut(image, around.fine), _cut(present, around.spans)
         found = agreement(crop, observation.read(around), covered, same_scene)
         return block.share() * found[around.slices(block.grid)]

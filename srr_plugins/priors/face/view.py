@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from srr_core import Array, DataTerm, Grid, Observation
-from srr_plugins.blocks import rim
+from srr_core import Array, DataTerm, Observation
 from srr_plugins.priors.face.mesh import lattice
 from srr_plugins.priors.face.shapes import as_pairs, extent
 
@@ -66,12 +65,7 @@ class ViewSource:
 
     def __init__(self, observation: Observation) -> None:
         self.observation, self.grid = observation, observation.grid
-        y, x = (side + 1 for side in rim(observation))
-        probe = Grid.of((2 * y + 1, 2 * x + 1), self.grid.scale, self.grid.align)
-        impulse = np.zeros(probe.shape, np.float32)
-        impulse[y, x] = 1
-        self._psf = observation.degradation.operator(probe).adjoint(impulse)
-        self._centre = probe.centres(0)[y], probe.centres(1)[x]
+        self._psf = observation.degradation.footprint(self.grid)
 
     def view(self, points: Array, most: float, margin: float = 0.25) -> View:
         """Return the pixels around a shape, binned until it measures `most` of them or fewer."""
@@ -90,19 +84,19 @@ class ViewSource:
         origin, pitch = (first + (bins - 1) / 2) * scale + offset, bins * scale
         for zoom in range(min(max(round(_CELLS * pitch.max() / size), 2), 8), 0, -1):
             y, x = (self._overlaps(axis, bins[axis], zoom) for axis in (0, 1))
-            footprint = _trimmed(y @ self._psf @ x.T, zoom)
+            footprint = _trimmed(y @ self._psf.weights @ x.T, zoom)
             if max(footprint.shape) <= MAX_TAPS:
                 break
         return View(values, variance, complex(*origin), (pitch[0], pitch[1]), footprint, zoom)
 
     def _overlaps(self, axis: int, bins: int, zoom: int) -> Array:
         """Return the share of each sample of the PSF that falls in each cell, over a whole bin."""
-        scale, length = self.grid.scale[axis], self._psf.shape[axis]
+        scale, offsets = self.grid.scale[axis], self._psf.offsets(axis)
         cell = scale * bins / zoom
-        count = zoom + 2 * math.ceil(length / 2 / cell)
+        count = zoom + 2 * math.ceil(len(offsets) / 2 / cell)
         edges = (np.arange(count + 1) - count / 2) * cell
         shifts = (np.arange(bins) - (bins - 1) / 2) * scale
-        starts = np.arange(length) - self._centre[axis] - 0.5 + shifts[:, None]
+        starts = offsets - 0.5 + shifts[:, None]
         return np.asarray(np.diff((edges[:, None, None] - starts).clip(0, 1).mean(1), axis=0))
 
 
