@@ -75,5 +75,4 @@ def shared_estimates(items: Sequence[Item], settings: Settings) -> tuple[Estimat
 
 def serves(shared: Sequence[Estimate], own: Sequence[Estimate], settings: Settings) -> bool:
     """Return whether an image takes its group's estimates: if so asked, or if its noise agrees."""
-    asked = settings.estimates == "shared" or bool(settings.group_by)
-    return asked or all(map(Estimate.agrees_with, shared, own, strict=False))
+    return settings.always_shares or all(map(Estimate.agrees_with, shared, own, strict=False))

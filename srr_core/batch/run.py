@@ -262,10 +262,8 @@ class _Batch:
 
         def work(item: Item) -> None:
             with slots:
-                start, outcome = (
-                    time.perf_counter(),
-                    self._outcome(item, execution, partial(send, item)),
-                )
+                start = time.perf_counter()
+                outcome = self._outcome(item, execution, partial(send, item))
                 news.put((item, replace(outcome, seconds=time.perf_counter() - start)))
 
         tasks = (partial(work, item) for item in items)
@@ -289,9 +287,11 @@ class _Batch:
                 shared = self._shared.get(self._groups[item.output])
                 if isinstance(shared, SrrError):
                     raise shared
-                if shared and not serves(shared, shared_estimates([item], settings), settings):
-                    shared = None
-                recipe = settings.with_estimates(item.image, shared or ())
+                own: tuple[Estimate, ...] = ()
+                if shared and not settings.always_shares:
+                    own = shared_estimates([item], settings)
+                    shared = shared if serves(shared, own, settings) else None
+                recipe = settings.with_estimates(item.image, shared or own)
                 stamp = item.stamp(settings)
                 outputs = Outputs(item.output, stamp, execution.overwrite, execution.guard)
                 files, recipe, notices = write_result(

@@ -35,6 +35,11 @@ class Settings:
         others = {key: value for key, value in vars(self).items() if key != "recipe"}
         return settings_hash(self.recipe.checked(), others)
 
+    @property
+    def always_shares(self) -> bool:
+        """Whether an image takes its group's estimates even if its own noise differs."""
+        return self.estimates == "shared" or bool(self.group_by)
+
     def described(self, image: ImageFile) -> ImageFile:
         """Return an image with what the user has said of it, in place of what its file says."""
         return described(image, self.metadata | {"channel_axis": "auto"})[0]

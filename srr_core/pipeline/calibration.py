@@ -110,6 +110,8 @@ def calibrate(source: Source, recipe: Recipe) -> Calibration:
     axis = channel_axis_of(image, axis, recipe)
     if not recipe.estimates:
         recipe = _estimated(recipe, file, channel_samples(image, axis))
+    elif image.rgb and image.dtype.kind == "f":
+        _check_bands(channel_samples(image, None, 1)[0])
     grid = Grid.of(image.shape, recipe.scale, recipe.degradation.align)
     channels, notices = [], list[str]()
     pairs = zip(recipe.estimates_by_channel(image.bands), channel_planes(image, axis), strict=True)

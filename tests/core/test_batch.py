@@ -2,6 +2,7 @@ import dataclasses
 import subprocess
 import sys
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from skimage import data
 import srr_core
 from srr_core import SrrError, read_image, read_recipe, run_files
 from srr_core.batch.names import result_paths
+from srr_core.pipeline import calibration
 
 QUICK = {"prior": "tikhonov"}
 
@@ -75,6 +77,24 @@ def test_files_of_one_kind_share_their_estimates(folder, size, estimates, differ
     save(folder / "c.tif", scene(3, noise=11), size)
     outcomes = run_files(folder, folder.parent / "out", 2, estimates=estimates, **QUICK)
     assert len({o.recipe.estimates[0].unit for o in outcomes}) == different
+
+
+@pytest.mark.parametrize(("estimates", "count"), [("shared", 1), ("auto", 4)])
+def test_no_file_is_estimated_more_often_than_need_be(folder, monkeypatch, estimates, count):
+    save(folder / "c.tif", scene(3, noise=40), 0.2)
+    monkeypatch.setattr(calibration, "_estimates", spy := Mock(wraps=calibration._estimates))
+    outcomes = run_files(folder, folder.parent / "out", 2, estimates=estimates, **QUICK)
+    assert spy.call_count == count
+    assert all(outcome.shared for outcome in outcomes) == (estimates == "shared")
+
+
+def test_colour_without_a_whole_pixel_is_refused_under_shared_estimates(tmp_path):
+    pixels = np.stack([scene(seed) for seed in range(3)], -1).astype(np.float32)
+    srr_core.write_image(tmp_path / "in/a.tif", srr_core.ImageFile(pixels, "YXS"))
+    pixels[::2, :, 0] = pixels[1::2, :, 1] = np.nan
+    srr_core.write_image(tmp_path / "in/b.tif", srr_core.ImageFile(pixels, "YXS"))
+    good, bad = run_files(tmp_path / "in", tmp_path / "out", 2, estimates="shared", **QUICK)
+    assert good.status == "written" and "NaN in some band" in str(bad.error)
 
 
 @pytest.mark.parametrize(("axes", "estimates"), [("TYX", 1), ("ZYX", 1), ("CYX", 2)])
