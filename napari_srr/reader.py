@@ -10,7 +10,7 @@ import numpy as np
 
 import srr_core
 from napari_srr.layers.geometry import layer_geometry
-from napari_srr.layers.inputs import HEADER, as_dask, channel_of, header_of
+from napari_srr.layers.inputs import HEADER, channel_of, header_of
 from srr_core import ImageFile, SrrError
 
 MAX_SHOWN = 2**25
@@ -91,10 +91,10 @@ def _levels(image: ImageFile) -> list[Any]:
     if isinstance(pixels, np.ndarray):
         return [pixels]
     if math.prod(image.plane_shape) <= MAX_SHOWN:
-        return [as_dask(image)]
+        return [image.as_dask()]
     # The widgets take every level to have all planes, and some pyramids thin z too.
     own = [level for level in pixels.coarser() if level.shape[:rows] == pixels.shape[:rows]]
-    levels = [as_dask(replace(image, pixels=level)) for level in (pixels, *own)]
+    levels = [replace(image, pixels=level).as_dask() for level in (pixels, *own)]
     while max(levels[-1].shape[rows : rows + 2]) > 2 * _SAMPLED_SIDE:
         levels.append(replace(image, pixels=levels[-1]).halved().pixels)
     return levels

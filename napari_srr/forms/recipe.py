@@ -17,7 +17,7 @@ from napari_srr.forms.editors import AUTO, Editor, Number, Slider
 from napari_srr.forms.layer_combo import LayerCombo, caption
 from napari_srr.forms.summary import optics_text
 from napari_srr.layers.events import ViewerEvents
-from napari_srr.layers.inputs import frame_axis, image_of
+from napari_srr.layers.inputs import image_of
 from srr_core import (
     Estimate,
     Grid,
@@ -292,7 +292,7 @@ class RecipeForm(Editor):
         """Show the optics of these images, and only the rows that concern them or are in use."""
         self.found.display(optics_text(images), "hint")
         stack = any(image.z_step and "Z" in image.axes for image in images)
-        series = any(frame_axis(image) is not None for image in images)
+        series = any(image.frame_axis() is not None for image in images)
         self.output.show_row("isotropic_voxels", stack or self.isotropic.get())
         self.output.show_row("frames", series or bool(self.fuse.get()))
 

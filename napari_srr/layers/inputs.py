@@ -17,7 +17,6 @@ HEADER = "srr_header"
 """The metadata key of all that a layer's file says of it."""
 
 _AXES = {"t": "T", "time": "T", "frame": "T", "z": "Z", "c": "C", "channel": "C"}
-_CHUNK = 2048
 _FINGERPRINT = 4093  # values; a prime, so that they do not line up in a few columns
 
 
@@ -127,12 +126,6 @@ def channels_of(layer: Any, layers: Sequence[Any]) -> list[Any]:
     return next((group for group in groups if layer in group), [layer])
 
 
-def frame_axis(image: ImageFile) -> int | None:
-    """Return the axis of time or, failing that, the one leading axis if it has no name."""
-    axes = image.axes
-    return axes.index("T") if "T" in axes else axes.index("Q") if axes.count("Q") == 1 else None
-
-
 def lengths(image: ImageFile) -> tuple[Array, str]:
     """Return a pixel's height and width, and their unit: nanometres, or pixels if unknown."""
     return (np.multiply(image.pixel_size, 1000), "nm") if image.pixel_size else (np.ones(2), "px")
@@ -160,27 +153,6 @@ def channel_of(image: ImageFile, axis: int, number: int) -> ImageFile:
     )
 
 
-def as_dask(image: ImageFile) -> Any:
-    """Return an image's pixels as a dask array, without reading or copying them."""
-    import dask.array as da
-
-    if isinstance(pixels := image.pixels, da.Array):
-        return pixels
-    chunks = (*[1] * image.axes.index("Y"), _CHUNK, _CHUNK, *[-1] * image.color)
-    meta = np.empty(0, pixels.dtype)
-    return da.from_array(_Uncopied(pixels), chunks, name=False, fancy=False, meta=meta)
-
-
-class _Uncopied:
-    """An array without the method `copy`, which dask would call."""
-
-    def __init__(self, array: Any) -> None:
-        self._array, self.shape, self.ndim, self.dtype = array, array.shape, array.ndim, array.dtype
-
-    def __getitem__(self, box: Any) -> Array:
-        return np.asarray(self._array[box])
-
-
 def stacked(images: Sequence[ImageFile], axis: int = 0) -> ImageFile:
     """Return grey images of one shape as the channels of one, lazily."""
     first = images[0]
@@ -188,7 +160,7 @@ def stacked(images: Sequence[ImageFile], axis: int = 0) -> ImageFile:
         return first
     return replace(
         first,
-        pixels=np.stack([as_dask(image) for image in images], axis),
+        pixels=np.stack([image.as_dask() for image in images], axis),
         axes=f"{first.axes[:axis]}C{first.axes[axis:]}",
         channel_names=tuple((image.channel_names or ("",))[0] for image in images),
         channel_colors=tuple((image.channel_colors or ("",))[0] for image in images),

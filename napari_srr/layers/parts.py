@@ -9,7 +9,7 @@ import numpy as np
 from napari_srr.layers import lazy
 from napari_srr.layers.display import displayable, error_maps, pyramid
 from napari_srr.layers.geometry import Region
-from napari_srr.layers.inputs import HEADER, LayerInput, frame_axis, header_of
+from napari_srr.layers.inputs import HEADER, LayerInput, header_of
 from napari_srr.runner import Report
 from srr_core import Array, Job, Recipe, Result, super_resolve
 
@@ -65,7 +65,7 @@ def solve_region(source: LayerInput, job: Job, region: Region, report: Report) -
 
 def _fused_axis(source: LayerInput, recipe: Recipe) -> int | None:
     """Return the input's axis that the result lacks, as all its frames become one."""
-    return frame_axis(source.image) if recipe.fuse == "all" else None
+    return source.image.frame_axis() if recipe.fuse == "all" else None
 
 
 def solve(
@@ -104,8 +104,7 @@ def layer_data(
 ) -> Iterator[LayerData]:
     """Yield a result's image and then its other arrays, each with all the input's axes."""
     count = source.image.axes.index("X") + 1
-    z = source.image.axes.rfind("Z" if "Z" in source.image.axes else "Q")
-    spatial = [z, count - 2, count - 1][-len(result.scale) :]
+    spatial = [source.image.z_axis or 0, count - 2, count - 1][-len(result.scale) :]
     corner, step = np.zeros(count), np.ones(count)
     if region:
         corner[:] = *region.index, region.rows.start, region.cols.start

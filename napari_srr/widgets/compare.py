@@ -15,7 +15,7 @@ from napari_srr.forms.recipe import RecipeForm
 from napari_srr.layers.display import displayable
 from napari_srr.layers.events import TRANSIENT
 from napari_srr.layers.geometry import Region, field_of_view, placement
-from napari_srr.layers.inputs import LayerInput, frame_axis, image_of, length_text, lengths
+from napari_srr.layers.inputs import LayerInput, image_of, length_text, lengths
 from napari_srr.layers.inserting import insert, remove
 from napari_srr.layers.results import image_like, is_result
 from napari_srr.runner import Report
@@ -150,7 +150,7 @@ class Compare(Panel):
         self.form.adapt(images)
         for row in ("isotropic_voxels", "frames"):
             self.form.output.show_row(row, False)
-        series = any(frame_axis(image) is not None for image in images)
+        series = any(image.frame_axis() is not None for image in images)
         self.judges.show_row(_JUDGES[-1].name, series)
 
     def _second_capture(
@@ -158,7 +158,7 @@ class Compare(Panel):
     ) -> tuple[ImageFile, tuple[int, ...]] | None:
         """Return the image and the plane in it that hold an independent capture, if any do."""
         combo: Any = self.judges.editors["second_capture"]
-        layer, index, axis = source.layer, list(region.index), frame_axis(source.image)
+        layer, index, axis = source.layer, list(region.index), source.image.frame_axis()
         if combo.get() is not None:
             layer = combo.choice
         elif axis is not None and self.judges.get()[_JUDGES[-1].name]:

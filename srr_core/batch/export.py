@@ -120,7 +120,7 @@ def _digest(content: Any) -> str:
 def _source(run: Run, folder: Path | None) -> Path:
     """Return a file that holds the run's image with the same axes."""
     image, channels = run.image, run.job.channel_axis
-    check_memory(3 * image.size * image.pixels.dtype.itemsize, "a copy of it")
+    check_memory(3 * image.nbytes, "a copy of it")
     image = replace(image, pixels=np.asarray(image.pixels), native={})
     if channels is not None and image.unnamed_axes and image.axes == run.job.file.axes:
         image = replace(image, axes=f"{image.axes[:channels]}C{image.axes[channels + 1 :]}")

@@ -1,6 +1,5 @@
 """The settings of a batch: those that decide its results, and those that do not."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, cast
@@ -59,7 +58,8 @@ class Settings:
 
     def result_axes(self, image: ImageFile) -> str:
         """Return the axes of an image's result."""
-        return re.sub("[TQI]", "", image.axes, count=1) if self.fuses == "all" else image.axes
+        fused = image.frame_axis() if self.fuses == "all" else None
+        return "".join(letter for axis, letter in enumerate(image.axes) if axis != fused)
 
     @property
     def arguments(self) -> Metadata:

@@ -48,7 +48,7 @@ def write_result(
     """Write an unread image's result. Return its files, the recipe that ran, and the notices."""
     resumed = unfinished(outputs.path).is_dir()
     streamed = bool(execution.client or named_zarr(outputs.path) or resumed)
-    spacious = 8 * image.size * image.pixels.dtype.itemsize < memory.free_memory()
+    spacious = 8 * image.nbytes < memory.free_memory()
     image = image.loaded(lazily=streamed or not spacious)
     if holds_labels(image, settings):
         copy, _, recipe = copied_labels(image, recipe)

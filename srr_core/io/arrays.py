@@ -106,12 +106,6 @@ def reordered(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {"pixels": pixels.transpose(order), "axes": moved, "native": native}
 
 
-def z_axis(axes: str) -> int | None:
-    """Return the axis named Z, or else the last that has no name."""
-    z = axes.index("Z") if "Z" in axes else max(axes.rfind("Q"), axes.rfind("I"))
-    return z if z >= 0 else None
-
-
 def given_order(axes: str, given: str) -> list[int]:
     """Return the transposition that takes `axes` to the order of `given`, which may have more."""
     free = list(enumerate(axes))

@@ -9,7 +9,7 @@ import numpy as np
 
 from srr_core.errors import SrrError
 from srr_core.io import arrays
-from srr_core.model.grid import Grid
+from srr_core.model.arrays import chunked, is_dask
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,12 @@ class ImageFile:
         """Return the pixels with their axes as `of` got them, and as an xarray if it got one."""
         return arrays.restored(self.pixels, self.axes, self.native, self.resampling)
 
+    def as_dask(self, side: int = 2048) -> Any:
+        """Return the pixels as a dask array, in square chunks unless they are one already."""
+        if is_dask(self.pixels):
+            return self.pixels
+        return chunked(self.pixels, self.axes.index("Y"), side)
+
     @property
     def color(self) -> bool:
         """Whether the last axis is grey and alpha, RGB, or RGBA."""
@@ -127,6 +133,19 @@ class ImageFile:
         """The leading axis whose planes are different channels, if there is one."""
         leading = self.axes[: self.axes.index("Y")]
         return next((leading.index(axis) for axis in "CSE" if axis in leading), None)
+
+    @property
+    def z_axis(self) -> int | None:
+        """The axis named Z, or else the last that has no name."""
+        z = self.axes.index("Z") if "Z" in self.axes else max(map(self.axes.rfind, "QI"))
+        return z if z >= 0 else None
+
+    def frame_axis(self, channel_axis: int | None = None) -> int | None:
+        """Return the axis T, or else the only one without a name, leaving out `channel_axis`."""
+        for letters in ("T", "QI"):
+            if found := [k for k, a in enumerate(self.axes) if a in letters and k != channel_axis]:
+                return found[0] if len(found) == 1 else None
+        return None
 
     @property
     def unnamed_axes(self) -> bool:
@@ -159,6 +178,11 @@ class ImageFile:
         """The number of values, over all planes and colours."""
         return math.prod(self.pixels.shape)
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that the pixels take once they are read."""
+        return self.size * int(self.pixels.dtype.itemsize)
+
     def packed_top(self, dtype: np.dtype[Any]) -> int | None:
         """Return the largest value if this is written with fewer bits than `dtype` has."""
         bits: int = self.native.get("bits", 0)
@@ -166,16 +190,12 @@ class ImageFile:
         return (1 << bits) - 1 if packed else None
 
     def resampled(
-        self,
-        pixels: Any,
-        scale: Sequence[float],
-        offset: Sequence[float] | None = None,
-        axes: str | None = None,
+        self, pixels: Any, scale: Sequence[float], offset: Sequence[float] | None = None
     ) -> ImageFile:
         """Return the same field of view in `pixels`, which are `scale` times as dense.
 
         `scale` is (y, x) or (z, y, x). The first pixel of this image is centred on `offset` in
-        `pixels`; by default their outer edges meet. `axes` are those of `pixels`, if one is gone.
+        `pixels`; by default their outer edges meet.
         """
         offset = [(factor - 1) / 2 for factor in scale] if offset is None else offset
         origin, resampling = dict(self.origin), dict(self.resampling)
@@ -190,7 +210,6 @@ class ImageFile:
         return replace(
             self,
             pixels=pixels,
-            axes=axes or self.axes,
             pixel_size=size and (size[0] / y, size[1] / x),
             z_step=self.z_step and self.z_step / math.prod(depth),
             resolution=density and (density[0] * y, density[1] * x),
@@ -238,12 +257,6 @@ class ImageFile:
         from srr_core.io.labels import holds_labels
 
         return holds_labels(self)
-
-    def enlarged_labels(self, grid: Grid) -> ImageFile:
-        """Return this image on a finer grid, with lazy pixels that each copy the nearest one."""
-        from srr_core.io.labels import enlarged_labels
-
-        return enlarged_labels(self, grid)
 
     def converted(self, dtype: Any) -> ImageFile:
         """Return a result in another type. What saturates is made up under the same input pixel."""

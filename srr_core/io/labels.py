@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from srr_core.errors import SrrError
-from srr_core.io.arrays import z_axis
 from srr_core.io.image_file import ImageFile
 from srr_core.io.lazy import Box, LazyPixels
 from srr_core.io.units import micrometres
@@ -106,8 +105,7 @@ def enlarged_labels(image: ImageFile, grid: Grid) -> ImageFile:
     if isinstance(source, LazyPixels) and not source.part:
         source = np.asarray(source)
     nearest = [np.arange(side) for side in source.shape]
-    y = image.axes.index("Y")
-    z = z_axis(image.axes)
+    y, z = image.axes.index("Y"), image.z_axis
     if z is None and grid.ndim == 3:
         raise SrrError(f"a volume needs an axis Z, and this image has the axes {image.axes}")
     for axis, place in enumerate((z or 0, y, y + 1)[-grid.ndim :]):

@@ -173,10 +173,10 @@ def _fresh(image: ImageFile, axes: str) -> str:
     return text(document)
 
 
-def named_axes(axes: str, known: str = "TZCYXS") -> str:
-    """Give each axis that is not `known` the first of T, Z and C that is free, if there is one."""
+def named_axes(axes: str) -> str:
+    """Give each axis that OME does not know the first of T, Z and C that is free, if any is."""
     free = [letter for letter in "TZC" if letter not in axes]
-    return "".join(axis if axis in known or not free else free.pop(0) for axis in axes)
+    return "".join(axis if axis in "TZCYXS" or not free else free.pop(0) for axis in axes)
 
 
 def text(document: Element) -> str:

@@ -157,9 +157,8 @@ def load(image: ImageFile, *, lazily: bool = False) -> ImageFile:
     pixels = image.pixels
     if not isinstance(pixels, LazyPixels):
         return image
-    size = image.size * pixels.dtype.itemsize
-    if not (lazily and pixels.part and size > MAX_LOADED):
-        check_memory(2 * size, "reading it")
+    if not (lazily and pixels.part and image.nbytes > MAX_LOADED):
+        check_memory(2 * image.nbytes, "reading it")
         image = replace(image, pixels=np.asarray(pixels))
     top = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "ui" else None
     if stated := image.saturation:

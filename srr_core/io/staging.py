@@ -102,7 +102,7 @@ def publish(
     """Finish the pyramid of `image`, and put it at `path`, in the format that the name says."""
     for _ in pyramid.complete():
         heartbeat()
-    levels, size = pyramid.levels, image.size * image.pixels.dtype.itemsize
+    levels, size = pyramid.levels, image.nbytes
     if named_zarr(path):
         _publish_zarr(pyramid, image, path)
     elif size > MAX_UNTILED and path.suffix.lower() in TIFF_SUFFIXES:

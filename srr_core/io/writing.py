@@ -40,7 +40,7 @@ def write_image(
     if not isinstance(image, ImageFile):
         image = ImageFile.of(image, color=False)
     check_format(path, image)
-    size, lazy = image.size * image.pixels.dtype.itemsize, not isinstance(image.pixels, np.ndarray)
+    size, lazy = image.nbytes, not isinstance(image.pixels, np.ndarray)
     with locked(path, progress):
         check_free(path, overwrite)
         if named_zarr(path) or (

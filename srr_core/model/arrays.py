@@ -47,3 +47,23 @@ def as_dask(array: Any) -> Any:
     import dask.array
 
     return dask.array.from_array(array, getattr(array, "chunks", None) or "auto")
+
+
+def chunked(array: Any, axis: int, side: int) -> Any:
+    """Wrap anything that slices in a dask array, uncopied, in squares of the rows along `axis`."""
+    import dask.array
+
+    chunks = (*[1] * axis, side, side, *array.shape[axis + 2 :])
+    meta = np.empty((0,) * len(chunks), array.dtype)
+    return dask.array.from_array(_Uncopied(array), chunks, name=False, fancy=False, meta=meta)
+
+
+class _Uncopied:
+    """An array without the method `copy`, which dask would call."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.shape, self.dtype = array, array.shape, array.dtype
+        self.ndim = len(self.shape)
+
+    def __getitem__(self, box: Any) -> Array:
+        return np.asarray(self._array[box])

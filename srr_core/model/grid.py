@@ -118,12 +118,9 @@ class Grid:
         """Return the index that cuts `part` out of an output image on this grid."""
         return within(part.fine, self.fine)
 
-    def owned_slices(self, part: Grid, trimmed: bool = False) -> tuple[slice, ...]:
-        """Return the index of the output pixels that `part` owns.
-
-        It is for an image of this grid's `fine` pixels or, if `trimmed`, of its `owned` ones.
-        """
-        return within(part.owned, self.owned if trimmed else self.fine)
+    def owned_slices(self, part: Grid) -> tuple[slice, ...]:
+        """Return the index of the output pixels that `part` owns, in an image on this grid."""
+        return within(part.owned, self.fine)
 
 
 def overlap(one: Iterable[range], other: Iterable[range]) -> tuple[range, ...]:

@@ -7,7 +7,6 @@ from typing import Any
 from srr_core.context import Sample
 from srr_core.errors import SrrError
 from srr_core.interfaces import Degradation
-from srr_core.io.arrays import z_axis
 from srr_core.io.image_file import ImageFile
 from srr_core.plugins import AUTO, registry
 from srr_core.recipe.choices import MAX_SCALE, PerChannel
@@ -42,7 +41,7 @@ def settled(
     if asked.isotropic:
         scale = isotropic_scale(scale, file)
     elif len(scale) == 2 and asked.volume is not False:
-        z = z_axis(file.axes)
+        z = file.z_axis
         stack = z is not None and z != channel_axis and file.pixels.shape[z] > 1
         stack = stack and asked.fuse in (None, 1)
         if asked.volume or (stack and _suits(made, (1.0, *scale), file)):

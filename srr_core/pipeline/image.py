@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from srr_core.errors import SrrError
-from srr_core.io.arrays import z_axis
 from srr_core.io.image_file import ImageFile
 from srr_core.io.reading import StoredMap, read_grey
 from srr_core.model.arrays import as_dask, is_dask, is_lazy
@@ -41,9 +40,9 @@ class InputImage:
         self.bands = 3 if self.rgb else 1
         """How many of the samples are solved, which leaves out alpha."""
         self._grey_shape = shape[: len(shape) - len(self.samples)]
-        if ndim == 3 and z_axis(file.axes) is None:
+        if ndim == 3 and file.z_axis is None:
             raise SrrError(f"a volume needs an axis Z, and this image has the axes {file.axes}")
-        self._split(z_axis(file.axes) if ndim == 3 else None)
+        self._split(file.z_axis if ndim == 3 else None)
         self._mask = self._fitted(mask, "mask", file)
         self._noise = self._fitted(noise, "noise map", file)
         top = np.iinfo(self.dtype).max if self.dtype.kind in "ui" else math.inf

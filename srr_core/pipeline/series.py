@@ -65,23 +65,11 @@ class Series:
         return (*index[: self.axis], frame, *index[self.axis + (self.count is not None) :])
 
 
-def frames_axis(file: ImageFile, channel_axis: int | str | None) -> int:
-    """Return the axis T, or else the one leading axis that has no name."""
-    found = [k for k, letter in enumerate(file.axes) if letter == "T" and k != channel_axis]
-    found = found or [k for k, a in enumerate(file.axes) if a in "QI" and k != channel_axis]
-    if len(found) != 1:
-        raise SrrError(
-            f"fuse needs frames along an axis T, and this image has the axes {file.axes}; "
-            "give a stack of frames, or name its axes, as in TYX"
-        )
-    return found[0]
-
-
 def channel_axis_beside_frames(file: ImageFile, asked: int | str | None) -> int | None:
     """Return the channel axis. Frames are never channels, however much their noise differs."""
     if not isinstance(asked, str):
         return asked
-    frames, sizes = frames_axis(file, None), file.pixels.shape
+    frames, sizes = _frame_axis(file, None), file.pixels.shape
     others = (k for k, letter in enumerate(file.axes) if letter in "QI" and k != frames)
     return next((k for k in others if sizes[k] <= MAX_CHANNELS), None)
 
@@ -93,7 +81,7 @@ def fusing(
     fuse, channels = calibration.recipe.fuse, calibration.channel_axis
     if image.axes.z is not None:
         raise SrrError("volumes cannot be fused; solve plane by plane, or leave fuse out")
-    axis = frames_axis(file, channels)
+    axis = _frame_axis(file, channels)
     series = Series(image, axis, fuse if isinstance(fuse, int) else None, registry().fusion())
     if fuse != "all":
         return file, image, calibration, series
@@ -102,6 +90,15 @@ def fusing(
     channels = None if channels is None else channels - (channels > axis)
     first = replace(file, pixels=image.pixels, axes=axes, time_step=None)
     return first, image, replace(calibration, channel_axis=channels), series
+
+
+def _frame_axis(file: ImageFile, channel_axis: int | None) -> int:
+    if (axis := file.frame_axis(channel_axis)) is None:
+        raise SrrError(
+            f"fuse needs frames along an axis T, and this image has the axes {file.axes}; "
+            "give a stack of frames, or name its axes, as in TYX"
+        )
+    return axis
 
 
 def _first(array: Any, axis: int) -> Any:

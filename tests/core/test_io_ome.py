@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -110,7 +111,8 @@ def test_finer_slices_and_fused_frames_are_stated():
     records = "".join(f'<Plane TheZ="{k % 3}" TheT="{k // 3}" TheC="0"/>' for k in range(6))
     save("a.tif", PLANES, image_xml(f"<TiffData/>{records}", c=1, t=2))
     image = read_image("a.tif")
-    write_image("b.tif", image.resampled(image.pixels[0].repeat(2, 0), (2, 1, 1), axes="ZYX"))
+    fused = image.resampled(image.pixels[0].repeat(2, 0), (2, 1, 1))
+    write_image("b.tif", replace(fused, axes="ZYX"))
     pixels = tifffile.xml2dict(tifffile.tiffcomment("b.tif"))["OME"]["Image"]["Pixels"]
     assert [pixels[key] for key in ("SizeZ", "SizeT", "PhysicalSizeZ")] == [6, 1, 0.5]
     assert pixels["Plane"] == {"TheZ": 0, "TheT": 0, "TheC": 0}

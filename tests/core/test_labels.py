@@ -9,6 +9,7 @@ from scipy import ndimage
 from skimage import data, measure, morphology, segmentation
 
 from srr_core import Grid, ImageFile, run_files, super_resolve
+from srr_core.io.labels import enlarged_labels
 
 RNG = np.random.default_rng(0)
 OBJECTS = measure.label(ndimage.gaussian_filter(data.coins(), 3) > 120)
@@ -60,7 +61,7 @@ def test_labels_are_told_from_intensities(name):
 def test_enlarged_labels_keep_their_values_and_places():
     labels = np.arange(48).reshape(2, 2, 3, 4) + 2**40
     image = ImageFile(labels, "ZCYX", (1.0, 1.0), z_step=4.0)
-    enlarged = image.enlarged_labels(Grid.of((2, 3, 4), (4, 3, 2)))
+    enlarged = enlarged_labels(image, Grid.of((2, 3, 4), (4, 3, 2)))
     np.testing.assert_array_equal(enlarged.pixels, np.kron(labels, np.ones((4, 1, 3, 2), int)))
     assert enlarged.z_step == 1
 

@@ -1,15 +1,12 @@
 """The coarse levels of a lazy pyramid. They show the input, so zooming out solves nothing."""
 
 import math
-import uuid
 from collections.abc import Sequence
 from typing import Any
 
-import dask.array as da
 import numpy as np
-from numpy.typing import DTypeLike
 
-from srr_core.model.arrays import Array, is_dask
+from srr_core.model.arrays import Array, chunked, is_dask
 from srr_core.model.grid import Grid
 from srr_core.pipeline.image import InputImage
 
@@ -28,34 +25,19 @@ def overviews(image: InputImage, grid: Grid, coarser: Sequence[Any]) -> list[Any
     grid = Grid(grid.spans[-2:], grid.scale[-2:])  # A volume's levels keep the input's planes.
     shape = _halved(grid.fine_shape)
     while math.prod(shape) > 1.5 * math.prod(grid.shape):
-        levels.append(_resized(image.pixels, axis, shape, np.float32))
+        levels.append(_resized(image.pixels, axis, shape))
         shape = _halved(shape)
     stored = [image.pixels, *coarser]
-    levels += [_resized(a, axis, a.shape[axis : axis + 2], np.float32) for a in stored]
-    levels += thumbnails(stored[-1], axis, np.float32)
+    levels += [_resized(a, axis, a.shape[axis : axis + 2]) for a in stored]
+    while max(shape := levels[-1].shape[axis : axis + 2]) > _SMALLEST:
+        levels.append(_resized(stored[-1], axis, _halved(shape)))
     if math.prod(grid.fine_shape) < 1.5 * math.prod(grid.shape):  # The first is no smaller.
-        return levels[1:] or [_resized(image.pixels, axis, _halved(grid.shape), np.float32)]
+        return levels[1:] or [_resized(image.pixels, axis, _halved(grid.shape))]
     return levels
 
 
-def thumbnails(source: Any, axis: int, dtype: DTypeLike) -> list[Any]:
-    """Return dask arrays that halve `source`, whose rows are along `axis`, until it is small."""
-    levels, shape = [], source.shape[axis : axis + 2]
-    while max(shape) > _SMALLEST:
-        shape = _halved(shape)
-        levels.append(_resized(source, axis, shape, dtype))
-    return levels
-
-
-def chunked(array: Any, axis: int) -> Any:
-    """Return a dask array for a viewer, of anything that slices, with its rows along `axis`."""
-    chunks = (*[1] * axis, _SIDE, _SIDE, *array.shape[axis + 2 :])
-    meta = np.empty((0,) * len(chunks), array.dtype)
-    return da.from_array(array, chunks, f"srr-view-{uuid.uuid4().hex}", fancy=False, meta=meta)
-
-
-def _resized(source: Any, axis: int, shape: Sequence[int], dtype: DTypeLike) -> Any:
-    return chunked(_Level(source, axis, shape, dtype), axis)
+def _resized(source: Any, axis: int, shape: Sequence[int]) -> Any:
+    return chunked(_Level(source, axis, shape), axis, _SIDE)
 
 
 def _halved(shape: Sequence[int]) -> tuple[int, ...]:
@@ -65,8 +47,8 @@ def _halved(shape: Sequence[int]) -> tuple[int, ...]:
 class _Level:
     """An array seen at another size, through its nearest pixels."""
 
-    def __init__(self, source: Any, axis: int, shape: Sequence[int], dtype: DTypeLike) -> None:
-        self._source, self._axis, self.dtype = source, axis, np.dtype(dtype)
+    def __init__(self, source: Any, axis: int, shape: Sequence[int]) -> None:
+        self._source, self._axis, self.dtype = source, axis, np.dtype(np.float32)
         self.shape = (*source.shape[:axis], *shape, *source.shape[axis + 2 :])
         self.ndim = len(self.shape)
 
