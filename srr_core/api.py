@@ -129,7 +129,7 @@ def super_resolve(
 
 def plan(image: Any, scale: Any = None, **options: Unpack[Options]) -> Job:
     """Check the arguments of `super_resolve` and make its estimates, but solve nothing yet."""
-    given, metadata, execution = split_options(scale, options)
+    given, metadata, parallelism = split_options(scale, options)
     recipe = given.checked()
     file, channel_axis = described(image, metadata)
     recipe, notices = settled(recipe, file, channel_axis)
@@ -141,7 +141,7 @@ def plan(image: Any, scale: Any = None, **options: Unpack[Options]) -> Job:
             0, f"The recipe was made with another version of {stale}, so the result may differ."
         )
     calibration = replace(calibration, notices=[*notices, *calibration.notices])
-    return Job(source[0], source[1], calibration, **execution)
+    return Job(source[0], source[1], calibration, **parallelism)
 
 
 def estimate(images: Iterable[Any], scale: Any = None, **options: Unpack[Options]) -> Recipe:

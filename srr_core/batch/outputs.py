@@ -1,7 +1,5 @@
 """The files of one result: the image, its companions, and what they may replace."""
 
-import csv
-import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +14,7 @@ from srr_core.io.finding import named_zarr
 from srr_core.io.formats import split_name, writable_format
 from srr_core.io.image_file import ImageFile
 from srr_core.io.reading import record_of, stamp_of
-from srr_core.io.writing import Guard, check_free, storing, write_image, write_text
+from srr_core.io.writing import Guard, as_csv, check_free, storing, write_image, write_text
 from srr_core.model.arrays import as_image
 
 type Content = ImageFile | str | Callable[[Path, str], None]
@@ -116,12 +114,4 @@ def extra_files(made: ImageFile, extras: Mapping[str, Extra]) -> dict[str, Conte
 
 
 def _csv(columns: Mapping[str, Sequence[Any]]) -> str:
-    def inert(cell: Any) -> Any:
-        """Keep a spreadsheet from running text, such as a file's name, as a formula."""
-        risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{cell}" if risky else cell
-
-    text = io.StringIO()
-    rows = [list(columns), *zip(*columns.values(), strict=True)]
-    csv.writer(text).writerows([inert(cell) for cell in row] for row in rows)
-    return text.getvalue()
+    return as_csv([list(columns), *zip(*columns.values(), strict=True)])

@@ -4,13 +4,10 @@ import hashlib
 import inspect
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from srr_core.component import Component
 from srr_core.io.reading import stamp_of
 from srr_core.recipe.files import files_of
 from srr_core.recipe.recipe import Recipe
@@ -67,22 +64,13 @@ def content_hash(path: Path) -> str:
 def settings_hash(recipe: Recipe, others: object) -> str:
     """Return text that differs whenever a checked recipe, its files or a plugin's code does."""
     files = [content_hash(path) for path in files_of(recipe)]
-    code = sorted({_code_hash(type(part)) for part in _components(vars(recipe).values())})
+    code = sorted({_code_hash(type(part)) for part in recipe.components()})
     return _digest([recipe.to_toml(), others, files, code])[:32]
 
 
 def made_from(result: Path, source: Path) -> bool:
     """Return whether `result` is an image that was made from the very content of `source`."""
     return content_hash(source) in stamp_of(result).split()
-
-
-def _components(values: Any) -> Iterator[Component]:
-    for value in values:
-        if isinstance(value, tuple):
-            yield from _components(value)
-        elif isinstance(value, Component) and is_dataclass(value):
-            yield value
-            yield from _components(getattr(value, field.name) for field in fields(value))
 
 
 def _code_hash(cls: type) -> str:

@@ -133,7 +133,7 @@ def run_files(
         written beside each result.
     """
     given = {key: value for key, value in options.items() if value is not None}
-    recipe, metadata, how = split_options(scale, given)
+    recipe, metadata, parallelism = split_options(scale, given)
     checked = recipe.checked()
     ImageFile.of(np.empty((1, 1)), pixel_size=metadata.get("pixel_size"))  # Refuses a wrong one.
     settings = Settings(
@@ -149,7 +149,7 @@ def run_files(
     guard = Guard([*(path for item in items for path in item.sources), *faults, *files_of(checked)])
     guard.check(item.output for item in items)
     with connection(scheduler) as client:
-        tile, workers = options.get("tile", "auto"), how.get("workers") or default_workers()
+        tile, workers = options.get("tile", "auto"), parallelism.get("workers") or default_workers()
         execution = Execution(tile, workers, client, overwrite or redo, strict, guard)
         batch = _Batch(items, settings, execution, progress, resume=not (as_file or redo))
         for source, error in faults.items():

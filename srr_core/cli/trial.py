@@ -44,7 +44,7 @@ def trial(
 ) -> None:
     """Degrade a sharp image, restore it in several ways, and write a figure and a table."""
     from srr_core.evaluation import experiment
-    from srr_core.io.writing import Guard, check_free, write_text
+    from srr_core.io.writing import Guard, as_csv, check_free, write_text
 
     protocol: dict[str, Any] = {"scale": 2, "noise": 0, "prior": ["auto"]} | _preset(preset)
     chosen = protocol["prior"] = [_prior(text) for text in priors] if priors else protocol["prior"]
@@ -72,7 +72,7 @@ def trial(
             say(f"  note on {made.name}: {notice}")
     picture = srr_core.ImageFile(experiment.figure(trials), "YXS")
     srr_core.write_image(output, picture, overwrite=overwrite)
-    write_text(outputs[1], experiment.as_csv(rows), overwrite=overwrite)
+    write_text(outputs[1], as_csv(rows), overwrite=overwrite)
     say(f"Wrote {output} and {outputs[1]}")
 
 

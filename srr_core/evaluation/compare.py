@@ -128,21 +128,21 @@ def side_by_side(
     return np.asarray(picture)
 
 
-def _opaque(pixels: Array) -> Array:
-    return pixels[..., : 3 if pixels.shape[-1] > 2 else 1]
+def opaque(pixels: Array, color: bool) -> Array:
+    """Return RGB, or grey without a last axis, whether or not `pixels` have alpha."""
+    return pixels if not color else pixels[..., :3] if pixels.shape[-1] > 2 else pixels[..., 0]
 
 
 def _planes(pixels: Array, color: bool, border: int) -> Array:
     if border < 0:
         raise SrrError("border must be 0 or more")
-    pixels = np.moveaxis(_opaque(pixels), -1, 0) if color else pixels
+    rgb, pixels = color and pixels.shape[-1] > 2, opaque(pixels, color)
+    pixels = np.moveaxis(pixels, -1, 0) if rgb else pixels
     rows, cols = pixels.shape[-2:]
     return pixels.reshape(-1, rows, cols)[:, border : rows - border, border : cols - border]
 
 
 def _middle(pixels: Array, color: bool) -> Array:
-    pixels = _opaque(pixels) if color else pixels[..., None]
-    plane = pixels[tuple(n // 2 for n in pixels.shape[:-3])]
+    plane = pixels[tuple(n // 2 for n in pixels.shape[: -2 - color])]
     top, left = (max(side - _PANEL, 0) // 2 for side in plane.shape[:2])
-    view: Array = plane[top : top + _PANEL, left : left + _PANEL]
-    return view if view.shape[-1] == 3 else view[..., 0]
+    return opaque(plane[top : top + _PANEL, left : left + _PANEL], color)

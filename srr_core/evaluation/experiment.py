@@ -1,7 +1,5 @@
 """A simulated experiment: degrade a sharp image, restore it in several ways, and report."""
 
-import csv
-import io
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from srr_core.errors import SrrError
-from srr_core.evaluation.compare import score, side_by_side
+from srr_core.evaluation.compare import opaque, score, side_by_side
 from srr_core.evaluation.simulation import degrade
 from srr_core.evaluation.trials import Trial, compare_methods
 from srr_core.io.image_file import ImageFile
@@ -53,8 +51,7 @@ def run_experiment(
     )  # fmt: skip
     sides = zip(truth.image.shape[:2], seen.shape[:2], strict=True)
     enlarged = seen[np.ix_(*(np.arange(fine) * coarse // fine for fine, coarse in sides))]
-    if sharp.color:
-        enlarged = enlarged[..., :3] if truth.image.ndim == 3 else enlarged[..., 0]
+    enlarged = opaque(enlarged, sharp.color)
     scores = score(truth.image, enlarged, color=enlarged.ndim == 3)
     return [replace(truth, name="original"), Trial("observation", enlarged, None, scores), *trials]
 
@@ -88,10 +85,3 @@ def table(trials: Sequence[Trial]) -> list[list[str]]:
             figures = f"{found.psnr:.2f}", f"{found.ssim:.4f}", f"{found.rmse:.4g}"
             rows.append([trial.name, *figures, seconds])
     return rows
-
-
-def as_csv(rows: Sequence[Sequence[str]]) -> str:
-    """Return a table as text for a spreadsheet."""
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue()

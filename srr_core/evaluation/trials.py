@@ -11,7 +11,7 @@ import numpy as np
 from srr_core.api import plan
 from srr_core.component import Component
 from srr_core.errors import SrrError
-from srr_core.evaluation.compare import Scores, score
+from srr_core.evaluation.compare import Scores, opaque, score
 from srr_core.fields import parameters
 from srr_core.interfaces import Solver
 from srr_core.model.arrays import Array
@@ -121,7 +121,7 @@ def _timed(job: Job, index: Index, region: Grid, report: Progress) -> Trial:
     seconds = preparing + time.perf_counter() - start
     priors = getattr(job.recipe.prior, "priors", [job.recipe.prior])
     name = " + ".join(" ".join([prior.name, *_settings(prior)]) for prior in priors)
-    return Trial(name, _opaque(job, result.image), seconds, None, result.notices)
+    return Trial(name, opaque(result.image, job.file.color), seconds, None, result.notices)
 
 
 def _settings(component: Component, prefix: str = "") -> Iterator[str]:
@@ -163,10 +163,6 @@ def _baseline(
     return bands if job.image.rgb else bands[..., 0]
 
 
-def _opaque(job: Job, pixels: Array) -> Array:
-    return pixels[..., :3] if job.image.rgb else pixels[..., 0] if job.image.samples else pixels
-
-
 def _truth(job: Job, truth: Any, index: Index, region: Grid) -> Array:
     planes, start = job.image, len(job.image.leading)
     wanted, shape = (*planes.leading, *job.grid.fine_shape, *planes.samples), tuple(truth.shape)
@@ -177,4 +173,4 @@ def _truth(job: Job, truth: Any, index: Index, region: Grid) -> Array:
         raise SrrError(
             f"the truth has shape {shape}, but a result has {wanted}; check the scale and the layer"
         )
-    return _opaque(job, np.asarray(truth[*index, *job.grid.owned_slices(region)]))
+    return opaque(np.asarray(truth[*index, *job.grid.owned_slices(region)]), job.file.color)

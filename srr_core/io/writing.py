@@ -1,9 +1,12 @@
 """Writing files whole or not at all, one writer at a time."""
 
 import contextlib
+import csv
 import errno
 import hashlib
+import io
 import os
+import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -21,6 +24,7 @@ from srr_core.runtime.memory import check_memory
 
 MAX_UNTILED = 2**28  # bytes; a smaller TIFF keeps its source's dialect
 _PATIENCE = 0.2  # seconds between calls of `waiting`
+_FORMULA = re.compile(r"[=+@\t\r]|-(?![\d.]+\Z)")  # A negative number is none.
 
 
 def write_image(
@@ -76,6 +80,16 @@ def write_text(path: Path, text: str, *, overwrite: bool = False) -> None:
     if not (path.is_file() and path.read_bytes() == content):
         with replacing(path, overwrite=overwrite) as file:
             file.write(content)
+
+
+def as_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """Return a table in which a spreadsheet runs no text, such as a file's name, as a formula."""
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+        for row in rows
+    )
+    return text.getvalue()
 
 
 class Guard:

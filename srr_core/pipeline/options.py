@@ -37,20 +37,20 @@ class Metadata(TypedDict, total=False):
     optics: Sequence[Mapping[str, Any]] | None
 
 
-class Execution(TypedDict, total=False):
+class Parallelism(TypedDict, total=False):
     """How the work is shared out, which does not change the result."""
 
     tile: int | str | None
     workers: int | None
 
 
-class Options(Choices, Metadata, Execution, total=False):
+class Options(Choices, Metadata, Parallelism, total=False):
     """The keywords of `super_resolve`, which documents them."""
 
     recipe: Recipe | None
 
 
-def split_options(scale: Any, options: Mapping[str, Any]) -> tuple[Recipe, Metadata, Execution]:
+def split_options(scale: Any, options: Mapping[str, Any]) -> tuple[Recipe, Metadata, Parallelism]:
     """Sort a run's keywords into their groups. The recipe is still to be `checked`."""
     if unknown := [key for key in options if key not in Options.__annotations__]:
         raise TypeError(
@@ -60,14 +60,14 @@ def split_options(scale: Any, options: Mapping[str, Any]) -> tuple[Recipe, Metad
     def group(keys: type) -> Any:
         return {key: value for key, value in options.items() if key in keys.__annotations__}
 
-    metadata, execution = group(Metadata), group(Execution)
+    metadata, parallelism = group(Metadata), group(Parallelism)
     for values, key, kind, least in (
         (metadata, "channel_axis", "int", None),
         (metadata, "saturation", "float", None),
-        (execution, "tile", "int", 1),
-        (execution, "workers", "int", 1),
+        (parallelism, "tile", "int", 1),
+        (parallelism, "workers", "int", 1),
     ):
         if key in values and not (key in ("channel_axis", "tile") and values[key] == "auto"):
             values[key] = check(values[key], key, kind, least=least, optional=True)
     recipe = options.get("recipe") or Recipe()
-    return recipe.changed(scale=scale, **group(Choices)), metadata, execution
+    return recipe.changed(scale=scale, **group(Choices)), metadata, parallelism
