@@ -207,15 +207,15 @@ class UntrustedText(str):
         return next((path for path in inside if path.exists()), inside[0])
 
 
-def parameters(cls: type[Component]) -> tuple[Parameter, ...]:
-    """Describe those fields of a component's class that recipes, `--set` and forms can set.
+def parameters(cls: type) -> tuple[Parameter, ...]:
+    """Describe those fields of a dataclass that recipes, `--set` and forms can set.
 
     Others, such as functions, keep their defaults unless an instance is given.
     """
     return tuple(p for p in all_fields(cls) if p.type != "object")
 
 
-def all_fields(cls: type[Component]) -> tuple[Parameter, ...]:
+def all_fields(cls: type) -> tuple[Parameter, ...]:
     """Do as `parameters`, and list the other fields with the type "object"."""
     return _described(typing.cast("typing.Hashable", cls))
 

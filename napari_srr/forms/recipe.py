@@ -51,9 +51,10 @@ _KIND = Parameter(
 )  # fmt: skip
 _SOLVER = Parameter("solver", "solver", AUTO, doc="The quickest one that converges.")
 _PRIOR = Parameter("prior", "prior", AUTO, doc="The learned prior that suits the image.")
+_SWITCHES = {switch.name: switch for switch in parameters(Recipe)}
 _OUTPUT = (
     replace(SCALE, name="finer_by"),
-    Parameter("isotropic_voxels", "bool", False, doc="Choose the scale along z that gives cubes."),
+    replace(_SWITCHES["isotropic"], name="isotropic_voxels"),
     Parameter("strength", "float", doc="To the left is sharper, and to the right smoother."),
     Parameter("frames", "int", doc="Frames that are slightly shifted hold detail that none does."),
 )
@@ -64,20 +65,8 @@ _REFERENCE = Parameter(
 )  # fmt: skip
 _OPTIONS = (
     Parameter("mask", "mask", optional=True, doc="Only pixels where this is not 0 count."),
-    Parameter(
-        "volume", "bool", optional=True,
-        doc="Whether a stack is solved in 3-D. With auto it is if its optics or a 3-D PSF allow.",
-    ),
-    Parameter("nonnegative", "bool", False, doc="Allow no values below zero."),
-    Parameter(
-        "remove_hot_pixels", "bool", False,
-        doc="Drop lone bright pixels, which are kept otherwise.",
-    ),
-    Parameter(
-        "uncertainty", "bool", False,
-        doc="Also give a standard deviation for each output pixel.",
-    ),
-)  # fmt: skip
+    *(switch for switch in _SWITCHES.values() if switch.name not in _CHOICES),
+)
 _WHITE, _SHOT, _MAP, _SENSOR = "constant", "shot and read", "map", "real camera"
 _NOISES: dict[str, tuple[str, Sequence[Parameter]]] = {
     AUTO: ("Measured in the image. Choose another kind to override it.", ()),

@@ -11,7 +11,7 @@ from typing import Any
 
 import tomli_w
 
-from srr_core.component import Component
+from srr_core.component import Component, parameter
 from srr_core.errors import SrrError
 from srr_core.fields import COMPONENT_KINDS, parameters
 from srr_core.interfaces import Degradation, Prior
@@ -28,7 +28,6 @@ _AUTOMATIC = ("degradation", "prior")
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "scale": choices.checked_scale,
     "fuse": choices.checked_fuse,
-    "volume": partial(choices.check, name="volume", kind="bool", optional=True),
     "noise": choices.checked_noise,
     "reference": choices.checked_reference,
     "mask": partial(choices.checked_map, name="mask"),
@@ -52,12 +51,14 @@ class Recipe:
     solver: Spec = AUTO
     reference: Any = None
     mask: Any = None
-    nonnegative: bool = False
-    remove_hot_pixels: bool = False
-    uncertainty: bool = False
+    nonnegative: bool = parameter(False, doc="Allow no values below zero.")
+    remove_hot_pixels: bool = parameter(False, doc="Drop hot pixels, which are kept otherwise.")
+    uncertainty: bool = parameter(False, doc="Also give each output pixel's standard deviation.")
     fuse: int | str | None = None
-    volume: bool | None = None
-    isotropic: bool = False
+    volume: bool | None = parameter(
+        None, doc="Whether a stack is solved in 3-D. With auto it is if its optics or PSF allow."
+    )
+    isotropic: bool = parameter(False, doc="Choose the scale along z that gives cubes.")
     estimates: tuple[Estimate, ...] = ()
     """One for each channel."""
     versions: Mapping[str, str] = field(default_factory=dict)
@@ -179,7 +180,10 @@ class Recipe:
 
     def _checked(self, key: str) -> Any:
         value = getattr(self, key)
-        return _CHECKS[key](value) if key in _CHECKS else choices.check(value, key, "bool")
+        if key in _CHECKS:
+            return _CHECKS[key](value)
+        switch = next(each for each in parameters(Recipe) if each.name == key)
+        return switch.checked(value, registry().create)
 
     def _same(self, other: Recipe, key: str) -> bool:
         identical = getattr(self, key) is getattr(other, key)
