@@ -24,7 +24,7 @@ def read(path: Path) -> list[ImageFile]:
             raise SrrError("it is a TIFF without an LSM's metadata; end its name in .tif")
         series = file.series[0]
         sizes = dict(zip(series.axes, series.shape, strict=True))
-        loops = [axis for axis in sizes if axis not in "CYX"]
+        loops = {axis: size for axis, size in sizes.items() if axis not in "CYX"}
         shown = info.get("ChannelColors") or {}
         return images_of(
             StoredArray(sizes, series.dtype, partial(_read, Parsed(_parse, path), loops)),
@@ -65,14 +65,9 @@ def _parse(path: Path) -> tifffile.TiffFile:
         return file
 
 
-def _read(parsed: Parsed[tifffile.TiffFile], loops: list[str], region: Region) -> Array:
+def _read(parsed: Parsed[tifffile.TiffFile], loops: dict[str, int], region: Region) -> Array:
     with parsed.use() as file, contextlib.closing(file.filehandle):
         file.filehandle.open()
         series = file.series[0]
-        lengths, inside = series.shape[: len(loops)], series.shape[len(loops) :]
-
-        def frame(*place: int) -> Array:
-            page = int(np.ravel_multi_index(place, lengths)) if loops else 0
-            return file.asarray(page, series=series).reshape(inside)
-
-        return from_frames(region, loops, frame)
+        inside = series.shape[len(loops) :]
+        return from_frames(region, loops, lambda k: file.asarray(k, series=series).reshape(inside))

@@ -28,11 +28,12 @@ def read(path: Path) -> list[ImageFile]:
     """Return each stage position. Of an acquisition that was stopped, return the finished part."""
     with nd2.ND2File(path) as file:
         sizes, notices = dict(file.sizes), []
-        loops = [axis for axis in sizes if axis not in "CYXS"]
-        frames, planned = file.attributes.sequenceCount, math.prod(sizes[a] for a in loops)
+        loops = {axis: size for axis, size in sizes.items() if axis not in "CYXS"}
+        frames, planned = file.attributes.sequenceCount, math.prod(loops.values())
         if frames < planned:  # nd2 would fill the missing frames with zeros.
-            sizes[loops[0]] = frames // (planned // sizes[loops[0]])
-            if not sizes[loops[0]]:
+            outer = next(iter(loops))
+            sizes[outer] = frames // (planned // sizes[outer])
+            if not sizes[outer]:
                 raise SrrError(f"it holds only {frames} of its {planned} frames")
             notices = [f"It holds {frames} of {planned} frames; the unfinished part is left out."]
         channels = file.metadata.channels or []
@@ -70,11 +71,6 @@ def _parse(path: Path) -> nd2.ND2File:
         return file
 
 
-def _read(parsed: Parsed[nd2.ND2File], loops: list[str], region: Region) -> Array:
+def _read(parsed: Parsed[nd2.ND2File], loops: dict[str, int], region: Region) -> Array:
     with parsed.use() as file, file:
-        lengths = [file.sizes[axis] for axis in loops]
-
-        def frame(*place: int) -> Array:
-            return file.read_frame(np.ravel_multi_index(place, lengths) if loops else 0)
-
-        return from_frames(region, loops, frame)
+        return from_frames(region, loops, file.read_frame)

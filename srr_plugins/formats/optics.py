@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_IMMERSIONS = {"oil": 1.515, "sil": 1.406, "gly": 1.47, "water": 1.333, "air": 1.0, "dry": 1.0}
+_IMMERSIONS = {"oil": 1.518, "sil": 1.406, "gly": 1.47, "water": 1.333, "air": 1.0, "dry": 1.0}
 _HALF_EMISSION_BAND = 30  # nm
 
 

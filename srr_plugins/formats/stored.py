@@ -103,11 +103,12 @@ def mapped(
     return StoredArray(sizes, dtype.newbyteorder("="), read)
 
 
-def from_frames(region: Region, loops: Sequence[str], frame: Callable[..., Array]) -> Array:
-    """Read a region of an array that is stored as a `frame` for each index along `loops`."""
+def from_frames(region: Region, loops: Mapping[str, int], frame: Callable[[int], Array]) -> Array:
+    """Read a region of an array that is stored as numbered frames, along axes of these lengths."""
     inside = tuple(cut for axis, cut in region.items() if axis not in loops)
-    places = itertools.product(*(_indices(region[axis]) for axis in loops))
-    parts = np.array([frame(*place)[inside].copy() for place in places])
+    numbers = np.arange(math.prod(loops.values())).reshape(*loops.values(), 1)
+    wanted = numbers[tuple(region[axis] for axis in loops)].ravel().tolist()
+    parts = np.array([frame(number)[inside].copy() for number in wanted])
     return parts.reshape([len(_indices(cut)) for cut in region.values()])
 
 

@@ -168,7 +168,7 @@ def test_deltavision(tmp_path, name, title):
     (image,) = srr_core.open_images(path)
     assert_reads(image, "CZYX", pixels)
     assert image.spacing == {"Z": 0.3, "Y": 0.2, "X": 0.1}
-    stated = {"numerical_aperture": 1.42, "refractive_index": 1.515, "wavelength": 632}
+    stated = {"numerical_aperture": 1.42, "refractive_index": 1.518, "wavelength": 632}
     assert image.optics[1] == stated | ({} if title else {"mode": "widefield"})
     assert bool(image.notices) == bool(title)
 
