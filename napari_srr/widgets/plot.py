@@ -37,10 +37,8 @@ class Plot(QWidget):
             return
         low, high = points.min(axis=0), points.max(axis=0)
         ticks = [f"{high[1]:.4g}", f"{low[1]:.4g}"]
-        line, left = (
-            self.fontMetrics().height(),
-            max(map(self.fontMetrics().horizontalAdvance, ticks)),
-        )
+        line = self.fontMetrics().height()
+        left = max(map(self.fontMetrics().horizontalAdvance, ticks))
         frame = QRectF(left + 6, 2, self.width() - left - 8, self.height() - line - 6)
         beside, below = QRectF(0, 0, left, frame.bottom()), frame.translated(0, line + 2)
         align = Qt.AlignmentFlag

@@ -50,7 +50,7 @@ class _Request:
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _SolvedView:
     layer: Any
     region: Region
     part: LayerData
@@ -117,7 +117,7 @@ class Preview(QObject):
         """Start at once after a quiet spell, and else when the changes pause."""
         self._timer.start()
         if time.monotonic() - self._last_start > _QUIET:
-            self._due.emit()  # Unlike a timer, it is heard before the window is redrawn.
+            self._due.emit()  # Unlike a timer, it arrives before the window is redrawn.
 
     def _hurry(self) -> None:
         if self._timer.isActive():
@@ -188,26 +188,26 @@ class Preview(QObject):
         self._panel.fail(error, scroll=False)
         self._error = self._panel.status.text()
 
-    def _show(self, request: _Request, pieces: list[_Piece]) -> None:
-        for piece in pieces:
-            layer, image = piece.layer, piece.part.data
-            where = placement(layer, piece.part.origin, piece.part.step)
+    def _show(self, request: _Request, views: list[_SolvedView]) -> None:
+        for view in views:
+            layer, image = view.layer, view.part.data
+            where = placement(layer, view.part.origin, view.part.step)
             if layer in self.layers:
                 self._update(self.layers[layer], image, where)
                 continue
             # The first covers the inputs, and further channels blend with it as they do there.
-            blending = layer.blending if piece is not pieces[0] else "translucent"
+            blending = layer.blending if view is not views[0] else "translucent"
             self.layers[layer] = image_like(
                 layer, image, **where, name=f"{layer.name} preview", blending=blending,
                 metadata={TRANSIENT: True},
             )  # fmt: skip
             insert(self._panel.viewer, self.layers[layer])
-        cropped = any(piece.region.cropped for piece in pieces)
+        cropped = any(view.region.cropped for view in views)
         if cropped:  # The rest of the view is not covered, so zooming into it must solve anew.
-            request.regions.update({piece.layer: piece.region for piece in pieces})
+            request.regions.update({view.layer: view.region for view in views})
         self.state.display("the middle only: zoom in" if cropped else "", "hint")
-        if pieces:
-            self._panel.notify(notice for piece in pieces for notice in piece.notices)
+        if views:
+            self._panel.notify(notice for view in views for notice in view.notices)
 
     def _update(self, shown: Any, image: Array, where: dict[str, Any]) -> None:
         shown.data, layers = image, self._panel.viewer.layers
@@ -226,13 +226,13 @@ class Preview(QObject):
                 setattr(shown, name, value)
 
 
-def _solve(planner: Planner, request: _Request, report: Report) -> list[_Piece]:
-    plan, pieces = planner.plan(request.sources, request.recipe), []
+def _solve(planner: Planner, request: _Request, report: Report) -> list[_SolvedView]:
+    plan, views = planner.plan(request.sources, request.recipe), []
     report(plan)
     for job, source in zip(plan.jobs, plan.sources, strict=True) if request.regions else ():
         most = MAX_PIXELS if job.grid.ndim == 2 else MAX_VOLUME_PIXELS
         region = request.regions[source.layer].middle(most / math.prod(job.grid.scale[-2:]))
         result = solve_region(source, job, region, report)
         part = next(layer_data(source, result, region))
-        pieces.append(_Piece(source.layer, region, part, result.notices))
-    return pieces
+        views.append(_SolvedView(source.layer, region, part, result.notices))
+    return views

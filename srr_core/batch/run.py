@@ -64,7 +64,7 @@ class BatchStep(Step):
     """How far a batch has come, counted in input values."""
 
     source: Path | None = None
-    """The file that this news is about."""
+    """The file that this step is about."""
     outcome: Outcome | None = None
     """Given once for each image, as soon as it is known."""
 

@@ -19,23 +19,23 @@ def saturate(
     `spans` are the output rows and columns that `pixels` covers.
     """
     owners = ((np.array(span) + 0.5) // s for span, s in zip(spans, scale, strict=True))
-    down, across = (np.flatnonzero(np.diff(owner, prepend=-1, append=-1)) for owner in owners)
+    tops, lefts = (np.flatnonzero(np.diff(owner, prepend=-1, append=-1)) for owner in owners)
     planes = np.moveaxis(pixels, -1, 0) if color else pixels
     least, most = float(np.iinfo(dtype).min), float(top or np.iinfo(dtype).max)
     for index in np.ndindex(planes.shape[:-2]):
-        planes[index] = _saturated(np.ascontiguousarray(planes[index]), down, across, least, most)
+        planes[index] = _saturated(np.ascontiguousarray(planes[index]), tops, lefts, least, most)
 
 
 @compiled
-def _saturated(plane: Array, down: Array, across: Array, least: float, most: float) -> Array:
-    for i in range(len(down) - 1):
-        for j in range(len(across) - 1):
+def _saturated(plane: Array, tops: Array, lefts: Array, least: float, most: float) -> Array:
+    for i in range(len(tops) - 1):
+        for j in range(len(lefts) - 1):
             shift = 0.0
             # Each pass but the last pins at least one more pixel to a bound.
-            for _ in range((down[i + 1] - down[i]) * (across[j + 1] - across[j]) + 1):
+            for _ in range((tops[i + 1] - tops[i]) * (lefts[j + 1] - lefts[j]) + 1):
                 surplus, can_rise, can_fall = 0.0, 0, 0
-                for y in range(down[i], down[i + 1]):
-                    for x in range(across[j], across[j + 1]):
+                for y in range(tops[i], tops[i + 1]):
+                    for x in range(lefts[j], lefts[j + 1]):
                         value = plane[y, x]
                         if np.isnan(value):
                             continue

@@ -11,7 +11,7 @@ from srr_core.model.gaps import local_mean
 # A pixel that set its own weight would count for less when its noise is positive, and the result
 # would darken. One that had no say would lower only its neighbours' weights, and it would brighten.
 _WINDOW = np.array([1, 3, 4, 3, 1]) / 4
-_OWN_SAY = 0.35
+_OWN_WEIGHT = 0.35
 _NEARLY_WHITE = 0.12
 
 
@@ -43,7 +43,7 @@ class NoiseModel:
         """
         if self.gain == 0:
             return np.full(plane.shape, self.read, np.float32)
-        photons = local_mean((plane - self.offset) / self.gain, _WINDOW, _OWN_SAY)
+        photons = local_mean((plane - self.offset) / self.gain, _WINDOW, _OWN_WEIGHT)
         variance = np.fmax(photons, 0) + np.float32((self.read / self.gain) ** 2)
         # A window that caught no photon does not prove that none was coming.
         return as_image(np.sqrt(np.maximum(variance, 1 / _WINDOW.sum() ** 2)) * self.gain)

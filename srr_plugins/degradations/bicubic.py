@@ -13,8 +13,8 @@ class Bicubic(Degradation):
 
     def operator(self, grid: Grid) -> Operator:
         """Return the sampler."""
-        down, across = grid.scale
-        profiles = (lambda d: cubic_kernel(d / down), lambda d: cubic_kernel(d / across))
+        y, x = grid.scale
+        profiles = (lambda d: cubic_kernel(d / y), lambda d: cubic_kernel(d / x))
         return Sampler(grid, profiles, self.reach(grid.scale))
 
     def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:

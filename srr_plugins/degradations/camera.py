@@ -50,7 +50,7 @@ class Camera(Degradation):
     )
 
     def prepare(self, sample: Sample) -> Camera:
-        """Estimate the blur if it is open, and with it the other open fields."""
+        """Estimate the blur if it is auto, and with it the other such fields."""
         if self.blur is not None:
             return self
         blur, sharpening, doubt = estimate_blur(sample.patches, max(sample.scale))
@@ -62,9 +62,9 @@ class Camera(Degradation):
         )
 
     def operator(self, grid: Grid) -> Operator:
-        """Return the sampler. With the blur still open, the optics are perfect."""
-        down, across = (partial(self._profile, side) for side in grid.scale)
-        return Sampler(grid, (down, across), self.reach(grid.scale))
+        """Return the sampler. With the blur still auto, the optics are perfect."""
+        y, x = (partial(self._profile, side) for side in grid.scale)
+        return Sampler(grid, (y, x), self.reach(grid.scale))
 
     def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:
         """Return half a sensor pixel, the tail of the optics, and one pixel of any sharpening."""

@@ -51,9 +51,9 @@ def measured_operator(psf: Array, fine: Array, grid: Grid) -> Operator:
     )
 
 
-def lanczos(distance: Array) -> Array:
-    """Return the kernel that resamples a PSF on another grid."""
-    return np.asarray(np.sinc(distance) * np.sinc(distance / LOBES) * (np.abs(distance) < LOBES))
+def lanczos(distance: Array, lobes: int = LOBES) -> Array:
+    """Return Lanczos's resampling kernel."""
+    return np.asarray(np.sinc(distance) * np.sinc(distance / lobes) * (np.abs(distance) < lobes))
 
 
 def _separable(psf: Array) -> bool:

@@ -75,7 +75,7 @@ TUNINGS = {
     "l1": Tuning(Law(0.231, -1.45, 0.64), Law(0.215, 0.72, -0.93), 0.25, 0.77, 2.7),
 }
 # The other norms take the defaults of the one whose tail is most like theirs.
-_KIN = {"huber": "l1", "geman-mcclure": "lorentzian"} | dict.fromkeys(
+_NEAREST_TUNED = {"huber": "l1", "geman-mcclure": "lorentzian"} | dict.fromkeys(
     ("hampel", "andrews", "tukey"), "welsch"
 )
 _STEPS = Law(4.2, 0.45, 0.3)
@@ -140,9 +140,8 @@ class Tikhonov(Prior):
         """Return one round, long enough to converge."""
         effort = 3.5 * prepared.values["haze"]
         if observation.grid.ndim == 2 and observation.contrast < 1:
-            effort *= (
-                2.5  # A nearly empty field is smoothed hard, so a spot's light settles slowly.
-            )
+            # A nearly empty field is smoothed hard, so a spot's light settles slowly.
+            effort *= 2.5
         return _schedule(observation, rounds=1, effort=effort)
 
     def terms(self, context: Context) -> Sequence[Term]:
@@ -179,7 +178,7 @@ class _MEstimator(Prior):
 
     @property
     def _tuning(self) -> Tuning:
-        return TUNINGS[_KIN.get(self._norm, self._norm)]
+        return TUNINGS[_NEAREST_TUNED.get(self._norm, self._norm)]
 
     def prepare(self, observation: Observation) -> Prepared:
         """Settle the strength and `c`."""

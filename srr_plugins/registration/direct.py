@@ -117,7 +117,7 @@ class _Points:
     def fit(self, image: Image, valid: Image, matrix: Array) -> Registration:
         """Refine `matrix`, and return the simplest model that fits about as well."""
         for _ in range(_STEPS):
-            coords = as_image(Homography(matrix, 0).places(*self._at))
+            coords = as_image(Homography(matrix).places(*self._at))
             seen = inside(coords, image.shape, 2) & (interpolate(valid, *coords) > 0.9)
             if seen.sum() < 30:
                 return Registration(matrix)
@@ -134,7 +134,7 @@ class _Points:
                 break
         # Noise in the slopes overstates what they say, by the share that the frame does not have.
         steps = np.eye(2, dtype=np.float32)[..., None]
-        ahead = [Homography(matrix, 0).places(*self._at + s) for s in (*steps, *-steps)]
+        ahead = [Homography(matrix).places(*self._at + s) for s in (*steps, *-steps)]
         y1, x1, y0, x0 = (interpolate(image, *at) for at in ahead)
         shared = np.sum(weight * self._slopes * [y1 - y0, x1 - x0]) / 2 / gain
         shared = np.clip(shared / (np.sum(weight * self._slopes**2) + 1e-12), 0, 1)
@@ -142,7 +142,7 @@ class _Points:
         if weight @ (values - self._values) ** 2 < weight @ residual**2 + 6 * inflation:
             gain, offset = 1.0, 0.0
         # The change of intensity that the motion makes, to first order.
-        change = ((Homography(matrix, 0).places(*self._at) - self._at) * self._slopes).sum(0) * seen
+        change = ((Homography(matrix).places(*self._at) - self._at) * self._slopes).sum(0) * seen
         for model, count in list(MODELS.items())[:-1]:
             parameters = self._solve(weight, change, count)
             loss = weight @ (change - parameters @ self._jacobian) ** 2

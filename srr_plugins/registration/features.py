@@ -47,7 +47,7 @@ class Homography:
     """A 3 x 3 matrix from (row, column, 1) in the observation to the same in a reference."""
 
     matrix: Array
-    inliers: int
+    inliers: int = 0
 
     def places(self, rows: Array, cols: Array) -> Array:
         """Return where points land. Those beyond the horizon land far outside any image."""
@@ -190,7 +190,7 @@ def _grow(query: Features, train: Features, members: Array) -> Homography | None
         if np.count_nonzero(weight) < 4:
             return None
         matrix = _fit(query.places, train.places, weight, step > 1 and weight.sum() > 9)
-        rows, cols = Homography(matrix, 0).places(query.places.real, query.places.imag)
+        rows, cols = Homography(matrix).places(query.places.real, query.places.imag)
         error = np.abs(rows + 1j * cols - train.places) / (slack * tolerance)
         weight = np.maximum(1 - error**2, 0) ** 2 if step else members / (1 + error**2)
     wide, narrow = np.linalg.svd(matrix[:2, :2], compute_uv=False)

@@ -124,10 +124,7 @@ def _with_model_error(weight: Image, observed: Image) -> Image:
 
 def _gain(weight: Image, observed: Image, image: Image) -> Image:
     """Return the local ratio of contrasts, which unlike a regression needs no alignment."""
-    wanted, found = (
-        smooth(weight * np.abs(observed), 5),
-        smooth(weight * np.abs(image), 5),
-    )
+    wanted, found = (smooth(weight * np.abs(detail), 5) for detail in (observed, image))
     return as_image((wanted + 0.1 * wanted.mean()) / (found + 0.1 * found.mean() + 1e-9))
 
 

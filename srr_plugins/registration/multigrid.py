@@ -88,10 +88,8 @@ def _row_residual(
 def _relax(tensor: Array, edges: Array, rhs: Array, update: Array) -> None:
     """Do a red-black Gauss-Seidel sweep. Computing whole rows lets it vectorise."""
     _, height, width = rhs.shape
-    residual, colours = (
-        np.empty((2, width), np.float32),
-        (np.arange(width + 1) % 2).astype(np.float32),
-    )
+    residual = np.empty((2, width), np.float32)
+    colours = (np.arange(width + 1) % 2).astype(np.float32)
     for sweep in range(2):
         for row in range(height):
             _row_residual(tensor, edges, rhs, update, row, residual)

@@ -12,13 +12,13 @@ import numpy as np
 import PIL.Image
 
 from srr_core import Array, Filter, Grid, Image, as_image, compiled
+from srr_plugins.degradations.convolution import LOBES, lanczos
 
 type Warp = Callable[[Array, Array], Array]
 
 _DISCONTINUITY = 0.7  # input pixels between the flows of neighbours
 _PHASES = 256
-_DISTANCES = np.arange(_PHASES + 1)[:, None] / _PHASES - np.arange(-3, 5)
-_LANCZOS = np.sinc(_DISTANCES) * np.sinc(_DISTANCES / 4)
+_LANCZOS = lanczos(np.arange(_PHASES + 1)[:, None] / _PHASES - np.arange(-3, 5), 4)
 _TAPS = as_image(_LANCZOS / _LANCZOS.sum(1, keepdims=True))
 _u = np.uint64
 
@@ -33,11 +33,10 @@ def resized(image: Array, factor: float | Array) -> tuple[Image, Array]:
 
 def low_passed(image: Array, periods: Array) -> Image:
     """Return `image` without the detail that samples so many rows and columns apart would alias."""
-    radius = math.floor(3 * periods.max())
-    distance = np.arange(-radius, radius + 1) / periods[:, None]
-    taps = np.sinc(distance) * np.sinc(distance / 3) * (np.abs(distance) < 3)
-    lanczos = Filter.separable(*taps / taps.sum(1, keepdims=True))
-    return as_image(lanczos(np.pad(image, radius, "symmetric"))[radius:-radius, radius:-radius])
+    radius = math.floor(LOBES * periods.max())
+    taps = lanczos(np.arange(-radius, radius + 1) / periods[:, None])
+    low_pass = Filter.separable(*taps / taps.sum(1, keepdims=True))
+    return as_image(low_pass(np.pad(image, radius, "symmetric"))[radius:-radius, radius:-radius])
 
 
 def inside(coords: Array, shape: tuple[int, ...], margin: float = 0) -> Array:
@@ -101,10 +100,8 @@ def render(reference: Image, coords: Array, flow: Array, grid: Grid, exact: bool
         height, width = reference.shape
         return interpolate(reference, rows.clip(0, height - 1), cols.clip(0, width - 1))
 
-    image, broken = (
-        sample(*(upsample(part, grid) for part in moved(coords, flow))),
-        discontinuities(flow),
-    )
+    image = sample(*(upsample(part, grid) for part in moved(coords, flow)))
+    broken = discontinuities(flow)
     if not broken.any():
         return image
     # Interpolating the flow across a discontinuity would squeeze the occluded strip into a thin

@@ -46,12 +46,12 @@ def _periodic_inverse(problem: Problem) -> Callable[[Image], Image]:
     rows, cols = np.flatnonzero(data.weight.any(1)), np.flatnonzero(data.weight.any(0))
     measured = data.weight[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1]
     weight = _uniform(measured, "white noise, and no masked or NaN pixels")
-    down, across = map(int, data.grid.scale)
+    y, x = map(int, data.grid.scale)
     groups = (
-        fft.next_fast_len((height + _GAP) // down + 1),
-        fft.next_fast_len((width + _GAP) // across + 1),
+        fft.next_fast_len((height + _GAP) // y + 1),
+        fft.next_fast_len((width + _GAP) // x + 1),
     )
-    size, folded = (down * groups[0], across * groups[1]), (down, groups[0], across, groups[1])
+    size, folded = (y * groups[0], x * groups[1]), (y, groups[0], x, groups[1])
 
     point = np.zeros(data.grid.shape, np.float32)
     point[rows[len(rows) // 2], cols[len(cols) // 2]] = 1
@@ -59,7 +59,7 @@ def _periodic_inverse(problem: Problem) -> Callable[[Image], Image]:
     # Derivatives leave the mean free, and the identity needs an inverse.
     give = 1 / (_stiffness(problem.terms, size) + 1e-9 * weight).reshape(folded)
     seen, spread = psf.conj(), psf * give
-    spread /= down * across / weight + (seen * spread).real.sum((0, 2), keepdims=True)
+    spread /= y * x / weight + (seen * spread).real.sum((0, 2), keepdims=True)
 
     def inverse(residual: Image) -> Image:
         eased = fft.fft2(residual.astype(float), size).reshape(folded) * give

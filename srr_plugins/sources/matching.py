@@ -73,7 +73,7 @@ class Matcher:
 
     def find(self, reference: Image) -> Match | None:
         """Return the reference aligned by its own features, or None if it does not match."""
-        best = Homography(np.eye(3), 0)
+        best = Homography(np.eye(3))
         for seen, known in self._feature_sets(reference):
             found = features.find_homography(seen, known)
             best = found if found and found.inliers > best.inliers else best
@@ -84,7 +84,7 @@ class Matcher:
             return match
         # Small or smooth images have few features, but often show the same field.
         same = features.resizing(np.divide(reference.shape, self.grid.shape))
-        return self.align(reference, Homography(same, 0).places, 0.5)
+        return self.align(reference, Homography(same).places, 0.5)
 
     def _feature_sets(self, reference: Image) -> Iterator[tuple[Features, Features]]:
         """Yield ever more thorough sets of features of the observation and of the reference."""

@@ -66,10 +66,8 @@ def make_pair(image: Image, other: Image, side: int, rng: np.random.Generator) -
     lit *= np.exp(rng.normal(-0.15, 0.25) + rng.choice([0.02, 0.15]) * _field(lit.shape, 5, rng))
     blur = rng.choice([0, 0, 0.5, 0.7, 1, 3]) * rng.uniform(0.6, 1.2)
     reference = _photograph(lit, zoom / finer, blur, 0.02 * rng.random() ** 2, rng)
-    outer, inner = (
-        resizing(np.divide(reference.shape, lit.shape)),
-        resizing(np.full(2, size / side)),
-    )
+    outer = resizing(np.divide(reference.shape, lit.shape))
+    inner = resizing(np.full(2, size / side))
     return Pair(scene, _stored(reference, rng), outer @ matrix @ inner)
 
 
@@ -110,7 +108,7 @@ def _add_thing(
 def _photograph(
     light: Array, factor: float, blur: float, noise: float, rng: np.random.Generator
 ) -> Image:
-    """Return `light` on coarser pixels, blurred or sharpened, with grain."""
+    """Return `light` on coarser pixels, blurred or sharpened, with correlated noise."""
     image = resized(ndimage.gaussian_filter(light, blur / factor), factor)[0]
     if rng.random() < 0.25:
         image += rng.uniform(0, 1) * (image - ndimage.gaussian_filter(image, 1))

@@ -123,7 +123,7 @@ def _patches(
         start = np.array(
             [[grid.scale[0], 0, grid.offset[0]], [0, grid.scale[1], grid.offset[1]], [0, 0, 1]]
         )
-        warp = Homography(pair.matrix @ start, 0).places
+        warp = Homography(pair.matrix @ start).places
         match = Matcher(observation).align(read_reference(pair.reference), warp)
         own = clone.accept(blended([match] if match else [], observation), observation)
         if "trust" in own.maps:

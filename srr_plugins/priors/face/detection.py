@@ -101,10 +101,8 @@ def _search(
         )
 
     for left in range(*cols, _BLOCK):
-        height, width = (
-            (min(_BLOCK, rows[1] - top) + 1) // 2,
-            (min(_BLOCK, cols[1] - left) + 1) // 2,
-        )
+        height = (min(_BLOCK, rows[1] - top) + 1) // 2
+        width = (min(_BLOCK, cols[1] - left) + 1) // 2
         windows = within(2 * lattice((height, width)) + complex(top, left), _WINDOW / 3 - 1.5)
         if len(windows):
             _integrate(level, pitch, step, complex(top, left), 2 * height, 2 * width, sums)
@@ -190,12 +188,8 @@ def _passing(
             first, second, third, fourth = corners[test]
             for k in range(count):
                 at = starts[_u(alive[k])]
-                p, q, r, s = (
-                    cells(at, first),
-                    cells(at, second),
-                    cells(at, third),
-                    cells(at, fourth),
-                )
+                p, q = cells(at, first), cells(at, second)
+                r, s = cells(at, third), cells(at, fourth)
                 middle = r[1] - q[1]
                 # Clockwise from the top left, which gives the highest bit.
                 pattern = 128 * (q[0] - p[0] >= middle) + 64 * (q[1] - p[1] >= middle)

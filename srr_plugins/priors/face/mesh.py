@@ -76,14 +76,10 @@ def _rasterise(
         area = first.real * second.imag - first.imag * second.real
         if not 1e-9 < abs(area) < 1e18:
             continue
-        top, bottom = (
-            max(min(a.real, b.real, c.real), 0),
-            min(max(a.real, b.real, c.real), height - 1),
-        )
-        left, right = (
-            max(min(a.imag, b.imag, c.imag), 0),
-            min(max(a.imag, b.imag, c.imag), width - 1),
-        )
+        top = max(min(a.real, b.real, c.real), 0)
+        bottom = min(max(a.real, b.real, c.real), height - 1)
+        left = max(min(a.imag, b.imag, c.imag), 0)
+        right = min(max(a.imag, b.imag, c.imag), width - 1)
         for row in range(int(np.ceil(top)), int(np.floor(bottom)) + 1):
             for col in range(int(np.ceil(left)), int(np.floor(right)) + 1):
                 y, x = row - a.real, col - a.imag

@@ -31,7 +31,7 @@ class Regression:
 
     Parameters
     ----------
-    sight
+    operator
         Which pixels.
     covariance
         The lower triangle of their covariance without noise, for a contrast of 1. It is used up.
@@ -52,10 +52,8 @@ class Regression:
         gain: float | None = None,
     ) -> None:
         self.operator, self.contrast = operator, contrast
-        values, variance = (
-            operator.view.values[operator.used],
-            operator.view.variance[operator.used],
-        )
+        values = operator.view.values[operator.used]
+        variance = operator.view.variance[operator.used]
         self._noise = (variance / contrast**2 + _FLOOR**2).astype(np.float32)
         covariance[np.diag_indices(len(values))] += self._noise
         self._factor = linalg.cholesky(covariance.T, overwrite_a=True, check_finite=False)
@@ -193,8 +191,8 @@ def _correlate(
         row, col = first[i].real, first[i].imag
         opposite, share = _f(2 * axis - col), _f(mirrored)
         for j in range(np.uint64(i + 1 if half else len(second))):
-            down, near, far = row - rows[j], col - cols[j], opposite - cols[j]
-            out[i, j] = _drift(down * down + near * near) + share * _drift(down * down + far * far)
+            dy, near, far = row - rows[j], col - cols[j], opposite - cols[j]
+            out[i, j] = _drift(dy * dy + near * near) + share * _drift(dy * dy + far * far)
 
 
 @compiled
@@ -217,11 +215,11 @@ def _decay(x: np.float32) -> np.float32:
 @compiled
 def _combine(layers: Array, drift: Array, out: Array) -> None:
     for i in range(out.shape[0]):
-        row, down = i // _NODE, np.float32(i % _NODE / _NODE)
-        line = drift[row] + down * (drift[row + 1] - drift[row])
+        row, dy = i // _NODE, np.float32(i % _NODE / _NODE)
+        line = drift[row] + dy * (drift[row + 1] - drift[row])
         for j in range(out.shape[1]):
             left, right, texel = line[j // _NODE], line[j // _NODE + 1], layers[i, j]
-            across, total = np.float32(j % _NODE / _NODE), np.float32(0)
+            dx, total = np.float32(j % _NODE / _NODE), np.float32(0)
             for k in range(len(texel)):
-                total += texel[k] * (left[k] + across * (right[k] - left[k]))
+                total += texel[k] * (left[k] + dx * (right[k] - left[k]))
             out[i, j] = total

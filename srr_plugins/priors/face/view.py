@@ -33,7 +33,7 @@ class View:
 
     @property
     def canvas(self) -> tuple[int, int]:
-        """The number of cells down and across."""
+        """The number of cells along y and x."""
         (height, width), (y, x) = self.values.shape, self.footprint.shape
         return (height - 1) * self.zoom + y, (width - 1) * self.zoom + x
 
