@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from skimage import data
 
-from srr_core import SrrError
+from srr_core import SrrError, degrade, read_grey, super_resolve
 from srr_plugins import modelfile
 from srr_plugins.modelfile import load_model, locate, save_model
 from srr_plugins.priors.face.model import open_model
@@ -78,3 +79,25 @@ def test_an_appearance_model_whose_arrays_do_not_fit_is_refused(name, change, tm
     save_model(tmp_path / "m.npz", "aam", header, arrays)
     with pytest.raises(SrrError, match="do not fit"):
         open_model(tmp_path / "m.npz")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("updates", lambda updates: updates[:, 1:]),
+        ("texture_axes", lambda axes: axes[1:]),
+        ("mean", lambda points: points * 1e-6),
+        ("modes", np.zeros_like),
+        ("shape_covariance", np.zeros_like),
+        ("shape_covariance", np.float16),
+        ("roughness", lambda values: values * 1e30),
+    ],
+)
+def test_an_appearance_model_that_cannot_be_fitted_is_named_as_damaged(name, change, tmp_path):
+    header, arrays = load_model(locate("london", "aam"), "aam")
+    save_model(tmp_path / "m.npz", "aam", header, arrays | {name: change(arrays[name])})
+    portrait = degrade(read_grey(data.astronaut()[32:224, 128:320]), 6, noise=2, rng=0)
+    prior = {"name": "face", "base": "tikhonov", "model": tmp_path / "m.npz"}
+    with pytest.raises(SrrError, match=r"m\.npz is damaged"):
+        super_resolve(portrait, 4, prior=prior)

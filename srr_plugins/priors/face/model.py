@@ -1,14 +1,17 @@
 """A whole trained model, and its file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.spatial import QhullError
 
 from srr_core import Array, SrrError
-from srr_plugins.modelfile import load_model, locate, save_model
+from srr_plugins.modelfile import SHIPPED, load_model, locate, save_model
 from srr_plugins.priors.face.appearance import Appearance
 from srr_plugins.priors.face.cascade import CoarseFrame
 from srr_plugins.priors.face.shapes import is_shape
@@ -64,6 +67,19 @@ def open_model(model: str | Path) -> Model:
     """Return a model, which each process loads once for as long as its file stays the same."""
     path = locate(model, _KIND)
     return _read(path, path.stat().st_mtime_ns)
+
+
+@contextmanager
+def naming_damage(model: str | Path) -> Iterator[None]:
+    """Report a numerical failure under a user's model as damage. Its values can be anything."""
+    try:
+        yield
+    except (ValueError, TypeError, ArithmeticError, QhullError) as error:
+        path = locate(model, _KIND)
+        if isinstance(error, SrrError) or path.parent == SHIPPED:
+            raise
+        cause = str(error).partition("\n")[0]
+        raise SrrError(f"{path.name} is damaged: it cannot be fitted ({cause:.80}).") from error
 
 
 @lru_cache(2)

@@ -42,6 +42,14 @@ class Search(Component):
         self, observation: Observation, use: Callable[[Posterior, ViewSource], object]
     ) -> tuple[dict[str, Extra], list[str]]:
         """Hand each fit that the pixels support to `use`, and return what reports them."""
+        from srr_plugins.priors.face.model import naming_damage
+
+        with naming_damage(self.model):
+            return self._search(observation, use)
+
+    def _search(
+        self, observation: Observation, use: Callable[[Posterior, ViewSource], object]
+    ) -> tuple[dict[str, Extra], list[str]]:
         from srr_plugins.priors.face.finding import Finder
         from srr_plugins.priors.face.model import open_model
         from srr_plugins.priors.face.view import ViewSource
