@@ -11,7 +11,7 @@ import numpy as np
 import srr_core
 from napari_srr.layers.geometry import layer_geometry
 from napari_srr.layers.inputs import HEADER, channel_of, header_of
-from srr_core import ImageFile, SrrError
+from srr_core import Grid, ImageFile, SrrError
 
 MAX_SHOWN = 2**25
 """Pixels of a plane that napari is given without a pyramid."""
@@ -107,7 +107,8 @@ def _contrast(data: Any, color: bool) -> tuple[float, float] | None:
     if data.dtype == bool or (color and data.dtype == np.uint8):
         return None
     *leading, height, width = data.shape[: data.ndim - color]
-    box = [slice(max(n - _SAMPLED_SIDE, 0) // 2, (n + _SAMPLED_SIDE) // 2) for n in (height, width)]
+    grid = Grid.of((height, width), 1)
+    box = grid.slices(grid.middle(_SAMPLED_SIDE, _SAMPLED_SIDE))
     places = {tuple(n * k // 4 for n in leading) for k in (1, 2, 3)}
     planes = np.array([np.asarray(data[*index, *box]) for index in places], np.float32)
     if color:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from srr_core import Array, ImageFile, SrrError
+from srr_core import Array, Grid, ImageFile, SrrError
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Region:
     def middle(self, most: float) -> Region:
         """Return this region, or its middle if it has more than `most` pixels."""
         side = max(int(most // min(len(self.rows), len(self.cols), math.sqrt(most))), 1)
-        rows, cols = (s[max(len(s) - side, 0) // 2 :][:side] for s in (self.rows, self.cols))
+        rows, cols = Grid((self.rows, self.cols), (1, 1)).middle(side, side).spans
         return Region(
             self.index, rows, cols, self.cropped or (rows, cols) != (self.rows, self.cols)
         )

@@ -20,7 +20,7 @@ from srr_core.io.formats import TIFF_SUFFIXES
 from srr_core.io.image_file import ImageFile
 from srr_core.io.lazy import Box
 from srr_core.io.pyramid import Pyramid
-from srr_core.io.staging import Stage, publish
+from srr_core.io.staging import Checkpoint, publish
 from srr_core.io.writing import storing, write_text
 from srr_core.pipeline.axes import Index
 from srr_core.pipeline.findings import misfit_of
@@ -60,13 +60,13 @@ def in_chunks(
     planned: Callable[..., Job], job: Job | None, conversion: Conversion, outputs: Outputs,
     settings: Settings, execution: Execution, progress: Progress,
 ) -> Iterator[Made]:  # fmt: skip
-    """Solve into a stage, from which the result can be written until the block ends.
+    """Solve into a checkpoint, from which the result can be written until the block ends.
 
     `planned` makes the job, with the estimates that it is given, unless there is one.
     """
     path = outputs.path
-    stage = Stage(path, f"{outputs.stamp.run} {execution.tile}", execution.overwrite)
-    saved = stage.folder / "recipe.toml"
+    checkpoint = Checkpoint(path, f"{outputs.stamp.run} {execution.tile}", execution.overwrite)
+    saved = checkpoint.folder / "recipe.toml"
     if saved.exists():  # Another machine's estimates could differ in their last digits.
         job = planned(Recipe.from_toml(saved.read_text("utf-8")).estimates)
     job = job or planned()
@@ -89,19 +89,20 @@ def in_chunks(
     extras = extra_files(made, graph.extras if settings.extras else {})
     outputs.check([*map(outputs.ending, list(images)[1:]), *extras])  # Not after hours of work.
 
-    with storing(stage.home):
-        stage.begin()
+    with storing(checkpoint.home):
+        checkpoint.begin()
         write_text(saved, job.recipe.to_toml(), overwrite=True)
         pyramids = {
             part: Pyramid.at(
-                stage.folder / part,
+                checkpoint.folder / part,
                 image,
                 (layout.coarse_sides if part == "residual" else layout.sides)[-2:],
                 named_zarr(path),
             )
             for part, image in images.items()
         }
-    tasks, name = graph.layers("srr-write", Sink(stage.done, layout, pyramids, conversion), _store)
+    sink = Sink(checkpoint.done, layout, pyramids, conversion)
+    tasks, name = graph.layers("srr-write", sink, _store)
     keys = [(name, *place) for place in np.ndindex(layout.counts)]
     notes = compute(tasks, keys, execution.client, execution.workers, progress)
 
@@ -110,7 +111,7 @@ def in_chunks(
             images[part] if part == "image" else images[part].measurement(images[part].pixels)
         )
         heartbeat = partial(progress, Step(1, 1, f"writing {target.name}"))
-        with storing(stage.home):
+        with storing(checkpoint.home):
             publish(pyramids[part], replace(image, stamp=stamp), target, heartbeat)
 
     companions: dict[str, Content] = {
@@ -124,8 +125,8 @@ def in_chunks(
         *conversion.notices(clipped, any(note["gaps"] for note in notes)),
     ]
     yield Made(partial(finish, "image"), graph.recipe, notices, companions | extras)
-    with storing(stage.home):
-        stage.clear()
+    with storing(checkpoint.home):
+        checkpoint.clear()
 
 
 def _side(job: Job) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 from srr_core.errors import SrrError
 from srr_core.io.image_file import ImageFile
 from srr_core.model.arrays import Array
+from srr_core.model.grid import Grid
 
 _SSIM_WINDOW = 11
 _PANEL = 1024
@@ -144,5 +145,5 @@ def _planes(pixels: Array, color: bool, border: int) -> Array:
 
 def _middle(pixels: Array, color: bool) -> Array:
     plane = pixels[tuple(n // 2 for n in pixels.shape[: -2 - color])]
-    top, left = (max(side - _PANEL, 0) // 2 for side in plane.shape[:2])
-    return opaque(plane[top : top + _PANEL, left : left + _PANEL], color)
+    grid = Grid.of(plane.shape, 1)
+    return opaque(plane[grid.slices(grid.middle(_PANEL, _PANEL))], color)

@@ -32,7 +32,7 @@ _OURS = ("ome", "multiscales", "omero", "image-label")
 _LEVELS = "levels"  # Names the arrays of an image that is being replaced.
 
 
-class Stage:
+class Checkpoint:
     """The unfinished run for one output. `identity` differs whenever its content would.
 
     Its user must hold the output's lock.
@@ -67,7 +67,7 @@ def write_staged(
     path: Path, image: ImageFile, overwrite: bool, heartbeat: Callable[[], object]
 ) -> None:
     """Write an image of which only one piece is in memory at a time."""
-    stage, y = Stage(path, "", overwrite), image.axes.index("Y")
+    checkpoint, y = Checkpoint(path, "", overwrite), image.axes.index("Y")
     shape = image.pixels.shape
     # A dask chunk that spans many planes would otherwise be computed once for each of them.
     depths, room = [], MAX_PLANES
@@ -75,10 +75,12 @@ def write_staged(
         depths.append(min(chunk, room))
         room //= depths[-1]
     sides = (*depths, _SIDE, _SIDE, *shape[y + 2 :])
-    with storing(stage.home):
-        stage.begin()
+    with storing(checkpoint.home):
+        checkpoint.begin()
         try:
-            pyramid = Pyramid.at(stage.folder / "image", image, sides[y : y + 2], named_zarr(path))
+            pyramid = Pyramid.at(
+                checkpoint.folder / "image", image, sides[y : y + 2], named_zarr(path)
+            )
             for place in np.ndindex(*(-(-n // side) for n, side in zip(shape, sides, strict=True))):
                 heartbeat()
                 along = zip(place, sides, shape, strict=True)
@@ -93,7 +95,7 @@ def write_staged(
                     pyramid.put((*plane, *box[y:]), piece[*own])
             publish(pyramid, image, path, heartbeat)
         finally:
-            stage.clear()
+            checkpoint.clear()
 
 
 def publish(

@@ -102,6 +102,11 @@ class Grid:
         """Return the part of this grid that lies within `bounds`."""
         return self.over(*overlap(self.spans, bounds.spans))
 
+    def middle(self, *sides: int) -> Grid:
+        """Return the middle of this grid, with at most so many input pixels along each axis."""
+        pairs = zip(self.spans, sides, strict=True)
+        return self.over(*(span[max(len(span) - n, 0) // 2 :][:n] for span, n in pairs))
+
     def split(self, counts: Sequence[int]) -> list[Grid]:
         """Cut this grid into so many parts along each axis, as equal as may be."""
         cuts = (

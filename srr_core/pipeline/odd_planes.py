@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from srr_core.model.grid import Grid
 from srr_core.pipeline.axes import Index
 from srr_core.pipeline.image import InputImage
 from srr_core.pipeline.sampling import evenly, roughness
 
 _STEP = 1.6  # the ratio of roughness between groups of planes
+_SIDE = 96  # of the patch that is examined
 _EXAMINED = 256  # planes of an array in memory
 _EXAMINED_LAZILY = 8
 
@@ -23,7 +25,7 @@ def alike_planes(image: InputImage, planes: Sequence[Index]) -> list[list[Index]
     examined = evenly(planes, most)
     if len(examined) < 2 or len(image.shape) > 2:
         return [list(planes)]
-    middle = [range(max(side // 2 - 48, 0), min(side // 2 + 48, side)) for side in image.shape]
+    middle = Grid.of(image.shape, 1).middle(_SIDE, _SIDE).spans
     patches = image.read_all((index, *middle) for index in examined)
     levels = np.log([roughness([patch]) for patch in patches])
     steps = np.round((levels - np.quantile(levels, 0.5, method="lower")) / np.log(_STEP))

@@ -210,9 +210,7 @@ class _MEstimator(Prior):
 def _deviation(observation: Observation) -> float:
     """Return 1.4826 times the median absolute deviation of the interpolated image's gradient."""
     whole = observation.grid
-    sides = (_MAD_PLANES, _MAD_SIDE, _MAD_SIDE)[-whole.ndim :]
-    pairs = zip(whole.spans, sides, strict=True)
-    data = observation.read(whole.over(*(s[max(len(s) - n, 0) // 2 :][:n] for s, n in pairs)))
+    data = observation.read(whole.middle(*(_MAD_PLANES, _MAD_SIDE, _MAD_SIDE)[-whole.ndim :]))
     fine = enlarge(np.where(data.weight > 0, data.observed, np.nan), data.grid)
     slopes = np.concatenate([np.diff(fine, axis=axis).ravel() for axis in (-2, -1)])
     slopes = slopes[np.isfinite(slopes)]

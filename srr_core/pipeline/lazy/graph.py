@@ -145,8 +145,7 @@ def _first_index(job: Job, channel: int) -> Index:
 def _has_error_bars(solver: TileSolver) -> bool:
     """Solve the middle pixel, since a prior tells only then whether it has error bars."""
     grid = solver.channel.grid
-    middle = grid.over(*(span[len(span) // 2 :][:1] for span in grid.spans))
-    return solver.solve(middle).uncertainty is not None
+    return solver.solve(grid.middle(*[1] * grid.ndim)).uncertainty is not None
 
 
 @dataclass
