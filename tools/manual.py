@@ -39,7 +39,7 @@ def described_once(owner, rows, head, owners):
     shared = {}
     for row in rows:
         if owners.setdefault(row, owner) != owner:
-            name = re.search(r"--[\w-]+|\w+", row[0])[0]
+            name = re.search(r"--[\w-]+|(?<![-\w])\w+", row[0])[0]
             shared.setdefault(owners[row], []).append(f"`{name}`")
     new = [row for row in rows if owners[row] == owner]
     others = [f"As for [{name}](#{name}): {', '.join(keys)}." for name, keys in shared.items()]

@@ -85,7 +85,7 @@ def run(
         _value(
             "HOW",
             "Noise and blur: shared by all files, separate for each, or those in the recipe. "
-            "With auto, calibrated files of one size, type, pixel size and channel share them.  "
+            "With auto, alike calibrated files share them.  "
             "[default: auto]",
         ),
     ] = "auto",
@@ -93,8 +93,7 @@ def run(
         str | None,
         _value(
             "HOW",
-            "Share estimates among the files of each `channel`, or among those in whose paths "
-            "a regular expression matches the same text.",
+            "Share estimates by `channel`, or by what a regular expression matches in each path.",
         ),
     ] = None,
     nonnegative: Annotated[

@@ -18,46 +18,45 @@ _IMMERSIONS = ((0.95, 1.0), (1.27, 1.333), (1.49, 1.518), (1.8, 1.81))  # larges
 _THIRD_RING = 1.6192  # in `Optics.width`; it holds 94% of the light of Airy's pattern
 _SEPARABLE_ERROR = 0.03  # in contrast, at any frequency
 _APERTURES, _WAVELENGTHS = (0.01, 1.8), (200, 2000)
-_FROM_FILE = " By default, the file's."
 
 
 @dataclass(frozen=True)
 class Microscope(Degradation):
-    """A widefield, confocal or two-photon fluorescence microscope."""
+    """A widefield, confocal or two-photon fluorescence microscope. The file gives the defaults."""
 
     name = "microscope"
     dimensions = (2, 3)
 
     mode: Literal["widefield", "confocal", "two-photon"] | None = parameter(
-        None, doc="The kind of microscope." + _FROM_FILE
+        None, doc="The kind of microscope."
     )
     numerical_aperture: float | None = parameter(
         None,
-        doc="The objective's numerical aperture." + _FROM_FILE,
+        doc="The objective's numerical aperture.",
         least=_APERTURES[0],
         most=_APERTURES[1],
     )
     wavelength: tuple[float, ...] | None = parameter(
         None,
-        doc="Emission wavelength in nm: one, or one for each channel." + _FROM_FILE,
+        doc="Emission wavelength in nm: one, or one for each channel.",
         least=_WAVELENGTHS[0],
         most=_WAVELENGTHS[1],
     )
     pixel_size: tuple[float, float] | None = parameter(
-        None, doc="An input pixel's size in the specimen, in µm: y, x." + _FROM_FILE, least=1e-4
+        None, doc="An input pixel's size in the specimen, in µm: y, x.", least=1e-4
     )
     pinhole: float | None = parameter(
         None,
-        doc="A confocal pinhole's diameter, in Airy units. By default, the file's, or 1.",
+        doc="A confocal pinhole's diameter, in Airy units. It is 1 if unknown.",
         least=0,
         most=10,
     )
     z_step: float | None = parameter(
-        None, doc="The distance between input planes, in µm." + _FROM_FILE, least=1e-4
+        None, doc="The distance between input planes, in µm.", least=1e-4
     )
     refractive_index: float | None = parameter(
         None,
-        doc="The immersion's, for volumes. By default, the file's, or that of air, water or oil, "
+        doc="The immersion's, for volumes. If unknown, that of air, water or oil, "
         "as the aperture suggests.",
         least=1,
         most=2,
