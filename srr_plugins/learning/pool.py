@@ -44,13 +44,12 @@ class Pool:
             self._added[shapes] += 1
 
     def batches(self, size: int) -> list[Batch]:
-        """Return a random batch of each shape, with about `size` samples in all."""
-        made = []
-        for shapes, added in self._added.items():
-            count = max(round(size * added / len(self)), 1)
+        """Return a random batch of each shape, with `size` samples in all."""
+        made, ends = [], np.cumsum([0, *self._added.values()]) * size // len(self)
+        for (shapes, added), count in zip(self._added.items(), np.diff(ends).tolist(), strict=True):
             picks = torch.randint(min(added, self._capacity), (count,), device=self._device)
             made.append({name: t[picks].float() for name, t in self._stores[shapes].items()})
-        return made
+        return [batch for batch in made if len(next(iter(batch.values())))]
 
 
 @dataclass(frozen=True)

@@ -85,11 +85,10 @@ def train(clone: Clone, lesson: Lesson) -> Iterator[TrainingStep]:
         return {"this model, dB over the base": _gain(network, validation)}
 
     def save(network: Weigher) -> None:
-        header = {"steps": fit.steps, "minutes": round(fit.seconds / 60, 1)}
         arrays = {f"weights/{name}": value for name, value in weights_of(network).items()}
         blank = {"evidence": torch.zeros(1, CHANNELS, 8, 8)}
         arrays["graphs/weigher"] = export(network.eval(), blank, ["weights", "shares"])
-        save_model(lesson.output, "clone", header, arrays)
+        save_model(lesson.output, "clone", fit.header, arrays)
 
     yield from fit.run(loss, validate, save)
     figures = validate(fit.average)

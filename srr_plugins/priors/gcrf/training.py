@@ -76,8 +76,7 @@ def fit_regressor(
     fit = Fit(network, lesson, rate)
 
     def save(network: Regressor) -> None:
-        minutes = round(fit.seconds / 60, 1)
-        header = {"design": network.design, "steps": fit.steps, "minutes": minutes}
+        header = {"design": network.design, **fit.header}
         weights = {f"weights/{name}": value for name, value in weights_of(network).items()}
         save_model(lesson.output, "gcrf", header, weights | graphs(network))
 
