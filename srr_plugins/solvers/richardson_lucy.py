@@ -1,6 +1,7 @@
 """Richardson-Lucy deconvolution, with open borders and momentum."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,8 @@ from srr_core import (
 _PEDESTAL = 0.5  # noise units, added to data and model alike, so that dark pixels divide safely
 _UNSEEN = 0.01  # of the usual coverage: voxels that have less than this hardly change
 _TINY = 1e-4
+_SIGNED = 6  # noise units below zero, which noise alone does not reach
+_PART = 256  # input pixels a side that are read at once
 
 
 @dataclass(frozen=True)
@@ -35,20 +38,22 @@ class Flat(Prior):
 
     name = "flat"
     dimensions = (2, 3)
-    keeps_floor = True  # Richardson-Lucy does.
 
     def prepare(self, observation: Observation) -> Prepared:
-        """Note where the image's zero lies in units of the noise."""
-        return Prepared(values={"zero": -observation.level / observation.unit})
+        """Find the dark: the image's zero, or its least value if it is signed, as chroma is."""
+        grid, zero = observation.grid, -observation.level / observation.unit
+        parts = grid.split([math.ceil(side / _PART) for side in grid.shape])
+        least = min(observation.map(lambda part: observation.read(part).observed.min(), parts))
+        return Prepared(values={"dark": float(least) if least < zero - _SIGNED else zero})
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return one round."""
         return Schedule(reach=16 + max(observation.degradation.reach(observation.grid.scale)))
 
     def terms(self, context: Context) -> Sequence[Term]:
-        """Return none. Where no floor was found, the image's zero is taken for the dark."""
+        """Return none. Where no floor was found, that dark stands for it."""
         if context.floor is None:
-            context.floor = context.prepared.values["zero"]
+            context.floor = context.prepared.values["dark"]
         return ()
 
 

@@ -10,6 +10,7 @@ from dense import bicubic, photo, psnr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from skimage import data
 
 from srr_core import IDENTITY, Prior, Schedule, SrrError, Term, degrade, plan, super_resolve
 
@@ -265,3 +266,13 @@ def test_cancelling_reaches_a_whole_image_step(seen):
     with pytest.raises(KeyboardInterrupt):
         super_resolve(seen, 2, prior=Slow(), progress=cancel, **KNOWN)
     assert ended.wait(30)
+
+
+def test_richardson_lucy_serves_colour_and_signed_values():
+    truth, told = data.astronaut()[60:188, 160:288].astype(float), {"solver": "richardson-lucy"}
+    told |= {"degradation": {"name": "camera", "blur": 0.6}, "noise": 1}
+    seen = degrade(truth, 2, degradation=told["degradation"], noise=1, color=True, rng=0)
+    plain = np.std(super_resolve(seen[..., 1], 2, **told).image - truth[..., 1])
+    signed = super_resolve(seen[..., 1] - 100, 2, **told).image + 100
+    green = super_resolve(seen, 2, color=True, **told).image[..., 1]
+    assert max(np.std(image - truth[..., 1]) for image in (signed, green)) < 1.1 * plain
