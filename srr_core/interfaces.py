@@ -77,9 +77,6 @@ class Prior(Component, ABC):
 
     kind: ClassVar[str] = "prior"
 
-    keeps_floor: ClassVar[bool] = False
-    """Whether its result never lies under `Context.floor`, so that `nonnegative` adds no rounds."""
-
     @abstractmethod
     def terms(self, context: Context) -> Sequence[Term]:
         """Return the terms that hold at `context.estimate`. Many tiles call this at once."""

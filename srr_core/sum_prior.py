@@ -1,12 +1,11 @@
 """Priors made of other priors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from srr_core.context import Context, Observation, Prepared, Schedule
 from srr_core.interfaces import Prior
-from srr_core.model.arrays import Image, as_image
-from srr_core.model.terms import IDENTITY, Term
+from srr_core.model.terms import Term
 
 
 @dataclass(frozen=True)
@@ -47,31 +46,3 @@ class SumPrior(Prior):
             if context.round < context.prepared.values["schedules"][index].rounds:
                 latest[index] = context.terms_of(prior, index)
         return [term for terms in latest.values() for term in terms]
-
-
-@dataclass(frozen=True)
-class NonNegative(SumPrior):
-    """Adds rounds that hold negative pixels at zero, so that their neighbours give up the flux.
-
-    Merely clipping them would add light that was never measured.
-    """
-
-    def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
-        """Return three more rounds."""
-        base = super().schedule(observation, prepared)
-        return replace(base, rounds=base.rounds + 3, reach=base.reach * 1.5)
-
-    def terms(self, context: Context) -> Sequence[Term]:
-        """Return the prior's terms and, once its own rounds are over, the hold."""
-        terms, values = super().terms(context), context.prepared.values
-        if context.floor is None or context.round < values["schedules"][0].rounds:
-            return terms
-        held = context.state["held"] = context.state.get("held", 0) + (
-            (context.floor - context.estimate) / context.noise
-        ).clip(0, 1)
-        weight = as_image(4 * held / context.noise**2 / context.grid.area)
-        return [*terms, Term(IDENTITY, weight, as_image(weight * 0 + context.floor))]
-
-    def uncertainty(self, context: Context) -> Image | None:
-        """Return the prior's own."""
-        return self.priors[0].uncertainty(context.part(0))

@@ -23,7 +23,6 @@ from srr_core.pipeline.series import fusing
 from srr_core.pipeline.tiles import SolveOptions, TileSolver
 from srr_core.runtime.compiling import compiling_note
 from srr_core.runtime.threads import Cancellation, Task, default_workers, run_tasks
-from srr_core.sum_prior import NonNegative
 
 _STEPS = 1000
 _VIEWED_SIDE = 512
@@ -49,10 +48,8 @@ class Job:
         self.notices, self.channel_axis = list(calibration.notices), calibration.channel_axis
         self.grid = calibration.channels[0].grid
         self.dtype = _result_type(image.dtype, recipe.estimates)
-        prior = recipe.full_prior()
-        held = recipe.nonnegative and not (image.rgb or prior.keeps_floor)
         self.options = SolveOptions(
-            NonNegative((prior,)) if held else prior,
+            recipe.full_prior(),
             recipe.solver, recipe.uncertainty, recipe.nonnegative, recipe.remove_hot_pixels,
             self.dtype, series,
         )  # fmt: skip

@@ -211,8 +211,9 @@ class TileSolver:
             solved = _solvable(context)
             sigma = _error_bars(options.prior, context) if solved else context.estimate * 0
         floored = context.estimate
-        if estimate.floor is not None and tile.ndim == 2:
-            floored = above_floor(floored, data, (estimate.floor - estimate.level) / unit)
+        # A volume's own floor is only a guess, which serves Richardson-Lucy.
+        if context.floor is not None and (tile.ndim == 2 or options.nonnegative):
+            floored = above_floor(floored, data, context.floor)
         gain, offset = 1.0, 0.0
         if options.series and options.series.count is None:  # One image keeps all frames' light.
             gain, offset = self.prepared[0].values[_FUSION].exposure

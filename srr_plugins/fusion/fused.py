@@ -118,8 +118,7 @@ class Fusion:
 
     def _counted(self, grid: Grid) -> Array:
         """Return the pixels of a tile that lie in the plane, and do not see past the tile."""
-        reach = np.divide(self._degradation.reach(grid.scale), grid.scale)
-        rim = np.ceil(np.round(reach - 0.5 * (grid.align == "center"), 6)).astype(int)
+        rim = np.array(self._degradation.rim(grid))
         counted = np.zeros(grid.shape, bool)
         counted[grid.slices(grid.grown(*-rim).clipped(self._plane))] = True
         return counted

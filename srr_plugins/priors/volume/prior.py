@@ -33,7 +33,6 @@ class Volume(Prior):
 
     name = "volume"
     dimensions = (3,)
-    keeps_floor = True
 
     model: str | Path = parameter("default", doc='"default", or a model file that you trained.')
     strength: float = parameter(1.0, doc="More is smoother.", least=0.1, most=10)
