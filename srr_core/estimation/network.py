@@ -22,6 +22,7 @@ WEIGHTS = Path(__file__).with_name("estimator.npz")
 SHAPE_NUMBERS = len(fields(NoiseShape))
 
 _SHOT_RAMP = (0.3, 0.8)  # shot over read variance in the bright blocks: below it, noise is white
+_EVEN_RAMP, _SKEWNESS_RAMP = (1, 2), (0.4, 0.8)
 _PASSES, _REWEIGHTINGS = 2, 5
 _CAUTION = 0.9  # of the widest blur that the spectrum allows, since even spots have a size
 _TIES_RAMP = (0.42, 0.55)  # the share of equal neighbours
@@ -97,9 +98,16 @@ def fit_noise(patches: Sequence[Array], chroma: bool = False) -> NoiseFit:
         dark, gain = _fit_line(blocks, _run(blocks.relative_to(dark + gain * light), 2), light)
     read = math.sqrt(shot * dark + (1 - shot) * white)
     belief = _belief(patches, blocks, shape)
-    shot *= belief**2
-    model = NoiseModel(shot * gain, belief * read, float(blocks.darkest) if shot else 0.0)
+    gain = belief**2 * max(shot * gain, _unseen_gain(shape, white, light))
+    model = NoiseModel(gain, belief * read, float(blocks.darkest) if gain else 0.0)
     return NoiseFit(model, shape if belief else NoiseShape(), bool(linear))
+
+
+def _unseen_gain(shape: NoiseShape, variance: float, light: Array) -> float:
+    """Return the gain that the skewness of few photons shows, in a field too even for a slope."""
+    gain = shape.skewness * math.sqrt(variance)
+    even = np.interp(gain * np.quantile(light, 0.995) / variance, _EVEN_RAMP, (1, 0))
+    return float(gain * even * np.interp(shape.skewness, _SKEWNESS_RAMP, (0, 1)))
 
 
 def _belief(patches: Sequence[Array], blocks: Blocks, shape: NoiseShape) -> float:

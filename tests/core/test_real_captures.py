@@ -164,3 +164,16 @@ def test_a_pattern_of_flat_colours_is_not_taken_for_noise(side):
     image = np.array([(220, 0, 0), (0, 220, 0), (220, 220, 0), (0, 0, 220.0)])[(rows - cols) % 4]
     result = super_resolve(image, 2, color=True).image
     assert np.abs(result.reshape(side, 2, side, 2, 3).mean((1, 3)) - image).mean() < 3
+
+
+@pytest.mark.parametrize("photons", [0.1, 0.4, 1])
+def test_single_photons_in_an_even_field_are_no_spots(photons):
+    counts = 40.0 * np.random.default_rng(1).poisson(photons, (128, 128))
+    speck = super_resolve(counts, 2).image.max() - counts.mean()
+    assert speck < 1.5 * (ndimage.gaussian_filter(counts, 1.5).max() - counts.mean())
+
+
+def test_a_mosaic_in_step_with_jpegs_blocks_is_not_taken_for_them():
+    rng = np.random.default_rng(3)
+    mosaic = np.kron(rng.uniform(0, 200, (10, 10)), np.ones((8, 8))) + rng.normal(0, 3, (80, 80))
+    assert plan(mosaic, 2).recipe.estimates[0].unit == pytest.approx(3, rel=0.3)
