@@ -51,6 +51,7 @@ from .model.arrays import Picture as Picture
 from .model.arrays import Points as Points
 from .model.arrays import as_image as as_image
 from .model.arrays import is_lazy as is_lazy
+from .model.colour import FROM_RGB as FROM_RGB
 from .model.estimate import Estimate as Estimate
 from .model.grid import Align as Align
 from .model.grid import Grid as Grid

@@ -1,6 +1,6 @@
 """Train the network that estimates noise and blur. It needs the extra `train`.
 
-    python tools/train_estimator.py PHOTOS MICROGRAPHS COLOUR CACHE.npz
+    python tools/train_estimator.py PHOTOS MICROGRAPHS COLOUR CACHE.npz estimator.npz
 
 The simulated samples are kept in CACHE.npz. The figures at the end are on held-out images.
 """
@@ -25,7 +25,8 @@ from srr_core.model.noise import NoiseShape
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.learning import cameras, scenes
 from srr_plugins.learning.captures import PATCH, Capture, observe, random_capture
-from srr_plugins.learning.fit import split
+from srr_plugins.learning.fit import restore, split
+from srr_plugins.learning.muon import Muon
 
 BLOCKS, WIDTH = 96, 64
 FREQUENCIES = np.array([0.04, 0.08, 0.13, 0.2, 0.28, 0.36, 0.45])  # cycles per input pixel
@@ -43,8 +44,8 @@ def captures(dataset: scenes.Dataset, colour: list[Array], seed: int) -> Iterato
             scale = cameras.random_scale(rng, real=True)
             truth = scenes.crop(colour[rng.integers(len(colour))], rng, PATCH * round(scale[0] + 1))
             yield observe(truth, scale, rng, real=True)
-        elif kind < 0.1:
-            truth = scenes.matrix_code(rng, 2 * PATCH, int(rng.integers(1, 4)))
+        elif kind < 0.115:
+            truth = scenes.matrix_code(rng, 2 * PATCH, int(rng.choice([1, 2, 3, 5, 8, 8, 16])))
             sensor = Sensor(read=max(rng.uniform(-5, 8), 0))
             seen, grid = sensor.record(truth, rng), Grid.of(truth.shape, 1)
             yield Capture(grid, truth, Camera(0), sensor, seen, truth, truth, False, False, False)
@@ -188,14 +189,17 @@ def losses(model: nn.ModuleDict, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     }
 
 
-def fit(data: dict[str, Tensor], steps: int) -> nn.ModuleDict:
-    """Minimise the sum of the losses."""
+def fit(data: dict[str, Tensor], steps: int, tune: bool) -> nn.ModuleDict:
+    """Minimise the sum of the losses, from nothing or from the shipped weights."""
     torch.manual_seed(0)
     model = layers(data["features"].shape[-1], data["summary"].shape[-1])
+    if tune:
+        restore(model, np.load(network.WEIGHTS))
+    rate = 5e-4 if tune else 4e-3
     hidden = [layer.weight for name, layer in model.items() if name not in ("noise", "head2")]
     others = [p for p in model.parameters() if all(p is not matrix for matrix in hidden)]
     optimisers = [
-        torch.optim.Muon(hidden, weight_decay=0.1, ns_steps=4, adjust_lr_fn="match_rms_adamw"),
+        Muon(hidden, weight_decay=0.1),
         torch.optim.AdamW(others, weight_decay=0, fused=True),
     ]
     for step in range(steps):
@@ -206,7 +210,7 @@ def fit(data: dict[str, Tensor], steps: int) -> nn.ModuleDict:
         sum(losses(model, batch).values()).mean().backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = 4e-3 * min(step / 100, 1 - step / steps)
+            optimiser.param_groups[0]["lr"] = rate * min(step / 100, 1 - step / steps)
             optimiser.step()
     return model.requires_grad_(False)
 
@@ -214,10 +218,11 @@ def fit(data: dict[str, Tensor], steps: int) -> nn.ModuleDict:
 def main() -> None:
     """Simulate, fit, save and report."""
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("photos", "micrographs", "colour", "cache"):
+    for name in ("photos", "micrographs", "colour", "cache", "output"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--samples", type=int, default=24_000)
     parser.add_argument("--steps", type=int, default=9_000)
+    parser.add_argument("--tune", action="store_true", help="start from the shipped weights")
     options = parser.parse_args()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
@@ -234,8 +239,8 @@ def main() -> None:
             {key.split("/")[1]: torch.from_numpy(file[key]) for key in file if key.startswith(part)}
             for part in ("train", "test")
         )
-    model = fit(train, options.steps)
-    np.savez(network.WEIGHTS, **{name: a.numpy() for name, a in model.state_dict().items()})
+    model = fit(train, options.steps, options.tune)
+    np.savez(options.output, **{name: a.numpy() for name, a in model.state_dict().items()})
     for name, data in (("learned", {k: v[:2000] for k, v in train.items()}), ("held out", test)):
         print(name, {kind: round(float(e.mean()), 3) for kind, e in losses(model, data).items()})
 

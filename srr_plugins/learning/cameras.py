@@ -64,14 +64,14 @@ def random_lens(rng: np.random.Generator, scale: float, microscope: bool) -> Deg
     kind = rng.random()
     if microscope:
         blur = log_uniform(rng, 0.35, 2.2 if scale < 3 else 1.2)
-    elif kind < 0.16 and scale > 1:
+    elif kind < 0.22 and scale > 1:
         return Bicubic()
-    elif kind < (0.3 if scale > 1 else 0.25):
+    elif kind < (0.34 if scale > 1 else 0.25):
         return Camera(0)
     elif kind > 0.96:
         return RandomPsf(_odd_psf(rng, scale))
     else:
-        soft = rng.random() < (0.12 if scale >= 2 else 0.6)
+        soft = rng.random() < (0.22 if scale >= 2 else 0.6)
         blur = rng.uniform(0.5, 1.8 if scale < 3 else 1.2) if soft else rng.uniform(0.1, 0.65)
     if rng.random() < (0.7 if scale >= 2 else 0.35):
         return Camera(blur)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from srr_core import Align, Array, Degradation, Grid, Image, Lesson, Sensor, as_image
+from srr_core import FROM_RGB, Align, Array, Degradation, Grid, Image, Lesson, Sensor, as_image
 from srr_plugins.degradations.bicubic import Bicubic
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.learning import cameras, scenes
@@ -17,7 +17,6 @@ PATCH = 72
 """A capture's side is a multiple of this many output pixels, which hold whole input pixels."""
 
 _ARRAYS = ("truth", "observed", "light", "signal")
-_LUMA = as_image([0.299, 0.587, 0.114])
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,9 @@ class Capture:
         """Return the capture in grey."""
         if self.observed.ndim == 2:
             return self
-        arrays: dict[str, Any] = {name: getattr(self, name) @ _LUMA for name in _ARRAYS}
+        arrays: dict[str, Any] = {
+            name: getattr(self, name) @ as_image(FROM_RGB[0]) for name in _ARRAYS
+        }
         return replace(self, **arrays)
 
 
@@ -60,18 +61,35 @@ def random_capture(
     real = real and lesson.noise is None
     scale = (lesson.scale, lesson.scale) if lesson.scale else cameras.random_scale(rng, real)
     side = PATCH * min(math.ceil(max(scale) * rng.uniform(1.3, 2.2)), 5)
+    truth, unit, emissive = random_scene(dataset, rng, side, real, generated, lesson.noise is None)
+    truth = scenes.grey(rng, truth)
+    if real and not emissive and rng.random() < 0.2:
+        truth = np.dstack([truth] * 3)
+    return with_noise(
+        observe(truth, scale, rng, real, emissive, lesson.degradation), lesson, unit, rng
+    )
+
+
+def random_scene(
+    dataset: Dataset, rng: np.random.Generator, side: int, real: bool, generated: bool, dark: bool
+) -> tuple[Image, float, bool]:
+    """Return a scene, its unit in the example's own, and whether it is light on a `dark` ground."""
     truth, unit = dataset.patch(rng, side)
     kind = rng.random() if generated else 1
-    emissive = kind < (0.29 if real else 0.11) and lesson.noise is None
-    if emissive:
-        truth = _emitters(rng, truth)
-    elif kind < (0.355 if real else 0.13):
+    if dark and kind < (0.29 if real else 0.11):
+        return _emitters(rng, scenes.grey(rng, truth)), unit, True
+    if kind < (0.355 if real else 0.13):
         truth = scenes.print_page(rng, side)
     elif kind < (0.37 if real else 0.14):
         truth = scenes.drawing(rng, side)
-    if real and not emissive and rng.random() < 0.2:
-        truth = np.dstack([truth] * 3)
-    capture = observe(truth, scale, rng, real, emissive, lesson.degradation)
+    elif kind < 0.378 and real:
+        cell = int(rng.choice([2, 3, 4, 8]))
+        truth = truth[::cell, ::cell].repeat(cell, 0).repeat(cell, 1)
+    return truth, unit, False
+
+
+def with_noise(capture: Capture, lesson: Lesson, unit: float, rng: np.random.Generator) -> Capture:
+    """Return the capture with the lesson's noise in place of its own, if the lesson fixes one."""
     if lesson.noise is None:
         return capture
     sensor = Sensor(read=lesson.noise / unit)
@@ -87,7 +105,7 @@ def observe(
     psf_known = bool(optics) or denoising or rng.random() < (0.15 if real else 0.4)
     if denoising:
         # Asked to denoise only, a user wants the blur of the optics to stay.
-        sigma = log_uniform(rng, 0.6, 2.2) if emissive else max(rng.uniform(-0.6, 1.3), 0)
+        sigma = log_uniform(rng, 0.6, 2.2) if emissive else max(rng.uniform(-0.8, 2), 0)
         truth, optics = ndimage.gaussian_filter(truth, sigma, axes=(0, 1)), Camera(0)
     elif real and max(scale) == 1 and not (optics or psf_known or emissive):
         # At its own resolution, even a sharp photograph is softer than the shrunken examples.
@@ -112,13 +130,29 @@ def observe(
     # A camera's noise reduction spares edges. So at times only the noise is processed.
     spared = psf_known or rng.random() < 0.25
     signal = light if spared else sensor.process(light)
-    observed = sensor.store(signal + sensor.process(readings - light))
+    noise = sensor.process(readings - light)
+    if real and not emissive and any(sensor.smoothing) and rng.random() < 0.5:
+        noise = _reduced(rng, noise, light)
+    observed = sensor.store(signal + noise)
     if real and not emissive and rng.random() < 0.7:
         observed = observed.round()
     return Capture(
         grid, as_image(truth), optics, sensor, as_image(observed), as_image(light),
         as_image(signal), psf_known, not real, emissive, not spared,
     )  # fmt: skip
+
+
+def _reduced(rng: np.random.Generator, noise: Image, light: Image) -> Image:
+    """Return noise as a camera's own noise reduction leaves it: speckled, and more so at edges."""
+    noise = noise * (np.abs(noise) / (noise.std() + 1e-9)) ** max(rng.uniform(-0.4, 0.5), 0)
+    edges = np.abs(light - ndimage.gaussian_filter(light, 1.5, axes=(0, 1)))
+    edges = ndimage.gaussian_filter(edges, 1.5, axes=(0, 1))
+    noise = noise * (1 + max(rng.uniform(-0.5, 1), 0) * np.tanh(edges / (noise.std() + 1e-9)))
+    if noise.ndim == 3:  # The matrix that corrects the colours amplifies the chroma's noise.
+        common = noise.mean(2, keepdims=True)
+        gains = as_image(log_uniform(rng, 0.4, 2.5) * rng.lognormal(0, 0.2, 3))
+        noise = common + (noise - common) * gains
+    return as_image(noise)
 
 
 def _grid(side: int, scale: tuple[float, float], align: Align) -> Grid:
@@ -134,6 +168,9 @@ def _emitters(rng: np.random.Generator, example: Image) -> Image:
     light = example - example.min()
     if np.median(light) < 0.2 * light.max() and kind < 0.9:
         return as_image(ndimage.gaussian_filter(light, 0.7))
+    if kind > 0.86:  # Real tissue has more kinds of texture than is generated here.
+        light = (light - np.quantile(light[::3, ::3], rng.uniform(0, 0.6))).clip(0) / scenes.RANGE
+        return as_image(ndimage.gaussian_filter(light ** rng.uniform(1, 2.5), 0.7))
     if kind < 0.1:
         return np.zeros_like(example)
     if kind < 0.26:

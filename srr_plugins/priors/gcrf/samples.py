@@ -23,7 +23,7 @@ from srr_core import (
 from srr_plugins.degradations.camera import Camera
 from srr_plugins.degradations.convolution import Chain
 from srr_plugins.learning.captures import PATCH, Capture
-from srr_plugins.learning.scenes import log_uniform
+from srr_plugins.learning.telling import holes, misjudged, told_noise, told_optics
 from srr_plugins.priors.gcrf import conditioning
 from srr_plugins.solvers.chebyshev import Chebyshev
 
@@ -50,20 +50,12 @@ class CalibratedCapture:
 
     def __init__(self, capture: Capture, rng: np.random.Generator) -> None:
         self.capture = capture = capture.luma()
-        grid, told = capture.grid, capture.optics if capture.psf_known else Camera()
-        if (
-            isinstance(told, Camera)
-            and told.blur
-            and not capture.noise_known
-            and rng.random() < 0.2
-        ):
-            told = Camera(
-                told.blur + log_uniform(rng, 0.1, 1)
-            )  # Users overstate the blur at times.
+        grid, told, noise = capture.grid, told_optics(capture, rng), told_noise(capture, rng)
         stated = Camera(0) if capture.psf_known else told
-        noise = _noise(capture, rng)
         job = plan(capture.observed, grid.scale, degradation=stated, noise=noise, prior="tikhonov")
         self._estimate: Estimate = job.recipe.estimates[0]
+        if not capture.noise_known and rng.random() < 0.3:
+            self._estimate = misjudged(self._estimate, rng)
         self._told: Degradation = (
             told if capture.psf_known else Camera(**self._estimate.degradation)
         )
@@ -112,15 +104,6 @@ class CalibratedCapture:
         return whole.slices(whole.over(*spans)), whole.fine_slices(whole.over(*spans))
 
 
-def _noise(capture: Capture, rng: np.random.Generator) -> str | dict[str, float]:
-    """Return what the user says of the noise, which is at times a little off."""
-    if not capture.noise_known:
-        return "auto"
-    sensor, error = capture.sensor, rng.lognormal(0, 0.12) if rng.random() < 0.15 else 1
-    read = sensor.read or (log_uniform(rng, 0.06, 0.6) if rng.random() < 0.6 else 0)
-    return {"gain": sensor.gain * error**2, "read": read * error}
-
-
 def _pixels(
     rng: np.random.Generator, grid: Grid, told: Degradation, *operators: object
 ) -> tuple[Array, Array]:
@@ -137,8 +120,7 @@ def _pixels(
             if walled or rng.random() < 0.08:
                 counts.swapaxes(0, axis)[edge] = False
     inside = counts.copy()
-    if rng.random() < 0.05:
-        field = ndimage.gaussian_filter(rng.standard_normal(grid.shape), rng.choice([0, 0, 1, 3]))
-        counts &= field > np.quantile(field, log_uniform(rng, 0.005, 0.4))
+    if (valid := holes(rng, grid.shape)) is not None:
+        counts &= valid
         inside &= ndimage.binary_dilation(counts, iterations=2)
     return counts, inside
