@@ -61,17 +61,19 @@ def _components(
     """Yield each component's estimate, and its sample in units of the noise, less hot pixels."""
     patches = [colour.components(p.bands) for p in pixels]
     level, span = _extent([patch[0] for patch in patches])
-    rounding = 1 / math.sqrt(12) if pixels[0].integer else 0
     luma = None
     for component, row in enumerate(colour.to_components(len(pixels[0].bands))):
         own, share = [patch[component] for patch in patches], float(np.linalg.norm(row))
         maps = [None if p.noise is None else p.noise * share for p in pixels]
         known = [sd for sd in maps if sd is not None]
-        fit = fit_noise(own, component > 0) if isinstance(noise, str) else _given(noise, share)
+        step = share * pixels[0].integer
+        fit = (
+            fit_noise(own, component > 0, step) if isinstance(noise, str) else _given(noise, share)
+        )
         luma = luma or fit
         fit = _discounted(fit, luma, level) if component else fit
         clean = 0 if known else _CLEAN * span - 20 * float(fit.model.sd(level + span))
-        least = max(clean, rounding * share, _PRECISION * (span or abs(level)), 1e-30)
+        least = max(clean, step / math.sqrt(12), _PRECISION * (span or abs(level)), 1e-30)
         model = replace(fit.model, read=float(max(fit.model.read, least)))
         unit = max(_extent(known)[0], float(model.sd(level)))
         estimate = Estimate(

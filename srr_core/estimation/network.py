@@ -16,6 +16,7 @@ import numpy as np
 from srr_core.estimation.features import RELATIVE_POWER, Blocks
 from srr_core.estimation.spectrum import widest_blur
 from srr_core.model.arrays import Array, as_image
+from srr_core.model.gaps import finite
 from srr_core.model.noise import NoiseModel, NoiseShape
 
 WEIGHTS = Path(__file__).with_name("estimator.npz")
@@ -26,6 +27,8 @@ _EVEN_RAMP, _SKEWNESS_RAMP = (1, 2), (0.4, 0.8)
 _PASSES, _REWEIGHTINGS = 2, 5
 _CAUTION = 0.9  # of the widest blur that the spectrum allows, since even spots have a size
 _TIES_RAMP = (0.42, 0.55)  # the share of equal neighbours
+_ROUNDED = 3  # rounding steps: smooth noise of this size still leaves most neighbours equal
+_SINGLE_STEPS_RAMP = (0.1, 0.2)
 _SMALL_SIDES = (10, 20, 56)
 _SCATTER = 0.7  # how far the log of a block's power may fall short of the noise's, by chance
 _CLEAN = (3.2, 5.2)  # the log of the strong blocks' power over the noise, as an image gets clean
@@ -83,8 +86,8 @@ class NoiseFit:
     """Whether the values are proportional to light, so that the model holds down to darkness."""
 
 
-def fit_noise(patches: Sequence[Array], chroma: bool = False) -> NoiseFit:
-    """Return the noise of grey or luma patches, or of `chroma` ones."""
+def fit_noise(patches: Sequence[Array], chroma: bool = False, step: float = 0) -> NoiseFit:
+    """Return the noise of grey or luma patches, or of `chroma` ones, rounded to `step`."""
     if (blocks := Blocks.of(patches)) is None:
         return NoiseFit(NoiseModel(), NoiseShape())
     light, out = (blocks.light - blocks.light.min()) * (not chroma), _run(blocks, 2, chroma)
@@ -97,7 +100,7 @@ def fit_noise(patches: Sequence[Array], chroma: bool = False) -> NoiseFit:
     for _ in range(_PASSES if shot else 0):
         dark, gain = _fit_line(blocks, _run(blocks.relative_to(dark + gain * light), 2), light)
     read = math.sqrt(shot * dark + (1 - shot) * white)
-    belief = _belief(patches, blocks, shape)
+    belief = _belief(patches, blocks, shape, _rounded(patches, step) / math.sqrt(white))
     gain = belief**2 * max(shot * gain, _unseen_gain(shape, white, light))
     model = NoiseModel(gain, belief * read, float(blocks.darkest) if gain else 0.0)
     return NoiseFit(model, shape if belief else NoiseShape(), bool(linear))
@@ -110,14 +113,22 @@ def _unseen_gain(shape: NoiseShape, variance: float, light: Array) -> float:
     return float(gain * even * np.interp(shape.skewness, _SKEWNESS_RAMP, (0, 1)))
 
 
-def _belief(patches: Sequence[Array], blocks: Blocks, shape: NoiseShape) -> float:
+def _belief(patches: Sequence[Array], blocks: Blocks, shape: NoiseShape, least: float) -> float:
     """Return the share of the noise's amplitude that is kept, where it could be a drawing.
 
-    Noise leaves few neighbours equal, except where it is clipped or counts no photon. And a small
-    sample cannot tell coarse noise from a pattern, so there only the finest noise is believed.
+    Noise leaves few neighbours equal, except where it is clipped or counts no photon, or where
+    rounding explains it: for the `least` share. And a small sample cannot tell coarse noise from a
+    pattern, so there only the finest noise is believed.
     """
     by_size = np.interp(_side(patches), _SMALL_SIDES, (0, min(shape.high_both, 1), 1))
-    return float(by_size * np.interp(blocks.ties, _TIES_RAMP, (1, 0)))
+    return float(by_size * np.interp(blocks.ties, _TIES_RAMP, (1, min(least, 1))))
+
+
+def _rounded(patches: Sequence[Array], step: float) -> float:
+    """Return the noise that rounding may hide. Unlike a drawing, it leaves many single steps."""
+    sizes = np.abs(finite([np.diff(patch[::2]) for patch in patches]))
+    single = np.count_nonzero((sizes > step / 20) & (sizes < 2 * step)) / max(sizes.size, 1)
+    return float(_ROUNDED * step * np.interp(single, _SINGLE_STEPS_RAMP, (0, 1)))
 
 
 def _side(patches: Sequence[Array]) -> float:

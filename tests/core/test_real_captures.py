@@ -177,3 +177,13 @@ def test_a_mosaic_in_step_with_jpegs_blocks_is_not_taken_for_them():
     rng = np.random.default_rng(3)
     mosaic = np.kron(rng.uniform(0, 200, (10, 10)), np.ones((8, 8))) + rng.normal(0, 3, (80, 80))
     assert plan(mosaic, 2).recipe.estimates[0].unit == pytest.approx(3, rel=0.3)
+
+
+def test_faint_smooth_noise_in_bytes_is_found_and_a_drawing_in_bytes_has_none():
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 3, (200, 200)), 1.3)
+    drawing = data.shepp_logan_phantom()[::2, ::2] * 255
+    faint, none = (
+        plan(image.round().astype(np.uint8), 1).recipe.estimates[0].unit
+        for image in (noise + np.linspace(90, 120, 200), drawing)
+    )
+    assert faint > noise.std() and none == pytest.approx(12**-0.5)
