@@ -13,19 +13,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 from training_data import colour_images
 
 from srr_core import Array, Context, Example, Grid, Lesson, Term, as_image, enlarge, plan
-from srr_core.model.colour import FROM_RGB, TO_RGB
+from srr_core.model.colour import FROM_RGB
 from srr_plugins.learning.cameras import random_scale
 from srr_plugins.learning.captures import observe
-from srr_plugins.learning.fit import Fit, weights_of
+from srr_plugins.learning.fit import Fit, restore, weights_of
 from srr_plugins.learning.layers import export
-from srr_plugins.learning.scenes import crop
+from srr_plugins.learning.scenes import crop, recoloured
 from srr_plugins.learning.solve import stacked
-from srr_plugins.modelfile import save_model
+from srr_plugins.modelfile import load_model, locate, save_model
 from srr_plugins.priors.gcrf import chroma
 from srr_plugins.priors.gcrf.conditioning import CAMERA_NUMBERS
 from srr_plugins.priors.gcrf.networks import Chroma
@@ -50,13 +49,8 @@ def samples(image: Array, rng: np.random.Generator) -> list[tuple[int, list[Arra
     """Return the scale and the arrays of each chroma of one capture, in units of its noise."""
     scale = min(round(random_scale(rng, real=True)[0]), 4)
     truth = np.rot90(crop(image, rng, 72 * max(scale, 2)), int(rng.integers(4)))
-    # Other hues and stronger colours make up for the small number of photographs.
-    components = truth[..., rng.permutation(3)] @ FROM_RGB.T
-    # Most photographs have less chroma detail than these lossless ones.
-    softened = ndimage.gaussian_filter(components, max(rng.uniform(-1.2, 1.8), 0), axes=(0, 1))
-    components[..., 1:] = softened[..., 1:] * rng.uniform(0.7, 1.5)
-    truth = (components @ TO_RGB.T).clip(0, 255)
-    capture = observe(as_image(truth), (scale, scale), rng, real=rng.random() < 0.8)
+    truth = recoloured(rng, as_image(truth))
+    capture = observe(truth, (scale, scale), rng, real=rng.random() < 0.8)
     told = capture.optics if capture.psf_known and capture.optics.name != "random" else "camera"
     noise = capture.sensor.read if capture.noise_known and not capture.sensor.gain else "auto"
     if capture.optics.align != "center":
@@ -117,12 +111,16 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--captures", type=int, default=2000)
     parser.add_argument("--minutes", type=float, default=8)
+    parser.add_argument("--tune", action="store_true", help="start from the shipped model")
     options = parser.parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
     learned, held_out = colour_images(options.colour)
     train, test = simulate(learned, options.captures), simulate(held_out, options.captures // 25)
-    fit = Fit(Chroma(), Lesson([Example("", learned[0])], options.output, options.minutes), 3e-3)
+    network, lesson = Chroma(), Lesson([Example("", learned[0])], options.output, options.minutes)
+    if options.tune:
+        restore(network, load_model(locate("default", "chroma"), "chroma", "weights/")[1])
+    fit = Fit(network, lesson, 1e-3 if options.tune else 3e-3)
 
     def loss(network: Chroma, rng: np.random.Generator) -> Tensor:
         error, pinball = errors(network, train, rng)

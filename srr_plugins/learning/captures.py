@@ -61,35 +61,21 @@ def random_capture(
     real = real and lesson.noise is None
     scale = (lesson.scale, lesson.scale) if lesson.scale else cameras.random_scale(rng, real)
     side = PATCH * min(math.ceil(max(scale) * rng.uniform(1.3, 2.2)), 5)
-    truth, unit, emissive = random_scene(dataset, rng, side, real, generated, lesson.noise is None)
-    truth = scenes.grey(rng, truth)
-    if real and not emissive and rng.random() < 0.2:
-        truth = np.dstack([truth] * 3)
-    return with_noise(
-        observe(truth, scale, rng, real, emissive, lesson.degradation), lesson, unit, rng
-    )
-
-
-def random_scene(
-    dataset: Dataset, rng: np.random.Generator, side: int, real: bool, generated: bool, dark: bool
-) -> tuple[Image, float, bool]:
-    """Return a scene, its unit in the example's own, and whether it is light on a `dark` ground."""
     truth, unit = dataset.patch(rng, side)
     kind = rng.random() if generated else 1
-    if dark and kind < (0.29 if real else 0.11):
-        return _emitters(rng, scenes.grey(rng, truth)), unit, True
-    if kind < (0.355 if real else 0.13):
+    emissive = kind < (0.29 if real else 0.11) and lesson.noise is None
+    if emissive:
+        truth = _emitters(rng, truth)
+    elif kind < (0.355 if real else 0.13):
         truth = scenes.print_page(rng, side)
     elif kind < (0.37 if real else 0.14):
         truth = scenes.drawing(rng, side)
     elif kind < 0.378 and real:
         cell = int(rng.choice([2, 3, 4, 8]))
         truth = truth[::cell, ::cell].repeat(cell, 0).repeat(cell, 1)
-    return truth, unit, False
-
-
-def with_noise(capture: Capture, lesson: Lesson, unit: float, rng: np.random.Generator) -> Capture:
-    """Return the capture with the lesson's noise in place of its own, if the lesson fixes one."""
+    if real and not emissive and rng.random() < 0.2:
+        truth = np.dstack([truth] * 3)
+    capture = observe(truth, scale, rng, real, emissive, lesson.degradation)
     if lesson.noise is None:
         return capture
     sensor = Sensor(read=lesson.noise / unit)
@@ -142,7 +128,7 @@ def observe(
     )  # fmt: skip
 
 
-def _reduced(rng: np.random.Generator, noise: Image, light: Image) -> Image:
+def _reduced(rng: np.random.Generator, noise: Array, light: Image) -> Image:
     """Return noise as a camera's own noise reduction leaves it: speckled, and more so at edges."""
     noise = noise * (np.abs(noise) / (noise.std() + 1e-9)) ** max(rng.uniform(-0.4, 0.5), 0)
     edges = np.abs(light - ndimage.gaussian_filter(light, 1.5, axes=(0, 1)))

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from srr_core import Array, Lesson, SrrError, TrainingStep
 from srr_plugins.learning.muon import Muon
@@ -22,7 +21,7 @@ _WARM_STEPS = 50
 
 def weights_of(network: nn.Module) -> dict[str, Array]:
     """Return a network's parameters, for a model file."""
-    return {name: value.numpy(force=True).copy() for name, value in network.state_dict().items()}
+    return {name: value.numpy().copy() for name, value in network.state_dict().items()}
 
 
 def restore(network: nn.Module, weights: Mapping[str, Array]) -> None:
@@ -39,7 +38,7 @@ def split(lesson: Lesson) -> tuple[list[Array], list[Array]]:
     """Hold out every twelfth image or, of a few images, the last quarter of the first."""
     images = [example.image for example in lesson.examples if np.ptp(example.image) > 0]
     for example in lesson.examples:
-        if min(example.image.shape[:2]) < 32 or not np.isfinite(example.image).all():
+        if min(example.image.shape) < 32 or not np.isfinite(example.image).all():
             raise SrrError(
                 f"{example.name} has NaN in it, or is smaller than 32 x 32. Leave it out."
             )
@@ -64,9 +63,7 @@ class Fit[N: nn.Module]:
         named = list(network.named_parameters())
         others = [p for name, p in named if not name.endswith("matrix")]
         self._optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(
-                others, betas=(0.9, 0.99), weight_decay=0, fused=True, capturable=others[0].is_cuda
-            )
+            torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0, fused=True)
         ]
         if matrices := [p for name, p in named if name.endswith("matrix")]:
             self._optimisers.append(Muon(matrices, weight_decay=0.05))
@@ -112,24 +109,22 @@ class Fit[N: nn.Module]:
         yield TrainingStep(0.999, steps=self.steps, gain=after - before)
 
     def _step(self, loss: Callable[[N, np.random.Generator], Tensor], left: float) -> float:
-        return float(self._descend(loss, left))
-
-    def _descend(self, loss: Callable[[N, np.random.Generator], Tensor], left: float) -> Tensor:
-        """Take one step. Nothing in it waits for the device, so a GPU can record and replay it."""
         value = loss(self.network, np.random.default_rng([self._lesson.seed, self.steps]))
         self.steps += 1
         self.network.zero_grad()
         value.backward()
-        parameters, means = list(self.network.parameters()), list(self.average.parameters())
-        torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
-        for parameter in parameters:
-            if parameter.grad is not None:
-                parameter.grad.nan_to_num_(0, 0, 0)
-        for optimiser in self._optimisers:
-            optimiser.param_groups[0]["lr"] = self._rate * left * min(1, self.steps / _WARM_STEPS)
-            optimiser.step()
-        get_ema_multi_avg_fn(1 - max(1 / 500, min(1, 20 / self.steps)))(means, parameters, None)
-        return value.detach()
+        if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True).isfinite():
+            for optimiser in self._optimisers:
+                optimiser.param_groups[0]["lr"] = (
+                    self._rate * left * min(1, self.steps / _WARM_STEPS)
+                )
+                optimiser.step()
+            with torch.no_grad():
+                for mean, latest in zip(
+                    self.average.parameters(), self.network.parameters(), strict=True
+                ):
+                    mean.lerp_(latest, max(1 / 500, min(1, 20 / self.steps)))
+        return float(value.detach())
 
     def _identity(self) -> str:
         """Return a digest of all that a resumed run must share with its first stretch."""
@@ -144,10 +139,7 @@ class Fit[N: nn.Module]:
         arrays |= {f"average/{name}": value for name, value in weights_of(self.average).items()}
         for number, optimiser in enumerate(self._optimisers):
             for index, state in optimiser.state_dict()["state"].items():
-                arrays |= {
-                    f"{number}/{index}/{key}": value.numpy(force=True)
-                    for key, value in state.items()
-                }
+                arrays |= {f"{number}/{index}/{key}": value.numpy() for key, value in state.items()}
         header = {"lesson": self._identity(), "steps": self.steps, "seconds": self.seconds}
         save_model(self._checkpoint, "checkpoint", header, arrays)
 

@@ -60,8 +60,6 @@ def channels_last(features: Tensor) -> Tensor:
 
 def mixed_precision(training: bool) -> torch.autocast:
     """Train in bfloat16 where the processor has it, which doubles the speed."""
-    if torch.cuda.is_initialized() and training:
-        return torch.autocast("cuda", torch.bfloat16, cache_enabled=False)
     native = torch.cpu._is_avx512_bf16_supported()
     return torch.autocast("cpu", torch.bfloat16, enabled=training and native)
 

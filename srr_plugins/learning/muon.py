@@ -35,8 +35,8 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     """Return the matrix with its singular values near 1, by Newton-Schulz iteration."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
-    wide, (a, b, c) = matrix / (matrix.norm() + 1e-7), _QUINTIC
-    wide = wide.bfloat16() if wide.is_cuda else wide
+    wide: Tensor = matrix / (matrix.norm() + 1e-7)
+    a, b, c = _QUINTIC
     for _ in range(_ITERATIONS):
         gram = wide @ wide.T
         wide = wide.addmm(gram.addmm(gram, gram, beta=b, alpha=c), wide, beta=a)

@@ -2,9 +2,8 @@
 
 import math
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from operator import methodcaller
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,6 @@ RANGE = 255
 """Examples are stretched to this range, so that one set of noise levels suits them all."""
 
 _PAGES = 400
-_BICUBIC = Pillow.Resampling.BICUBIC
 
 
 def log_uniform(rng: np.random.Generator, least: float, most: float) -> float:
@@ -27,7 +25,7 @@ def log_uniform(rng: np.random.Generator, least: float, most: float) -> float:
 
 
 class Dataset:
-    """Random crops of grey or RGB images, flipped and turned, and resized too if `zoom` is set."""
+    """Random crops of some images, flipped and turned, and resized too if `zoom` is set."""
 
     def __init__(self, images: Sequence[Array], zoom: bool) -> None:
         self._zoom = zoom
@@ -36,55 +34,34 @@ class Dataset:
         for image in images:
             extent = np.ptp(np.percentile(image[::2, ::2], (0.05, 99.95))) or np.ptp(image)
             unit = float(extent) / RANGE
-            stretched = (image - image.min()) / unit
+            picture = Pillow.fromarray(as_image((image - image.min()) / unit))
             for factor, chance in ((1, 0.55), (0.7, 0.25), (0.45, 0.2)) if zoom else ((1, 1),):
-                size = [max(1, round(side * factor)) for side in image.shape[1::-1]]
-                resized = _by_band(stretched, methodcaller("resize", size, _BICUBIC))
-                self._images.append((resized, unit))
-                chances.append(chance * (image.ndim - 1) * min(image.size, 1e6) ** 0.5)
+                size = [max(1, round(side * factor)) for side in picture.size]
+                resized = picture.resize((size[0], size[1]), Pillow.Resampling.BICUBIC)
+                self._images.append((np.asarray(resized), unit))
+                chances.append(chance * min(image.size, 1e6) ** 0.5)
         self._chances = np.cumsum(chances) / sum(chances)
 
     def patch(self, rng: np.random.Generator, side: int) -> tuple[Image, float]:
         """Return a crop, more often a busy one, and the size of its unit in the image's own."""
         image, unit = self._images[int(np.searchsorted(self._chances, rng.random()))]
-        turned = self._zoom and rng.random() < 0.3 and min(image.shape[:2]) > 1.5 * side
+        turned = self._zoom and rng.random() < 0.3 and min(image.shape) > 1.5 * side
         crops = [crop(image, rng, side * (2 + turned) // 2) for _ in range(rng.integers(1, 4))]
-        patch = max(crops, key=lambda c: float(np.abs(np.diff(c[::5, ::5], axis=1)).mean()))
+        patch = max(crops, key=lambda c: float(np.abs(np.diff(c[::3, ::3])).mean()))
         if turned:
             step, angle = rng.uniform(0.75, 1.05), rng.uniform(0, np.pi / 2)
             a, b, middle = step * np.cos(angle), step * np.sin(angle), len(patch) / 2
             matrix = (a, b, middle - (a + b) * side / 2, -b, a, middle - (a - b) * side / 2)
-            turn = methodcaller(
-                "transform", (side, side), Pillow.Transform.AFFINE, matrix, _BICUBIC
+            picture = Pillow.fromarray(as_image(patch)).transform(
+                (side, side), Pillow.Transform.AFFINE, matrix, Pillow.Resampling.BICUBIC
             )
-            patch = _by_band(patch, turn)
+            patch = np.asarray(picture)
         patch = np.rot90(patch, int(rng.integers(4)))
-        return as_image(patch.swapaxes(0, 1) if rng.random() < 0.5 else patch), unit
+        return as_image(patch.T if rng.random() < 0.5 else patch), unit
 
 
-def _by_band(image: Array, change: Callable[[Pillow.Image], Pillow.Image]) -> Array:
-    """Apply one of Pillow's methods, which take floats only in grey."""
-    bands = [
-        change(Pillow.fromarray(as_image(b))) for b in np.unstack(np.atleast_3d(image), axis=2)
-    ]
-    return (
-        np.dstack([np.asarray(band) for band in bands]) if image.ndim == 3 else np.asarray(bands[0])
-    )
-
-
-def grey(rng: np.random.Generator, scene: Image) -> Image:
-    """Return a grey scene as it is, and else a random mixture of its bands."""
-    return scene if scene.ndim == 2 else scene @ as_image(rng.dirichlet((2, 4, 1)))
-
-
-def coloured(rng: np.random.Generator, scene: Image) -> Image:
-    """Return a scene in RGB. Other hues make up for the small number of photographs."""
-    if scene.ndim == 2:
-        tones = (scene / max(float(scene.max()), 1e-6))[..., None] * as_image(rng.normal(0, 0.6, 3))
-        hues = _field(rng, len(scene), log_uniform(rng, 8, 200))[..., None]
-        tints = tones + np.tanh(hues * rng.uniform(0.3, 8)) * as_image(rng.normal(0, 0.2, 3))
-        tints = (tints + as_image(rng.normal(0, 0.3, 3))) * max(rng.uniform(-0.3, 1), 0)
-        return as_image(scene[..., None] * np.exp(tints - tints.max()))
+def recoloured(rng: np.random.Generator, scene: Image) -> Image:
+    """Return an RGB scene in other colours, which make up for the small number of photographs."""
     bands = scene[..., rng.permutation(3)] if rng.random() < 0.4 else scene
     components = bands @ as_image(FROM_RGB.T * [1, *[rng.uniform(0.7, 1.5)] * 2])
     # Most photographs have less chroma detail than lossless, shrunken ones.
@@ -92,15 +69,9 @@ def coloured(rng: np.random.Generator, scene: Image) -> Image:
         components[..., 1:] = ndimage.gaussian_filter(
             components[..., 1:], rng.uniform(0.4, 1.6), axes=(0, 1), truncate=2.5
         )
-    return components @ as_image(np.linalg.inv(FROM_RGB).T)
-
-
-def graded(rng: np.random.Generator, scene: Image) -> Image:
-    """Return a scene in 0..RANGE, at times with less contrast."""
-    if rng.random() < 0.3:
-        gain = log_uniform(rng, 0.25, 1)
-        scene = scene * gain + (1 - gain) * RANGE * rng.random() ** 2
-    return as_image(scene.clip(0, RANGE))
+    gain = log_uniform(rng, 0.25, 1) if rng.random() < 0.3 else 1
+    bands = gain * components @ np.linalg.inv(FROM_RGB).T + (1 - gain) * RANGE * rng.random() ** 2
+    return as_image(bands.clip(0, RANGE))
 
 
 def crop(image: Array, rng: np.random.Generator, side: int) -> Array:

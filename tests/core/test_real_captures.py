@@ -187,3 +187,9 @@ def test_faint_smooth_noise_in_bytes_is_found_and_a_drawing_in_bytes_has_none():
         for image in (noise + np.linspace(90, 120, 200), drawing)
     )
     assert faint > noise.std() and none == pytest.approx(12**-0.5)
+
+
+def test_repeated_pixels_are_not_taken_for_smoothed_noise():
+    blocks = data.camera()[64:320:4, 128:384:4].repeat(2, 0).repeat(2, 1)
+    nearest = blocks.repeat(2, 0).repeat(2, 1)
+    assert psnr(super_resolve(blocks, 2).image, nearest) > psnr(bicubic(blocks, 2), nearest) - 0.5

@@ -41,6 +41,7 @@ IDEAL = "ideal"
 
 _APERTURE = 5  # the sigma, in input pixels, over which light is kept
 _PIXEL = 0.33  # the sigma of a bare sensor pixel, and a little more
+_CLEAN = 12  # the contrast, over the noise, past which the noise's shape does not matter
 _FIRM = 10  # times the data's weight, for a target that other terms should hardly move
 
 
@@ -152,10 +153,11 @@ class Gcrf(Prior):
 
 
 def _ideal(observation: Observation) -> bool:
-    """Return whether the noise is white or as stated, and the PSF is known or has no blur."""
+    """Return whether the noise is white, stated or slight, and the PSF is known or has no blur."""
     degradation, grid, shape = observation.degradation, observation.grid, observation.noise_shape
     sharp = degradation.footprint(grid).sigmas()[-1] < _PIXEL * max(grid.scale)
-    return bool(sharp or not degradation.doubt) and (shape is None or shape.white)
+    white = shape is None or shape.white or observation.contrast > _CLEAN
+    return white and bool(sharp or not degradation.doubt)
 
 
 def _architecture(networks: Networks) -> Architecture:
