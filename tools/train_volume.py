@@ -8,7 +8,7 @@ import torch
 
 import srr_core
 from srr_core import Example, Lesson
-from srr_plugins.priors.volume.prior import Volume
+from srr_plugins.priors.volume.training import train
 
 
 def examples(folder: Path) -> list[Example]:
@@ -32,10 +32,14 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("volume.npz"))
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--tune", action="store_true", help="start from the shipped model")
+    parser.add_argument("--rate", type=float, default=0, help="in place of the usual one")
+    parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     torch.set_num_threads(1)
-    lesson = Lesson(examples(given.stacks), given.output, given.minutes, fresh=not given.tune)
-    for step in Volume().train(lesson):
+    torch.set_flush_denormal(True)
+    stacks = examples(given.stacks)
+    lesson = Lesson(stacks, given.output, given.minutes, fresh=not given.tune, seed=given.seed)
+    for step in train("default", lesson, given.rate):
         if step.figures:
             print(f"{step.done:.0%}", dict(step.figures), flush=True)
 

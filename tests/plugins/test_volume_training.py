@@ -14,19 +14,27 @@ torch = pytest.importorskip("torch")
 def test_the_shipped_graph_is_the_shipped_weights_and_beats_its_input():
     from srr_plugins.learning.fit import restore
     from srr_plugins.priors.volume.network import Network
-    from srr_plugins.priors.volume.simulation import block
+    from srr_plugins.priors.volume.simulation import draw
 
-    network, made = Network(), block(np.random.default_rng(3), ())
+    network, sample = Network(), draw(np.random.default_rng(3), ())[0]
     restore(network, load_model(locate("default", "volume"), "volume", "weights/")[1])
-    inputs = {
-        "maps": made.maps[:, :-2].copy(),
-        "spread": made.maps[:, -1:].copy(),
-        "psf": made.psf.reshape(1, -1, 1, 1),
-    }
-    (volume,) = open_networks("default", "volume").run("network", **inputs)
+    voxels = np.moveaxis(sample["voxels"], -1, 1).astype(np.float32)
+    inputs = {"maps": voxels[:, :-2].copy(), "psf": sample["psf"].reshape(1, -1, 1, 1)}
+    (correction,) = open_networks("default", "volume").run("network", **inputs)
     expected = network(*map(torch.from_numpy, inputs.values())).detach().numpy()
-    np.testing.assert_allclose(volume, expected, atol=1e-3 * expected.std(), rtol=1e-3)
-    assert np.mean((volume[:, 0] - made.maps[:, -2]) ** 2) < made.error
+    np.testing.assert_allclose(correction, expected, atol=1e-3 * expected.std(), rtol=1e-3)
+    answer, amplitude = voxels[:, -2], voxels[:, -1]
+    error = (correction[:, 0] - answer) * amplitude
+    assert np.mean(error**2) < np.mean((answer * amplitude) ** 2)
+
+
+def test_the_volumes_of_a_batch_do_not_see_each_other():
+    from srr_plugins.priors.volume.features import CHANNELS, PSF_NUMBERS
+    from srr_plugins.priors.volume.network import Network
+
+    network, maps, psf = Network(), torch.randn(12, CHANNELS, 16, 16), torch.randn(2, PSF_NUMBERS)
+    apart = torch.cat([network(maps[:6], psf[:1]), network(maps[6:], psf[1:])])
+    torch.testing.assert_close(network(maps, psf), apart)
 
 
 def test_a_moment_of_training_writes_another_model(tmp_path, monkeypatch):

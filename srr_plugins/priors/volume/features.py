@@ -7,26 +7,28 @@ from itertools import islice
 
 import numpy as np
 
-from srr_core import Array, DataTerm, Grid, Image, Operator, as_image
+from srr_core import Array, DataTerm, Grid, Image, Operator, as_image, compiled
 from srr_plugins.solvers.richardson_lucy import coverage, iterates
 
-CHANNELS, PSF_NUMBERS = 8, 11
+CHANNELS, PSF_NUMBERS = 9, 11
+GATED = 4
+"""How many maps, from the second on, are changes to the estimate that the network may mix in."""
 
-_ALIGNMENT = 4  # The network halves y and x twice, and must do so alike in every tile.
-_STOPS = (0.08, 0.27, 0.58, 1.0)  # shares of all the steps, after which the estimate is kept
-_STEPS = (8, 26)
+_ALIGNMENT = (2, 8, 8)  # The network's coarsest voxel, which must lie alike in every tile.
+_STOPS = (0.08, 0.22, 0.5, 1.0)  # shares of all the steps, after which the estimate is kept
+_STEPS = (8, 32)
 _NETWORK_STEPS = 12  # that take as long as the network, for reports of progress
-_WINDOW, _FLUX_WINDOW = (5, 7, 7), (15, 15, 15)  # of local means, in blocks of 2 x 2 voxels
-_MAX_FLUX_CHANGE = 0.05  # of a voxel's light
-_DARK = 0.1  # of the spread: where there is less light, the network's volume counts for under half
+_MAX_MAP = 6  # the value that differences are compressed towards
+_WINDOW = (5, 7, 7)  # of local means, in blocks of 2 x 2 voxels
 
 
 def describe_psf(
-    operator: Callable[[Grid], Operator], reach: Sequence[float], grid: Grid
+    operator: Callable[[Grid], Operator], reach: Sequence[float], grid: Grid, effort: float = 1
 ) -> tuple[Image, int]:
     """Return the numbers by which the network knows a PSF at the scale of `grid`, and its steps.
 
-    The more of its light is haze, the more slowly Richardson-Lucy converges.
+    The more of its light is haze, the more slowly Richardson-Lucy converges. `effort` scales
+    the steps, and the network is trained for 0.6 to 1.2.
     """
     sides = np.divide((16, *reach[1:]), grid.scale)
     grid = Grid.of([2 * math.ceil(side) + 3 for side in sides], grid.scale, grid.align)
@@ -38,42 +40,29 @@ def describe_psf(
         np.array([np.sum((psf - np.roll(psf, lag, axis)) ** 2) / energy for lag in (1, 2, 4)])
         for axis in range(3)
     )
-    steps = int(np.clip(round(6.5 / core), *_STEPS))
+    steps = round(effort * float(np.clip(5 / core, *_STEPS)))
     positive = [*z, *(y + x) / 2, (300 * energy) ** 0.5, 3 * core, steps / 16, grid.scale[0]]
     return as_image(np.log([*positive, math.sqrt(grid.scale[1] * grid.scale[2])])), steps
 
 
 @dataclass(frozen=True)
 class Features:
-    """The network's input, in which a value stands for `level + spread * sinh(value)`."""
+    """The network's input. The result is `base + amplitude * correction`, above the floor."""
 
     maps: Image
-    """(planes, `CHANNELS`, rows, columns). The first is the estimate that the network corrects."""
-    level: Image
-    spread: Image
+    """(planes, `CHANNELS`, rows, columns), as `_normalise` lists them."""
+    base: Image
+    """The Richardson-Lucy estimate that the network corrects."""
+    amplitude: Image
+    """The local contrast, or the voxel's own light and noise if that is less.
+
+    So the network's errors beside a bright object are a share of the little light that is there.
+    """
     box: tuple[slice, ...]
     """Where the data are on the output grid. `unpadded` is the same part of the arrays above."""
     unpadded: tuple[slice, ...]
     last: Image
     """The last estimate on the whole grid, with the light from beyond the data."""
-
-    def restrained(self, volume: Image, floor: float) -> Image:
-        """Return the network's volume, held to Richardson-Lucy where that is the surer of the two.
-
-        The network errs by a share of the spread, which beside a very bright object exceeds all
-        the light there is. And it keeps the total light only roughly.
-        """
-        base, last = (
-            self.level + self.spread * np.sinh(value)
-            for value in (self.maps[:, 0], self.maps[:, 0] + self.maps[:, 3] / 2)
-        )
-        near = np.square(_local_mean(base - np.float32(floor), (3, 3, 3)))
-        trust = near / (near + np.square(_DARK * self.spread[:, ::2, ::2]))
-        volume = base + _doubled(trust) * (volume - base)
-        # Unlimited, an error in one bright spot would show as a box in the dark around it.
-        most = _MAX_FLUX_CHANGE * np.abs(volume - np.float32(floor))
-        volume += _doubled(_local_mean(last - volume, _FLUX_WINDOW)).clip(-most, most)
-        return np.maximum(volume, np.float32(floor))
 
 
 def features(
@@ -87,7 +76,7 @@ def features(
     """Run Richardson-Lucy, and return some of its estimates, locally normalised."""
     measured = _measured(data)
     box = data.grid.fine_slices(measured)
-    padding = [(0, 0), *((s.start % _ALIGNMENT, -s.stop % _ALIGNMENT) for s in measured.fine[1:])]
+    padding = [(s.start % n, -s.stop % n) for s, n in zip(measured.fine, _ALIGNMENT, strict=True)]
 
     def cut(volume: Image) -> Image:
         return np.pad(volume[box], padding, "reflect") if np.any(padding) else volume[box]
@@ -95,29 +84,56 @@ def features(
     seen, stops = coverage(data), [math.ceil(share * steps) for share in _STOPS]
     depth, *plane = np.sum(padding, 1) + measured.fine_shape
     maps = np.empty((depth, CHANNELS, *plane), np.float32)
-    maps[:, 4], maps[:, 5] = cut(interpolated) - np.float32(floor), 4 * (cut(seen) - 1)
+    maps[:, 5], maps[:, 6] = cut(interpolated) - np.float32(floor), 4 * (cut(seen) - 1)
     for step, estimate in enumerate(islice(iterates(data, seen, interpolated, floor), steps + 1)):
         report(step / (steps + _NETWORK_STEPS))
         if step in stops:
             maps[:, (1, 2, 0, 3)[stops.index(step)]] = cut(estimate)
 
-    mean = _local_mean(maps[:, 0])
-    level = _doubled(mean)
-    sigma = _local_mean(cut(noise)) if isinstance(noise, np.ndarray) else np.float32(noise)
-    deviation = _local_mean(np.abs(maps[:, 0] - level)) + sigma / 2
-    spread = _doubled(deviation)
-    maps[:, 6], maps[:, 7] = (
-        _doubled(np.log(deviation / sigma) / 2),
-        _doubled(np.arcsinh(mean / deviation) - 1),
-    )
-    for channels, centre, width in zip(maps, level, spread, strict=True):
-        channels[:5] = np.arcsinh((channels[:5] - centre) / width)
-        # As differences, the estimates keep their precision in training's 16-bit floats.
-        channels[1:4] -= channels[0]
-        channels[1:4] *= 2
+    base = maps[:, 0].copy()
+    level, amplitude = _local_mean(base), np.empty_like(base)
+    sigma = _local_mean(cut(noise)) if isinstance(noise, np.ndarray) else np.full_like(level, noise)
+    spread = _local_mean(np.abs(base - _doubled(level))) + sigma / 2
+    _normalise(maps, amplitude, base, _doubled(level), _doubled(spread), _doubled(sigma))
+    for logged in (maps[:, 0], maps[:, 7], maps[:, 8]):  # NumPy vectorises this, and Numba not.
+        np.log(logged, logged)
+    maps[:, 0] *= 2 * np.sign(base - _doubled(level))
+    maps[:, 7:] /= 2
     unpadded = tuple(slice(before, -after or None) for before, after in padding)
-    base = np.float32(floor)
-    return Features(maps, level + base, spread, box, unpadded, estimate + base)
+    return Features(maps, base, amplitude, box, unpadded, estimate)
+
+
+@compiled
+def _normalise(
+    maps: Array, amplitude: Array, base: Array, level: Array, spread: Array, sigma: Array
+) -> None:
+    """Fill `amplitude`, and turn `maps` into the following, but for logarithms of 0, 7 and 8.
+
+    0: the base less its local mean, over the spread, compressed by arcsinh.
+    1 to 3: the other estimates less the base. 4: the base's second difference along z.
+    5: the stack less that mean. 6: the coverage. 7: the spread over the noise.
+    8: the voxel's own light and noise, over the spread.
+    """
+    one, two = np.float32(1), np.float32(2)
+    for z in range(len(base)):
+        own, mean, width = base[z].ravel(), level[z].ravel(), spread[z].ravel()
+        noise, scale = sigma[z].ravel(), amplitude[z].ravel()
+        out = maps[z].reshape(CHANNELS, -1)
+        for i in range(len(own)):
+            half = abs(own[i] - mean[i]) / (two * width[i])
+            root, light = np.sqrt(one + half * half), own[i] + two * noise[i]
+            out[0, i], out[7, i], out[8, i] = half + root, width[i] / noise[i], light / width[i]
+            scale[i] = min(width[i] * root, light)
+        before, after = base[max(z - 1, 0)].ravel(), base[min(z + 1, len(base) - 1)].ravel()
+        for i in range(len(own)):
+            out[4, i] = before[i] + after[i] - own[i]
+            out[5, i] = (out[5, i] - mean[i]) / (width[i] + noise[i])
+        for k in range(1, 5):
+            for i in range(len(own)):
+                out[k, i] = two * (out[k, i] - own[i]) / scale[i]
+        for k in range(1, 6):
+            for i in range(len(own)):
+                out[k, i] /= np.sqrt(one + (out[k, i] / np.float32(_MAX_MAP)) ** 2)
 
 
 def _measured(data: DataTerm) -> Grid:
@@ -129,12 +145,12 @@ def _measured(data: DataTerm) -> Grid:
     return data.grid.over(*spans)
 
 
-def _local_mean(volume: Image, window: tuple[int, ...] = _WINDOW) -> Image:
+def _local_mean(volume: Image) -> Image:
     """Return the mean about each block of 2 x 2 voxels."""
     from scipy import ndimage
 
     pairs = volume[:, ::2] + volume[:, 1::2]
-    return as_image(ndimage.uniform_filter((pairs[..., ::2] + pairs[..., 1::2]) / 4, window))
+    return as_image(ndimage.uniform_filter((pairs[..., ::2] + pairs[..., 1::2]) / 4, _WINDOW))
 
 
 def _doubled(blocks: Array) -> Image:

@@ -9,11 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from srr_plugins.learning.layers import Conv, rectify
-from srr_plugins.priors.volume.features import CHANNELS, PSF_NUMBERS
+from srr_plugins.learning.layers import Conv, channels_last, rectify
+from srr_plugins.priors.volume.features import CHANNELS, GATED, PSF_NUMBERS
 
-_FINE, _COARSE = 32, 64
-_MAX_VALUE = 12  # so that its sinh is finite
+_WIDTHS = _FINE, _MIDDLE, _COARSE = 24, 64, 96
 
 
 class Block(nn.Module):
@@ -35,58 +34,46 @@ class Block(nn.Module):
 
 
 class Network(nn.Module):
-    """A U-Net with one level at half the resolution in y and x, and one at a quarter."""
+    """A U-Net whose levels have voxels of 1 x 2 x 2, 2 x 4 x 4 and 2 x 8 x 8."""
 
     def __init__(self) -> None:
         super().__init__()
         self.embed = nn.Sequential(
-            nn.Linear(PSF_NUMBERS, 64), nn.SiLU(), nn.Linear(64, _FINE + _COARSE)
+            nn.Linear(PSF_NUMBERS, 96), nn.SiLU(), nn.Linear(96, sum(_WIDTHS))
         )
-        self.stem, self.down = Conv(CHANNELS, _FINE, 4), Conv(_FINE, _COARSE, 2)
-        self.up, self.head = Conv(_COARSE, 4 * _FINE, 1, 0.5), Conv(_FINE, 9, 3, 0.05)
-        self.before = nn.ModuleList(Block(_FINE) for _ in range(2))
-        self.middle = nn.ModuleList(Block(_COARSE, dilation) for dilation in (1, 2, 3, 1))
-        self.after = nn.ModuleList(Block(_FINE) for _ in range(2))
+        self.stem, self.head = Conv(CHANNELS, _FINE, 2), Conv(_FINE, 4 + GATED, 3, 0.01)
+        self.down, self.up = Conv(_FINE, _MIDDLE // 2, 2), Conv(_MIDDLE // 2, 4 * _FINE, 1, 0.5)
+        self.lower, self.lift = Conv(_MIDDLE, _COARSE, 2), Conv(_COARSE, 4 * _MIDDLE, 1, 0.5)
+        self.fine = nn.ModuleList(Block(_FINE) for _ in range(3))
+        self.middle = nn.ModuleList(Block(_MIDDLE) for _ in range(3))
+        self.coarse = Block(_COARSE, 2)
 
-    def forward(self, maps: Tensor, spread: Tensor, psf: Tensor) -> Tensor:
-        """Return the volume less the features' level. `psf` has a row for each volume."""
-        volumes, bias = len(psf), self.embed(psf.reshape(-1, PSF_NUMBERS))[..., None, None]
-        if volumes > 1:
-            bias = bias.repeat_interleave(len(maps) // volumes, 0)
-        fine = self.stem.forward(maps) + bias[:, :_FINE]
-        for block in self.before:
+    def forward(self, maps: Tensor, psf: Tensor) -> Tensor:
+        """Return the correction, in units of the amplitude. `psf` has a row for each volume."""
+        volumes = len(psf)
+        biases: list[Tensor] = self.embed(psf.reshape(-1, PSF_NUMBERS)).split(_WIDTHS, 1)
+
+        def biased(planes: Tensor, level: int) -> Tensor:
+            bias = biases[level][:, None]
+            if volumes > 1:
+                bias = bias.expand(-1, len(planes) // volumes, -1)
+            return planes + bias.reshape(-1, _WIDTHS[level], 1, 1)
+
+        fine = self.fine[0](biased(self.stem(maps), 0), volumes)
+        middle = self.middle[0](biased(_regrouped(self.down(fine), _MIDDLE), 1), volumes)
+        coarse = self.coarse(biased(self.lower(middle), 2), volumes)
+        middle = middle + functional.pixel_shuffle(self.lift(coarse), 2)
+        for block in self.middle[1:]:
+            middle = block(middle, volumes)
+        fine = fine + functional.pixel_shuffle(self.up(_regrouped(middle, _MIDDLE // 2)), 2)
+        for block in self.fine[1:]:
             fine = block(fine, volumes)
-        coarse = self.down.forward(fine) + bias[:, _FINE:]
-        for block in self.middle:
-            coarse = block(coarse, volumes)
-        fine = fine + functional.pixel_shuffle(self.up.forward(coarse), 2)
-        for block in self.after:
-            fine = block(fine, volumes)
-        detail, gates = self.head.forward(fine).float().split([4, 5], 1)
-        shares, axial, lateral = functional.interpolate(gates, scale_factor=2.0).split([3, 1, 1], 1)
-        # Shares of the other estimates choose, in effect, where Richardson-Lucy stops.
-        mixture = (shares * maps[:, 1:4]).sum(1, keepdim=True) / 2
-        value = maps[:, :1] + mixture + functional.pixel_shuffle(detail, 2)
-        light = spread * _sinh(value.clamp(-_MAX_VALUE, _MAX_VALUE))
-        # Each plane was normalised by itself, so the last smoothing acts on intensities.
-        along_z, across = _curvatures(light + spread * _sinh(maps[:, 7:] + 1), volumes)
-        smoothed: Tensor = light + (0.03 + 0.1 * axial) * along_z + 0.05 * lateral * across
-        return smoothed
+        detail, gates = self.head(fine).float().split([4, GATED], 1)
+        # The gates choose, in effect, where Richardson-Lucy stops and how far z is smoothed.
+        mixture: Tensor = functional.interpolate(gates, scale_factor=2.0) * maps[:, 1 : 1 + GATED]
+        return mixture.sum(1, keepdim=True) / 2 + functional.pixel_shuffle(detail, 2)
 
 
-def _sinh(value: Tensor) -> Tensor:
-    grown = value.exp()  # ONNX Runtime vectorises this, and not its own Sinh.
-    return (grown - 1 / grown) / 2
-
-
-def _curvatures(planes: Tensor, volumes: int) -> tuple[Tensor, Tensor]:
-    """Return the second difference along z, and the sum of those along y and x."""
-    stack = planes.reshape(volumes, -1, *planes.shape[2:])
-
-    def second(axis: int) -> Tensor:
-        lead = (slice(None),) * axis
-        before = torch.cat([stack[*lead, :1], stack[*lead, :-1]], axis)
-        after = torch.cat([stack[*lead, 1:], stack[*lead, -1:]], axis)
-        return (before + after - 2 * stack).reshape(planes.shape)
-
-    return second(1), second(2) + second(3)
+def _regrouped(planes: Tensor, width: int) -> Tensor:
+    """Join pairs of planes along their channels, or part them again."""
+    return channels_last(planes.reshape(-1, width, *planes.shape[2:]))

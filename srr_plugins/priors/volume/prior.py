@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from srr_core import (
     IDENTITY,
     Context,
+    DataTerm,
+    Image,
     Lesson,
     Observation,
     Prepared,
@@ -16,6 +20,7 @@ from srr_core import (
     Term,
     TrainingStep,
     as_image,
+    enlarge,
     parameter,
 )
 from srr_plugins.learning import require_training
@@ -25,6 +30,9 @@ from srr_plugins.priors.volume.features import describe_psf, features
 from srr_plugins.solvers.richardson_lucy import floor_of
 
 _REACH = 16  # output voxels, besides those of the PSF
+_APERTURE = 21  # input voxels, over which light is kept
+_MAX_FLUX_CHANGE = 0.03
+_HAZY = 16  # steps, which only widefield optics need
 
 
 @dataclass(frozen=True)
@@ -68,11 +76,12 @@ class Volume(Prior):
             context.report,
         )
         networks = open_networks(self.model, "volume", self.device)
-        inputs = {"maps": shown.maps, "spread": shown.spread[:, None], "psf": values["psf"]}
-        (output,) = networks.run("network", **inputs)
-        volume = shown.restrained(shown.level + output[:, 0], floor)
-        context.estimate = shown.last
-        context.estimate[shown.box] = volume[shown.unpadded]
+        (correction,) = networks.run("network", maps=shown.maps, psf=values["psf"])
+        light = np.maximum(shown.base + shown.amplitude * correction[:, 0], 0)
+        shown.last[shown.box] = light[shown.unpadded]
+        # In a haze, the misfit may as well be due to light from beyond the stack.
+        light = shown.last if values["steps"] > _HAZY else _as_bright(shown.last, data, floor)
+        context.estimate = light + np.float32(floor)
         context.finished = True
         return [Term(IDENTITY, as_image(context.noise**-2.0), context.estimate)]
 
@@ -86,3 +95,15 @@ class Volume(Prior):
     def shipped_files(self) -> Sequence[Path]:
         """Return the model, if it is one of ours."""
         return [locate(self.model, "volume")] if isinstance(self.model, str) else []
+
+
+def _as_bright(light: Image, data: DataTerm, floor: float) -> Image:
+    """Scale the light to what was measured nearby, which the network keeps only roughly."""
+    from scipy import ndimage
+
+    measured, explained = (
+        ndimage.uniform_filter(values * (data.weight > 0), _APERTURE)
+        for values in (data.observed - np.float32(floor), data.operator.forward(light))
+    )
+    change = (measured - explained) / np.maximum(explained, 1e-3)
+    return light * (1 + enlarge(change.clip(-_MAX_FLUX_CHANGE, _MAX_FLUX_CHANGE), data.grid))

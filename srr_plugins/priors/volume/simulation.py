@@ -1,8 +1,8 @@
-"""Training blocks: a specimen through a random microscope, told to the solver a little wrongly."""
+"""Training samples: a specimen through a random microscope, told to the solver a little wrongly."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,27 +13,23 @@ from srr_core import Array, DataTerm, Grid, Image, as_image, enlarge
 from srr_plugins.degradations.diffraction import Mode, Optics
 from srr_plugins.degradations.volume import VolumeConvolution, volume_reach
 from srr_plugins.learning.scenes import log_uniform
-from srr_plugins.priors.volume.features import describe_psf, features
+from srr_plugins.priors.volume.features import Features, describe_psf, features
 from srr_plugins.priors.volume.specimens import specimen
 
+SHAPE = (24, 72, 72)
+"""Of a sample, in output voxels. Its sides hold whole input voxels at each scale."""
+
 _SCENE = (48, 96, 96)
-_SIDE = 72  # output voxels, which hold whole input voxels at each scale
+_EXPOSURES = 2  # of each specimen and microscope
 _MODES: tuple[Mode, ...] = ("widefield", "confocal", "two-photon")
 
 
-@dataclass(frozen=True)
-class Block:
-    """The network's input and the answer to it."""
+def draw(rng: Generator, stacks: Sequence[Array]) -> list[dict[str, Array]]:
+    """Return some fresh samples of one specimen.
 
-    maps: Array
-    """Those of `Features`, then the truth less their level, and their spread."""
-    psf: Image
-    error: float
-    """The mean squared error of the estimate that the network corrects."""
-
-
-def block(rng: Generator, stacks: Sequence[Array]) -> Block:
-    """Return a fresh block."""
+    `voxels` has the channels last: the network's maps, the true correction, and the amplitude.
+    That and `light`, the mean of the truth, are in units of the base's root mean square error.
+    """
     zoom = float(rng.choice([1, 1.5, 2, 3], p=[0.87, 0.01, 0.09, 0.03]))
     scale = (
         float(rng.choice([1, 2, 3, rng.uniform(1.3, 4)], p=[0.72, 0.07, 0.15, 0.06])),
@@ -42,35 +38,53 @@ def block(rng: Generator, stacks: Sequence[Array]) -> Block:
     )
     mode = _MODES[rng.choice(3, p=[0.5, 0.44, 0.06])]
     true, told, aspect = _psfs(rng, mode, scale)
-    stack = Grid.of((math.ceil(rng.integers(16, 33) / scale[0]), *[round(_SIDE / zoom)] * 2), scale)
-    reach = volume_reach(told, scale)
-    grid = stack.grown(*(math.ceil(r / s) for r, s in zip(reach, scale, strict=True)))
-    truth, clean = _imaged(rng, specimen(rng, _SCENE, aspect, stacks), true, stack)
+    reach, scene = volume_reach(told, scale), specimen(rng, _SCENE, aspect, stacks)
+    operator, samples = partial(VolumeConvolution, told), []
+    for _ in range(_EXPOSURES):
+        depth = SHAPE[0] * rng.choice([1, rng.uniform(1, 1.6), 2], p=[0.3, 0.5, 0.2])
+        stack = Grid.of((math.ceil(depth / scale[0]), *[round(SHAPE[1] / zoom)] * 2), scale)
+        grid = stack.grown(*(math.ceil(r / s) for r, s in zip(reach, scale, strict=True)))
+        truth, clean = _exposed(rng, mode, *_imaged(rng, scene, true, stack))
+        observed, noise, unit, floor = _detected(rng, clean)
+        weight = np.ones(stack.shape)
+        if rng.random() < 0.05:  # masked voxels
+            weight *= rng.random(stack.shape[rng.integers(2) :]) > log_uniform(rng, 0.001, 0.2)
+        rim = [(part.start, part.start) for part in grid.slices(stack)]
+        observed, noise = (np.pad(values / unit, rim, "edge") for values in (observed, noise))
+        data = DataTerm(grid, operator(grid), observed, np.pad(weight, rim))
+        numbers, steps = describe_psf(operator, reach, grid, log_uniform(rng, 0.6, 1.2))
+        start, noise = enlarge(data.observed, grid), np.exp(enlarge(np.log(noise), grid))
+        shown = features(data, start, noise, floor / unit, steps)
+        samples += [s | {"psf": numbers} for s in _samples(rng, shown, truth / unit, floor / unit)]
+    return samples
 
+
+def _samples(
+    rng: Generator, shown: Features, truth: Image, floor: float
+) -> Iterator[dict[str, Array]]:
+    """Yield as many slabs as a stack holds, counted from either end."""
+    count, spare = divmod(len(truth), SHAPE[0])
+    for first in np.arange(count) * SHAPE[0] + spare * rng.integers(2):
+        z = slice(first, first + SHAPE[0])
+        error, amplitude = truth[z] - floor - shown.base[z], shown.amplitude[z]
+        unit = np.sqrt(np.mean(error**2)) + 0.02
+        targets = np.stack([error / amplitude, amplitude / unit], 1).clip(-1e3, 1e3)
+        voxels = np.concatenate([shown.maps[z], targets], 1, dtype=np.float16)
+        yield {
+            "voxels": np.ascontiguousarray(np.moveaxis(voxels, 1, -1)),
+            "light": as_image([(truth[z].mean() + 0.5) / unit]),
+        }
+
+
+def _exposed(rng: Generator, mode: Mode, truth: Image, clean: Image) -> list[Image]:
+    """Return a specimen and its image in photons, on a background."""
     exposure = log_uniform(rng, 10, 800) * (6 if mode == "widefield" else 1)
     exposure *= rng.choice([1, 12], p=[0.85, 0.15])
     background = rng.choice(
         [0, log_uniform(rng, 0.5, 20), exposure * log_uniform(rng, 0.01, 1)], p=[0.12, 0.78, 0.1]
     )
     exposure /= float(np.max([np.quantile(clean[:, ::2, ::2], 0.999), 0.1 * clean.max(), 1e-3]))
-    truth, clean = (as_image(light * exposure + background) for light in (truth, clean))
-    observed, noise, unit, floor = _detected(rng, clean)
-
-    weight = np.ones(stack.shape)
-    if rng.random() < 0.05:  # masked voxels
-        weight *= rng.random(stack.shape[rng.integers(2) :]) > log_uniform(rng, 0.001, 0.2)
-    rim = [(part.start, part.start) for part in grid.slices(stack)]
-    observed, noise = (np.pad(values / unit, rim, "edge") for values in (observed, noise))
-    data = DataTerm(grid, VolumeConvolution(told, grid), observed, np.pad(weight, rim))
-    numbers, steps = describe_psf(partial(VolumeConvolution, told), reach, grid)
-    shown = features(
-        data, enlarge(data.observed, grid), np.exp(enlarge(np.log(noise), grid)), floor / unit,
-        steps,
-    )  # fmt: skip
-    answer = truth / unit - shown.level
-    error = float(np.mean((shown.spread * np.sinh(shown.maps[:, 0]) - answer) ** 2))
-    maps = np.concatenate([shown.maps, answer[:, None], shown.spread[:, None]], 1, dtype=np.float32)
-    return Block(maps, numbers, error)
+    return [as_image(light * exposure + background) for light in (truth, clean)]
 
 
 def _psfs(rng: Generator, mode: Mode, scale: tuple[float, ...]) -> tuple[Array, Array, float]:
@@ -131,7 +145,7 @@ def _detected(rng: Generator, photons: Array) -> tuple[Array, Array, float, floa
     counts = rng.poisson(photons)
     excess = rng.uniform(0, 1) if rng.random() < 0.2 else 0  # of a photomultiplier or an EMCCD
     observed = counts + np.sqrt(read**2 + excess * counts) * rng.standard_normal(photons.shape)
-    gain = (1 + excess) * rng.lognormal(0, 0.15)
+    gain = (1 + excess) * rng.lognormal(0.05, 0.22)
     local = np.maximum(ndimage.uniform_filter(observed, (1, 3, 3)), 0)
     noise = np.sqrt(gain * local + read**2 * rng.lognormal(0, 0.4))
     unit = float(np.median(noise[:, ::3, ::3]))
@@ -140,7 +154,7 @@ def _detected(rng: Generator, photons: Array) -> tuple[Array, Array, float, floa
     dark, typical = np.quantile(photons[:, ::3, ::3], (0.002, 0.5))
     floors = [
         0,
-        -(read**2) + rng.normal(0, 0.1) * dark,
+        -(read**2) * rng.lognormal(0, 0.4) + rng.normal(0, 0.25) * dark,
         dark * rng.uniform(0, 1),
         -(typical + 3 * unit) * log_uniform(rng, 0.05, 2),
     ]
@@ -148,5 +162,5 @@ def _detected(rng: Generator, photons: Array) -> tuple[Array, Array, float, floa
         as_image(observed),
         as_image(noise),
         unit,
-        float(rng.choice(floors, p=[0.45, 0.37, 0.1, 0.08])),
+        float(rng.choice(floors, p=[0.3, 0.5, 0.1, 0.1])),
     )

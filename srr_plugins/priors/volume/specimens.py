@@ -16,7 +16,7 @@ type Shape = tuple[int, ...]
 def specimen(rng: Generator, shape: Shape, aspect: float, stacks: Sequence[Array]) -> Image:
     """Return a volume whose voxels are `aspect` times as deep as they are wide."""
     steps = np.array([aspect * log_uniform(rng, 0.7, 1.3), 1, 1])
-    if stacks and rng.random() < 0.2:
+    if stacks and rng.random() < 0.3:
         return _cut(rng, shape, stacks[int(rng.integers(len(stacks)))])
     kinds = (*[_puncta, _filaments, _cells, _membranes] * 2, _organelles, _shells)
     volume = np.zeros(shape, np.float32)

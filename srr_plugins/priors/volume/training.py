@@ -1,7 +1,8 @@
 """Training the network for volumes on simulated stacks."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,76 +15,94 @@ from srr_plugins.learning.layers import channels_last, export, mixed_precision
 from srr_plugins.modelfile import load_model, locate, save_model
 from srr_plugins.priors.volume.features import CHANNELS, PSF_NUMBERS
 from srr_plugins.priors.volume.network import Network
-from srr_plugins.priors.volume.simulation import Block, block
+from srr_plugins.priors.volume.simulation import SHAPE, draw
 
-_CROP, _BATCH, _HELD_OUT = (16, 40, 40), 5, 16
-_POOL, _STEPS_PER_BLOCK = 150, 8  # A block costs two steps, so each is cropped many times.
+type Arrays = dict[str, Array]
+type Batch = dict[str, Tensor]
+
+_CROP, _BATCH, _HELD_OUT = 64, 2, 12
+_FIRST, _POOL = 8, 300
+_STEPS_PER_DRAW = 12  # A sample costs more than a step, so each serves often.
+_RATES = 1.5e-3, 2e-4  # from nothing, and in fine-tuning
 
 
-def train(model: str | Path, lesson: Lesson) -> Iterator[TrainingStep]:
+def train(model: str | Path, lesson: Lesson, rate: float = 0) -> Iterator[TrainingStep]:
     """Fine-tune `model`, or train afresh, on generated specimens and the lesson's stacks."""
     torch.manual_seed(lesson.seed)
     network, stacks = Network(), [example.image for example in lesson.examples]
     if not lesson.fresh:
         restore(network, load_model(locate(model, "volume"), "volume", "weights/")[1])
-    fit = Fit(network, lesson, 2e-3 if lesson.fresh else 4e-4)
-    held_out = [block(np.random.default_rng([k, 0, 1]), ()) for k in range(_HELD_OUT)]
-    pool: deque[Block] = deque(maxlen=_POOL)
+    fit, pool = Fit(network, lesson, rate or _RATES[not lesson.fresh]), deque[Arrays](maxlen=_POOL)
 
-    def loss(network: Network, rng: np.random.Generator) -> Tensor:
-        if len(pool) < 30 or fit.steps % _STEPS_PER_BLOCK == 0:
-            pool.append(block(rng, stacks))
-        batch = [pool[k] for k in rng.integers(len(pool), size=_BATCH)]
-        errors, spread = _errors(network, [_cropped(rng, b.maps) for b in batch], batch)
-        # Logarithms, as decibels are. The second term keeps dim parts from being neglected.
-        least = 0.02 * torch.tensor([b.error for b in batch])
-        absolute = (errors.square().mean(1) + least).log()
-        return (absolute + 0.1 * ((errors / spread).square().mean(1) + 0.002).log()).mean()
-
-    @torch.no_grad()
-    def validate(network: Network) -> dict[str, float]:
-        errors = [float(_errors(network, [b.maps], [b])[0].square().mean()) for b in held_out]
-        gains = 10 * np.log10(np.divide([b.error for b in held_out], errors))
-        return {"dB over Richardson-Lucy": float(gains.mean())}
+    def step(network: Network, rng: np.random.Generator) -> Tensor:
+        while len(pool) < _FIRST:
+            pool.extend(draw(rng, stacks))
+        if fit.steps % _STEPS_PER_DRAW == 0:
+            pool.extend(draw(rng, stacks))
+        return loss(network, _batch([pool[k] for k in rng.integers(len(pool), size=_BATCH)]))
 
     def save(network: Network) -> None:
-        header = {"steps": fit.steps, "minutes": round(fit.seconds / 60, 1)}
-        save_model(lesson.output, "volume", header, model_arrays(network))
+        save_model(lesson.output, "volume", fit.header, model_arrays(network))
 
-    yield from fit.run(loss, validate, save)
+    yield from fit.run(step, validate, save)
     yield TrainingStep(1, figures=validate(fit.average))
+
+
+def _batch(samples: Sequence[Arrays]) -> Batch:
+    return {
+        key: torch.from_numpy(np.stack([s[key] for s in samples])).float() for key in samples[0]
+    }
+
+
+def loss(network: Network, batch: Batch) -> Tensor:
+    """Return the loss on a random view of each sample. Like decibels, it is logarithmic."""
+    squared, relative, flux = _errors(network, batch | {"voxels": _augmented(batch["voxels"])})
+    # Without the second term, dim parts and the surroundings of bright objects would be neglected.
+    terms = (squared + 0.01).log() + 0.2 * (relative + 0.002).log()
+    return (terms + 0.02 * (flux / 0.01).square().log1p()).mean()
+
+
+@torch.no_grad()
+def validate(network: Network) -> dict[str, float]:
+    """Return figures on generated samples that no training sees."""
+    rows = [_errors(network, _batch([sample])) for sample in _held_out(_HELD_OUT)]
+    squared, relative, flux = map(torch.cat, zip(*rows, strict=True))
+    return {
+        "dB over Richardson-Lucy": float(-10 * squared.log10().mean()),
+        "dB of relative error": float(10 * relative.log10().mean()),
+        "% of light changed": float(100 * flux.abs().mean()),
+    }
 
 
 def model_arrays(network: Network) -> dict[str, Array]:
     """Return what a model file holds: the graph that runs, and the weights to train on from."""
-    inputs = {
-        "maps": torch.zeros(8, CHANNELS, 16, 16),
-        "spread": torch.ones(8, 1, 16, 16),
-        "psf": torch.zeros(1, PSF_NUMBERS, 1, 1),
-    }
+    inputs = {"maps": torch.zeros(8, CHANNELS, 16, 16), "psf": torch.zeros(1, PSF_NUMBERS, 1, 1)}
     weights = {f"weights/{name}": value for name, value in weights_of(network).items()}
-    return weights | {
-        "graphs/network": export(network, inputs, ["volume"], batched=["maps", "spread"])
-    }
+    return weights | {"graphs/network": export(network, inputs, ["correction"], batched=["maps"])}
 
 
-def _cropped(rng: np.random.Generator, maps: Array) -> Array:
-    """Return a random part of a block, turned at random. It keeps to the blocks of 2 x 2."""
-    depth, rows, cols = _CROP
-    z = rng.integers(len(maps) - depth + 1)
-    y, x = 2 * rng.integers(-4, (maps.shape[2] - rows) // 2 + 5, size=2).clip(
-        0, (maps.shape[2] - rows) // 2
-    )
-    part: Array = maps[z : z + depth, :, y : y + rows, x : x + cols]
-    part = np.flip(part, tuple(axis for axis in (0, 2, 3) if rng.random() < 0.5))
-    return part.swapaxes(2, 3) if rng.random() < 0.5 else part
+@cache
+def _held_out(count: int) -> list[Arrays]:
+    return [s for k in range(count) for s in draw(np.random.default_rng([k, 0, 1]), ())]
 
 
-def _errors(network: Network, parts: list[Array], blocks: list[Block]) -> tuple[Tensor, Tensor]:
-    """Return the error and the local spread of each voxel, with a row for each part."""
-    maps = torch.from_numpy(np.concatenate(parts))
-    psf = torch.from_numpy(np.stack([b.psf for b in blocks]))
-    answer, spread = maps[:, -2:-1], maps[:, -1:]
+def _augmented(voxels: Tensor) -> Tensor:
+    """Crop, flip and transpose a batch at random. It keeps to the blocks of 2 x 2."""
+    (depth, side, _), coins = SHAPE, torch.rand(4) < 0.5
+    starts = 2 * torch.randint((side - _CROP) // 2 + 1, (2, 1))
+    z, lines = torch.arange(depth), torch.arange(_CROP) + starts
+    z, (y, x) = z.where(coins[0], z.flip(0)), lines.where(coins[1:3, None], lines.flip(1))
+    plane = y[:, None] * side + x
+    return voxels.flatten(1, 3)[:, z[:, None, None] * side**2 + plane.where(coins[3], plane.T)]
+
+
+def _errors(network: Network, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each sample's squared error, the same relative to the amplitude, and flux error."""
+    voxels = batch["voxels"]
+    maps = channels_last(voxels.flatten(0, 1)[..., :CHANNELS].permute(0, 3, 1, 2))
     with mixed_precision(torch.is_grad_enabled()):
-        errors = network(channels_last(maps[:, :CHANNELS]), spread, psf) - answer
-    return errors.reshape(len(parts), -1), spread.reshape(len(parts), -1)
+        correction = network(maps, batch["psf"])
+    answer, amplitude = voxels.flatten(1, 3)[..., CHANNELS:].unbind(-1)
+    relative = correction.reshape(answer.shape) - answer
+    error = relative * amplitude
+    return error.square().mean(1), relative.square().mean(1), error.mean(1) / batch["light"][:, 0]
