@@ -49,6 +49,10 @@ def captures(dataset: scenes.Dataset, colour: list[Array], seed: int) -> Iterato
             sensor = Sensor(read=max(rng.uniform(-5, 8), 0))
             seen, grid = sensor.record(truth, rng), Grid.of(truth.shape, 1)
             yield Capture(grid, truth, Camera(0), sensor, seen, truth, truth, False, False, False)
+        elif kind < 0.15:
+            scale = cameras.random_scale(rng, real=True)
+            truth = scenes.shaded_drawing(rng, PATCH * round(scale[0] + 1))
+            yield observe(truth, scale, rng, real=True)
         else:
             yield random_capture(dataset, lesson, rng, real=True)
 

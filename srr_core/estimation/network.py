@@ -126,7 +126,7 @@ def _belief(patches: Sequence[Array], blocks: Blocks, shape: NoiseShape, least: 
 
 def _rounded(patches: Sequence[Array], step: float) -> float:
     """Return the noise that rounding may hide. Unlike a drawing, it leaves many single steps."""
-    sizes = np.abs(finite([np.diff(patch[::2]) for patch in patches]))
+    sizes = np.abs(np.diff(finite([patch[::2] for patch in patches])))
     single = np.count_nonzero((sizes > step / 20) & (sizes < 2 * step)) / max(sizes.size, 1)
     return float(_ROUNDED * step * np.interp(single, _SINGLE_STEPS_RAMP, (0, 1)))
 

@@ -106,6 +106,16 @@ def drawing(rng: np.random.Generator, side: int) -> Image:
     return as_image(np.rot90(patch if rng.random() < 0.5 else 255 - patch, int(rng.integers(4))))
 
 
+def shaded_drawing(rng: np.random.Generator, side: int) -> Image:
+    """Return sharp shapes that are filled with smooth shades, or with plain white or black."""
+    shapes = drawing(rng, side) / RANGE
+    if rng.random() < 0.5:
+        shapes = as_image(_field(rng, side, side / rng.uniform(3, 8)) > 0)
+    fields = (_field(rng, side, log_uniform(rng, 8, 60)) for _ in range(2))
+    inside, outside = ((120 + rng.uniform(5, 60) * field).clip(0, RANGE) for field in fields)
+    return as_image(shapes * inside + (1 - shapes) * (outside, 0, RANGE)[rng.integers(3)])
+
+
 def matrix_code(rng: np.random.Generator, side: int, cell: int) -> Image:
     """Return squares of random tones, as in a barcode or a speckle target. It is not noise."""
     tones = int(rng.choice([2, 2, 256]))

@@ -10,7 +10,6 @@ import numpy as np
 
 from srr_core import (
     IDENTITY,
-    Array,
     Context,
     Image,
     Lesson,
@@ -71,7 +70,7 @@ class Gcrf(Prior):
         )
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
-        """Return an opening round and the model's own, or one round for chroma."""
+        """Return an opening round, the model's own and one that restores light. Chroma has one."""
         architecture, scale = _architecture(self._networks(prepared)), observation.grid.scale
         if observation.role == "chroma":
             return Schedule(1, architecture.steps, chroma.REACH * max(scale))
@@ -79,7 +78,8 @@ class Gcrf(Prior):
         factor, echo = demands(observation)
         # A cascade's targets make up for the very steps that it was trained with.
         steps = round(architecture.steps * (1 if architecture.targets else factor))
-        return Schedule(1 + architecture.rounds, steps, architecture.reach + reach + echo)
+        rounds = 1 + architecture.rounds + (not prepared.values["ideal"])
+        return Schedule(rounds, steps, architecture.reach + reach + echo)
 
     def terms(self, context: Context) -> Sequence[Term]:
         """Ask the model for this round's weights and target image."""
@@ -92,6 +92,8 @@ class Gcrf(Prior):
             state["guide"] = conditioning.maps(context, contrast)[None]
             state["memory"] = context.prepared.values["camera"][:, : architecture.camera_numbers]
             return conditioning.opening_terms(context, contrast)
+        if context.round > architecture.rounds:
+            return _closing_terms(context, state["terms"])
 
         padding = conditioning.margins(context.grid)
         residual = context.data.back_projected_residual(context.estimate)
@@ -102,14 +104,12 @@ class Gcrf(Prior):
             guide=state["guide"],
             memory=state["memory"],
         )
-        target = conditioning.unpadded(start, context.grid)[0]
-        last = context.round == architecture.rounds
-        if last and not context.prepared.values["ideal"]:
-            target = target + _missing_light(context, target)
-        context.estimate = target = as_image(target)
+        context.estimate = target = as_image(conditioning.unpadded(start, context.grid)[0])
         pairs = zip(architecture.filters, conditioning.unpadded(weights, context.grid), strict=True)
         terms = [Term(f, w, f(target) if architecture.targets else None) for f, w in pairs]
-        return _strengthened(terms, context, self.strength) if last else terms
+        if context.round == architecture.rounds:
+            state["terms"] = terms = _strengthened(terms, context, self.strength)
+        return terms
 
     def _chroma_terms(self, context: Context, luma: Context) -> Sequence[Term]:
         networks = open_networks("default", "chroma", self.device)
@@ -166,15 +166,22 @@ def _architecture(networks: Networks) -> Architecture:
     return ARCHITECTURES[name]
 
 
-def _missing_light(context: Context, image: Array) -> Image:
-    """Return the light by which `image` falls short of the data, over some input pixels.
+def _closing_terms(context: Context, terms: Sequence[Term]) -> list[Term]:
+    """Add the missing light to the estimate, and to the targets. Nothing is left to solve."""
+    light = _missing_light(context)
+    context.estimate, context.finished = context.estimate + light, True
+    return [t if t.target is None else replace(t, target=t.target + t.filter(light)) for t in terms]
+
+
+def _missing_light(context: Context) -> Image:
+    """Return the light by which the estimate falls short of the data, over some input pixels.
 
     A network's small bias is a large share of a dim field. The light goes where the contrast is,
     so that the error of a star stays out of the sky.
     """
     data = context.data
     contrast = conditioning.input_contrast(data.observed, data.noise)
-    misfit = np.where(data.weight > 0, data.misfit(as_image(image)), 0)
+    misfit = np.where(data.weight > 0, data.misfit(context.estimate), 0)
     share = conditioning.smoothed(misfit / conditioning.smoothed(contrast, _APERTURE), _APERTURE)
     return enlarge(contrast * share, context.grid)
 
