@@ -1,6 +1,7 @@
 """Which images of a batch share one estimate of noise and blur, and that estimate."""
 
 import itertools
+import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -73,6 +74,9 @@ def shared_estimates(items: Sequence[Item], settings: Settings) -> tuple[Estimat
     return estimate(images, recipe=settings.recipe, **settings.arguments).estimates
 
 
-def serves(shared: Sequence[Estimate], own: Sequence[Estimate], settings: Settings) -> bool:
+def serves(
+    shared: Sequence[Estimate], own: Sequence[Estimate], item: Item, settings: Settings
+) -> bool:
     """Return whether an image takes its group's estimates: if so asked, or if its noise agrees."""
-    return settings.always_shares or all(map(Estimate.agrees_with, shared, own, strict=False))
+    pixels, pairs = math.prod(item.image.plane_shape), zip(shared, own, strict=False)
+    return settings.always_shares or all(a.agrees_with(b, pixels) for a, b in pairs)

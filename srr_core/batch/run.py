@@ -216,7 +216,7 @@ class _Batch:
                 if estimates and group is not None:
                     shared = self._shared.setdefault(group, estimates)
                     alike = isinstance(shared, tuple) and (
-                        shared == estimates or not serves(shared, estimates, self._settings)
+                        shared == estimates or not serves(shared, estimates, item, self._settings)
                     )
                 if alike and stamp.noticed and self._execution.strict:
                     raise SrrError(f"{item.output} was made with notices; --redo shows them")
@@ -290,7 +290,7 @@ class _Batch:
                 own: tuple[Estimate, ...] = ()
                 if shared and not settings.always_shares:
                     own = shared_estimates([item], settings)
-                    shared = shared if serves(shared, own, settings) else None
+                    shared = shared if serves(shared, own, item, settings) else None
                 recipe = settings.with_estimates(item.image, shared or own)
                 stamp = item.stamp(settings)
                 outputs = Outputs(item.output, stamp, execution.overwrite, execution.guard)

@@ -24,6 +24,7 @@ SHAPE_NUMBERS = len(fields(NoiseShape))
 
 _SHOT_RAMP = (0.3, 0.8)  # shot over read variance in the bright blocks: below it, noise is white
 _EVEN_RAMP, _SKEWNESS_RAMP = (1, 2), (0.4, 0.8)
+_TAIL = 1.3  # on the gain of few photons, whose upper tail is longer than a Gaussian's
 _PASSES, _REWEIGHTINGS = 2, 5
 _CAUTION = 0.9  # of the widest blur that the spectrum allows, since even spots have a size
 _TIES_RAMP = (0.42, 0.55)  # the share of equal neighbours
@@ -32,6 +33,7 @@ _SINGLE_STEPS_RAMP = (0.1, 0.2)
 _SMALL_SIDES = (10, 20, 56)
 _SCATTER = 0.7  # how far the log of a block's power may fall short of the noise's, by chance
 _CLEAN = (3.2, 5.2)  # the log of the strong blocks' power over the noise, as an image gets clean
+_MARGIN = 0.85  # of the doubt, which is taken off the blur's variance in a clean image
 _SHARPENING_RAMP = (0.02, 0.05)
 _SURE = 1.4  # the log odds past which the sensor counts as linear
 
@@ -101,16 +103,27 @@ def fit_noise(patches: Sequence[Array], chroma: bool = False, step: float = 0) -
         dark, gain = _fit_line(blocks, _run(blocks.relative_to(dark + gain * light), 2), light)
     read = math.sqrt(shot * dark + (1 - shot) * white)
     belief = _belief(patches, blocks, shape, _rounded(patches, step) / math.sqrt(white))
-    gain = belief**2 * max(shot * gain, _unseen_gain(shape, white, light))
+    gain = belief**2 * max(shot * gain, _unseen_gain(patches, shape, light))
     model = NoiseModel(gain, belief * read, float(blocks.darkest) if gain else 0.0)
     return NoiseFit(model, shape if belief else NoiseShape(), bool(linear))
 
 
-def _unseen_gain(shape: NoiseShape, variance: float, light: Array) -> float:
-    """Return the gain that the skewness of few photons shows, in a field too even for a slope."""
-    gain = shape.skewness * math.sqrt(variance)
-    even = np.interp(gain * np.quantile(light, 0.995) / variance, _EVEN_RAMP, (1, 0))
-    return float(gain * even * np.interp(shape.skewness, _SKEWNESS_RAMP, (0, 1)))
+def _unseen_gain(patches: Sequence[Array], shape: NoiseShape, light: Array) -> float:
+    """Return the gain that few photons show, in a field too even for a slope.
+
+    It is the third central moment over the second. Spots add to that, so the shape bounds it.
+    """
+    if not (share := np.interp(shape.skewness, _SKEWNESS_RAMP, (0, 1))):
+        return 0.0
+    values = finite(patches)
+    sd = float(values.std())
+    gain = sd * min(np.mean(((values - values.mean()) / sd) ** 3), 2 * shape.skewness)
+    return float(
+        _TAIL
+        * share
+        * gain
+        * np.interp(gain * np.quantile(light, 0.995) / sd**2, _EVEN_RAMP, (1, 0))
+    )
 
 
 def _belief(patches: Sequence[Array], blocks: Blocks, shape: NoiseShape, least: float) -> float:
@@ -184,7 +197,7 @@ def estimate_blur(patches: Sequence[Array], scale: float) -> tuple[float, float,
     sharpening = min(out["sharpening"], 2) * np.interp(out["sharpening"], _SHARPENING_RAMP, (0, 1))
     doubt = min(math.exp(out["doubt"]), 4)
     # Too much blur costs most in a clean image, where no noise holds the deblurring back.
-    margin = doubt * np.interp(-np.quantile(out["share"], 0.1), _CLEAN, (0, 1))
+    margin = doubt * np.interp(-np.quantile(out["share"], 0.1), _CLEAN, (0, _MARGIN))
     blur = min(math.sqrt(max(out["blur"] ** 2 - margin, 0)), _CAUTION * widest_blur(patches), 4)
     known = np.interp(_side(patches), _SMALL_SIDES, (0, 0.3, 1))
     known *= np.interp(blocks.ties, _TIES_RAMP, (1, 0))  # Flat tones are drawn, not photographed.

@@ -9,7 +9,7 @@ import numpy as np
 from srr_core.model.arrays import Array, Image, as_image
 from srr_core.model.noise import NoiseModel, NoiseShape
 
-_TOLERANCE = 1.3
+_PIXELS, _TOLERANCES = (1000, 4000), (2, 1.3)  # The estimates of a small image scatter more.
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,11 @@ class Estimate:
         """One photon's intensity. In an even field only the skewness shows it, not the gain."""
         return max(self.noise.gain, self.shape.skewness * self.unit if self.shape else 0)
 
-    def agrees_with(self, own: Estimate) -> bool:
-        """Return whether this noise model may stand in for an image's `own`."""
+    def agrees_with(self, own: Estimate, pixels: int) -> bool:
+        """Return whether this noise model may stand in for the `own` one of so many pixels."""
+        tolerance = np.interp(pixels, _PIXELS, _TOLERANCES)
         ratio = self.noise.sd(own.level) / own.noise.sd(own.level)
-        return bool(1 / _TOLERANCE < ratio < _TOLERANCE)
+        return bool(1 / tolerance < ratio < tolerance)
 
     def sigma(self, luma: Array, given: Array | None) -> float | Image:
         """Return the noise in its own units, for pixels of this brightness or with this map."""

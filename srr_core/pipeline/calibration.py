@@ -135,7 +135,7 @@ def _odd_planes(
     if shared.shape is None or len(groups := alike_planes(image, planes)) < 2:
         return {}
     own = [_estimates(sample_of(image, group), recipe, known) for group in groups]
-    if all(shared.agrees_with(estimates[0]) for estimates in own):
+    if all(shared.agrees_with(estimates[0], math.prod(image.shape)) for estimates in own):
         return {}
     channels = [
         replace(channel, degradation=recipe.calibrated_degradation(each[0]), estimates=each)
