@@ -195,6 +195,8 @@ class TileSolver:
         if _solvable(context):
             for _ in reconstruct(context, options.prior, options.solver, schedule):
                 context.report(0)
+        # The function refers to the context, whose arrays would wait for the garbage collector.
+        context.report = Context.report
         return context
 
     def _result(self, component: int, context: Context, own: TileData, tile: Grid) -> TileResult:

@@ -1,6 +1,8 @@
+import gc
 import math
 import threading
 import time
+import weakref
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 
@@ -276,3 +278,22 @@ def test_richardson_lucy_serves_colour_and_signed_values():
     signed = super_resolve(seen[..., 1] - 100, 2, **told).image + 100
     green = super_resolve(seen, 2, color=True, **told).image[..., 1]
     assert max(np.std(image - truth[..., 1]) for image in (signed, green)) < 1.1 * plain
+
+
+def test_a_solved_tile_is_freed_without_the_garbage_collector():
+    tiles = []
+
+    @dataclass(frozen=True)
+    class Watched(Prior):
+        name = "watched"
+
+        def terms(self, context):
+            tiles.append(weakref.ref(context.data))
+            return [Term(IDENTITY, 1.0)]
+
+    gc.disable()
+    try:
+        super_resolve(photo(48), 2, prior=Watched(), tile=16, **KNOWN)
+        assert len(tiles) == 9 and not any(data() for data in tiles)
+    finally:
+        gc.enable()
