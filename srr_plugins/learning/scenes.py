@@ -108,7 +108,7 @@ def drawing(rng: np.random.Generator, side: int) -> Image:
 
 def shaded_drawing(rng: np.random.Generator, side: int) -> Image:
     """Return sharp shapes that are filled with smooth shades, or with plain white or black."""
-    shapes = drawing(rng, side) / RANGE
+    shapes = as_image(drawing(rng, side) / RANGE)
     if rng.random() < 0.5:
         shapes = as_image(_field(rng, side, side / rng.uniform(3, 8)) > 0)
     fields = (_field(rng, side, log_uniform(rng, 8, 60)) for _ in range(2))
