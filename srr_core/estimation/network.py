@@ -118,12 +118,8 @@ def _unseen_gain(patches: Sequence[Array], shape: NoiseShape, light: Array) -> f
     values = finite(patches)
     sd = float(values.std())
     gain = sd * min(np.mean(((values - values.mean()) / sd) ** 3), 2 * shape.skewness)
-    return float(
-        _TAIL
-        * share
-        * gain
-        * np.interp(gain * np.quantile(light, 0.995) / sd**2, _EVEN_RAMP, (1, 0))
-    )
+    even = np.interp(gain * np.quantile(light, 0.995) / sd**2, _EVEN_RAMP, (1, 0))
+    return float(_TAIL * share * gain * even)
 
 
 def _belief(patches: Sequence[Array], blocks: Blocks, shape: NoiseShape, least: float) -> float:
@@ -139,6 +135,8 @@ def _belief(patches: Sequence[Array], blocks: Blocks, shape: NoiseShape, least: 
 
 def _rounded(patches: Sequence[Array], step: float) -> float:
     """Return the noise that rounding may hide. Unlike a drawing, it leaves many single steps."""
+    if not step:
+        return 0.0
     sizes = np.abs(np.diff(finite([patch[::2] for patch in patches])))
     single = np.count_nonzero((sizes > step / 20) & (sizes < 2 * step)) / max(sizes.size, 1)
     return float(_ROUNDED * step * np.interp(single, _SINGLE_STEPS_RAMP, (0, 1)))

@@ -91,13 +91,14 @@ def features(
             maps[:, (1, 2, 0, 3)[stops.index(step)]] = cut(estimate)
 
     base = maps[:, 0].copy()
-    level, amplitude = _local_mean(base), np.empty_like(base)
-    sigma = _local_mean(cut(noise)) if isinstance(noise, np.ndarray) else np.full_like(level, noise)
-    spread = _local_mean(np.abs(base - _doubled(level))) + sigma / 2
-    _normalise(maps, amplitude, base, _doubled(level), _doubled(spread), _doubled(sigma))
+    mean, amplitude = _local_mean(base), np.empty_like(base)
+    sigma = _local_mean(cut(noise)) if isinstance(noise, np.ndarray) else np.full_like(mean, noise)
+    level = _doubled(mean)
+    spread = _local_mean(np.abs(base - level)) + sigma / 2
+    _normalise(maps, amplitude, base, level, _doubled(spread), _doubled(sigma))
     for logged in (maps[:, 0], maps[:, 7], maps[:, 8]):  # NumPy vectorises this, and Numba not.
         np.log(logged, logged)
-    maps[:, 0] *= 2 * np.sign(base - _doubled(level))
+    maps[:, 0] *= 2 * np.sign(base - level)
     maps[:, 7:] /= 2
     unpadded = tuple(slice(before, -after or None) for before, after in padding)
     return Features(maps, base, amplitude, box, unpadded, estimate)
