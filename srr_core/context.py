@@ -64,6 +64,8 @@ class Observation:
     """As in `Sample`."""
     noise_shape: NoiseShape | None = None
     """How the noise differs from white, if it was estimated."""
+    background: float | None = None
+    """As in `Estimate`, but in units of the noise. A prior may raise `Context.floor` to it."""
 
     def seen_by(self, degradation: Degradation) -> Observation:
         """Return the same pixels under another degradation."""
@@ -181,7 +183,7 @@ class Context:
         """Return the terms of the prior that prepared `prepared.parts[index]`."""
         inner = self.part(index)
         terms = prior.terms(inner)
-        self.estimate = inner.estimate
+        self.estimate, self.floor = inner.estimate, inner.floor
         return terms
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from srr_core.context import Sample
+from srr_core.estimation.darkness import sensor_floor, with_background, with_floor
 from srr_core.estimation.defects import hot_pixels
 from srr_core.estimation.network import NoiseFit, fit_noise
 from srr_core.estimation.spectrum import unexplained
@@ -78,7 +79,7 @@ def _components(
         unit = max(_extent(known)[0], float(model.sd(level)))
         estimate = Estimate(
             model, 0.0 if component else level, unit, 0.0,
-            shape=fit.shape, floor=_floor(fit, own) if len(row) == 1 else None,
+            shape=fit.shape, floor=sensor_floor(fit, own) if len(row) == 1 else None,
         )  # fmt: skip
         sigmas = [
             as_image(np.broadcast_to(estimate.sigma(patch[0], given), patch[0].shape))
@@ -88,6 +89,10 @@ def _components(
         for patch, sigma in zip(scaled, sigmas, strict=True):
             patch -= hot_pixels(patch, sigma, 0, estimate.photon / unit)
         estimate = replace(estimate, contrast=_contrast(scaled, sigmas) * unit)
+        if len(facts.scale) == 3:
+            estimate = with_floor(estimate, own)
+        elif len(row) == 1:
+            estimate = with_background(estimate, scaled)
         yield estimate, replace(facts, patches=scaled, noise=sigmas)
 
 
@@ -106,21 +111,6 @@ def _discounted(chroma: NoiseFit, luma: NoiseFit, level: float) -> NoiseFit:
         return chroma
     read = min(chroma.model.read, _CHROMA_NOISE * float(luma.model.sd(level)))
     return NoiseFit(NoiseModel(read=read), replace(chroma.shape, compression=0))
-
-
-def _floor(fit: NoiseFit, patches: Sequence[Array]) -> float | None:
-    """Return a lower bound of the intensity that stands for no light, if there is shot noise.
-
-    A linear sensor's variance would vanish there, but for its read noise. That is an extrapolation,
-    so it is taken lower by that noise. Nor do cameras store the absence of light below 0.
-    """
-    model = fit.model
-    if not model.gain:
-        return None
-    bounds = [model.offset - model.read * (1 + model.read / model.gain)] if fit.linear else []
-    if not any((patch < 0).any() for patch in patches):
-        bounds.append(0.0)
-    return max(bounds, default=None)
 
 
 def _extent(patches: Sequence[Array]) -> tuple[float, float]:

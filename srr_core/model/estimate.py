@@ -32,11 +32,17 @@ class Estimate:
     """How the noise differs from white. It is None if the noise was given, and so is trusted."""
     floor: float | None = None
     """The intensity of no light, if it is known. The result keeps above it."""
+    background: float | None = None
+    """A guess of the least that the scene holds. It is tight only under a flat, dark ground."""
 
     @property
     def photon(self) -> float:
         """One photon's intensity. In an even field only the skewness shows it, not the gain."""
         return max(self.noise.gain, self.shape.skewness * self.unit if self.shape else 0)
+
+    def scaled(self, intensity: float | None, unit: float) -> float | None:
+        """Return an intensity as a tile whose 1 is `unit` has it."""
+        return None if intensity is None else float((intensity - self.level) / unit)
 
     def agrees_with(self, own: Estimate, pixels: int) -> bool:
         """Return whether this noise model may stand in for the `own` one of so many pixels."""

@@ -2,36 +2,63 @@
 
 import numpy as np
 
-from srr_core.model.arrays import Image, as_image
+from srr_core.model.arrays import Array, Image, as_image
 from srr_core.model.operators import enlarge
 from srr_core.model.problem import DataTerm
 
-_PASSES = 3
-_RADIUS = 5  # input pixels
+_PASSES, _WINDOW = 3, 11  # the window is in input pixels
+_STEPS = 10
 _REFUTED = 6  # standard deviations below the floor, where the data show that it does not hold
+_DEEPER = 10  # how much deeper than it was observed a dark spot may be, once it is sharp
+_PEDESTAL = 0.01  # noise units, added to both sides of a ratio, so that dark pixels divide safely
 
 
 def above_floor(image: Image, data: DataTerm, floor: float) -> Image:
-    """Raise what lies below `floor`, with light from the pixels nearby.
+    """Raise what lies below `floor`, and keep what the camera would see of the image.
 
-    They give in proportion to what they have. Clipping alone would add light that was never
-    measured, and would brighten dim regions.
+    Clipping alone would add light that was never measured. Multiplicative steps take it back from
+    where the PSF hides the change, so the dark and the bright rings around a star cancel.
     """
     floor += 1e-6 * abs(floor)  # so that rounding to float32 cannot take a pixel below it
     if image.min() >= floor:
         return image
+    least = _least(data, floor)
+    if (light := as_image(image - least)).min() >= 0:
+        return image
+    blur = data.operator.magnitude()
+    wanted = as_image(_lifted(blur.forward(light)))
+    step = 1 / np.maximum(blur.adjoint(np.ones_like(wanted)), np.float32(1e-6))
+    light = np.maximum(light, 0)
+    for _ in range(_STEPS):
+        seen = np.maximum(blur.forward(light), 0)
+        excess = as_image((wanted - seen) / (seen + _PEDESTAL))
+        light *= np.maximum(1 + step * blur.adjoint(excess), 0)
+    return as_image(light + least)
+
+
+def _least(data: DataTerm, floor: float) -> float | Image:
+    """Return the floor, lowered around the pixels that were measured well below it."""
     from scipy import ndimage
 
-    lowered = np.minimum(data.observed + _REFUTED * data.noise - floor, 0)
-    least: float | Image = floor
-    if lowered.any():
-        least = floor + 2 * np.minimum(enlarge(ndimage.minimum_filter(lowered, 5), data.grid), 0)
-    size = [2 * round(_RADIUS * scale) + 1 for scale in data.grid.scale]
-    light = np.subtract(image, least, dtype=float)
+    light, margin = data.observed - floor, _REFUTED * data.noise
+    # The mean of 5 x 5 pixels has a fifth of their noise, and shows a wide, shallow dip.
+    depth = np.minimum(light + margin, ndimage.uniform_filter(light + margin / 5, 5)).clip(max=0)
+    if not depth.any():
+        return floor
+    depth = enlarge(ndimage.minimum_filter(depth, 5), data.grid).clip(max=0)
+    return as_image(floor + _DEEPER * depth)
+
+
+def _lifted(light: Array) -> Array:
+    """Raise negative pixels to 0. Those nearby give the light, in proportion to what they have."""
+    from scipy import ndimage
+
+    light = light.astype(float)
     for _ in range(_PASSES):
+        if light.min() >= 0:
+            break
         deficit, light = np.maximum(-light, 0), np.maximum(light, 0)
-        if deficit.any():
-            nearby = ndimage.uniform_filter(light, size)
-            share = deficit / np.maximum(nearby, deficit / np.prod(size) + 1e-300)
-            light -= light * ndimage.uniform_filter(share, size)
-    return as_image(np.maximum(light, 0) + least)
+        nearby = ndimage.uniform_filter(light, _WINDOW)
+        share = deficit / np.maximum(nearby, deficit / _WINDOW**light.ndim + 1e-300)
+        light -= light * ndimage.uniform_filter(share, _WINDOW)
+    return np.asarray(np.maximum(light, 0))

@@ -1,6 +1,6 @@
 """How noisy a pixel is: shot noise, read noise and offset."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,6 +71,10 @@ class NoiseShape:
     def white(self) -> bool:
         """Whether it is white and Gaussian, as closely as an estimate can tell."""
         return bool(np.abs(self.numbers()).max() < _NEARLY_WHITE)
+
+    def averaged(self, frames: int) -> NoiseShape:
+        """Return the shape of the noise in the mean of so many frames, which has more photons."""
+        return replace(self, skewness=self.skewness / frames**0.5)
 
     def numbers(self) -> Image:
         """Return the fields as networks take and give them, all 0 for the defaults."""

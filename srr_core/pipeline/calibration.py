@@ -12,10 +12,7 @@ from srr_core.errors import SrrError
 from srr_core.estimation.estimates import estimate_channel
 from srr_core.interfaces import Degradation
 from srr_core.io.image_file import ImageFile
-from srr_core.model import colour
-from srr_core.model.arrays import Array
 from srr_core.model.estimate import Estimate
-from srr_core.model.gaps import finite, local_mean
 from srr_core.model.grid import Grid
 from srr_core.model.pixels import Pixels
 from srr_core.pipeline.automatic import facts
@@ -160,22 +157,6 @@ def calibrate_together(sources: Iterable[Source], recipe: Recipe) -> Recipe:
     return _estimated(recipe, file, samples)
 
 
-def _floored(estimate: Estimate, patches: Sequence[Array]) -> Estimate:
-    """Return the estimate with a floor, which volumes cannot do without.
-
-    It lies under the darkest parts of the sample. If the noise did not tell, it is guessed from
-    how far those lie under the typical ones: a little on an empty ground, and far in a haze.
-    """
-    values = finite([local_mean(patch, np.ones(3))[::2, ::2] for patch in patches])
-    dark, typical, bright = np.quantile(values, (0.001, 0.5, 0.999)) if values.size else (0, 0, 0)
-    floor = estimate.floor
-    if floor is None:
-        floor = dark - 3 * (typical - dark) - 5 * estimate.unit
-        floor = max(floor, 0) if dark > 0 else floor
-    lowest = dark - 3 * (bright - dark) - 10 * estimate.unit
-    return replace(estimate, floor=float(np.clip(floor, lowest, dark)))
-
-
 def _estimated(recipe: Recipe, file: ImageFile, samples: Sequence[Sequence[Pixels]]) -> Recipe:
     estimates: list[Estimate] = []
     for channel, pixels in enumerate(samples):
@@ -189,11 +170,7 @@ def _estimated(recipe: Recipe, file: ImageFile, samples: Sequence[Sequence[Pixel
 def _estimates(pixels: Sequence[Pixels], recipe: Recipe, known: Sample) -> list[Estimate]:
     _check_bands(pixels)
     (luma, *chroma), notices = estimate_channel(pixels, recipe.noise, recipe.degradation, known)
-    found = [replace(luma, notices=tuple(notices)), *chroma]
-    if len(recipe.scale) == 2:
-        return found
-    patches = zip(*(colour.components(part.bands) for part in pixels), strict=True)
-    return list(map(_floored, found, patches, strict=True))
+    return [replace(luma, notices=tuple(notices)), *chroma]
 
 
 def _check_bands(sample: Sequence[Pixels]) -> None:

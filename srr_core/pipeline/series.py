@@ -8,6 +8,7 @@ import numpy as np
 
 from srr_core.context import Extra, Observation
 from srr_core.errors import SrrError
+from srr_core.interfaces import Degradation
 from srr_core.io.image_file import ImageFile
 from srr_core.io.lazy import LazyPixels
 from srr_core.model.arrays import as_dask, is_dask, is_lazy
@@ -32,11 +33,18 @@ class Fusion(Protocol):
         """Sentences on frames that add nothing."""
 
     @property
+    def count(self) -> int:
+        """How many frames are used, with the reference."""
+
+    @property
     def exposure(self) -> tuple[float, float]:
         """The gain and the luma's offset that take the reference frame to the frames' mean."""
 
     def terms(
-        self, reference: Sequence[DataTerm], read: Callable[[int, Grid], Sequence[DataTerm]]
+        self,
+        reference: Sequence[DataTerm],
+        degradation: Degradation,
+        read: Callable[[int, Grid], Sequence[DataTerm]],
     ) -> Sequence[DataTerm]:
         """Return a tile's data terms with all frames in them. `read` reads a part of a frame."""
 

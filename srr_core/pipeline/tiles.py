@@ -19,7 +19,7 @@ from srr_core.pipeline.assembly import TileResult, assembled
 from srr_core.pipeline.axes import Index
 from srr_core.pipeline.calibration import Channel
 from srr_core.pipeline.image import InputImage
-from srr_core.pipeline.series import Series
+from srr_core.pipeline.series import Fusion, Series
 from srr_core.pipeline.tile_data import TileData, read_tile
 from srr_core.pipeline.volume_tiles import BYTES_PER_VOXEL, slots, tile_counts
 from srr_core.rounds import reconstruct
@@ -28,8 +28,6 @@ from srr_core.runtime.memory import check_memory
 
 type Report = Callable[[float], object]
 """Is told which share of a tile is done, after each solver step. It cancels by raising."""
-
-_FUSION = "fusion"  # among the luma's prepared values
 
 # In output pixels. An automatic tile fits the cache if its margin is narrow. If that is wide, the
 # tile is as large as the memory allows, so that less of it is overlap.
@@ -62,6 +60,7 @@ class TileSolver:
     prepared: Sequence[Prepared]
     schedules: Sequence[Schedule]
     """Like `prepared`, one for each component."""
+    fusion: Fusion | None
 
     @classmethod
     @single_threaded()
@@ -76,36 +75,36 @@ class TileSolver:
     ) -> TileSolver:
         """Do the prior's whole-image step, for each component."""
         channel = channel.of_plane(index)
-        prepared: list[Prepared] = []
 
         def observe(image: InputImage, index: Index, component: int) -> Observation:
             estimate, no_rim = channel.estimates[component], [0] * channel.grid.ndim
-            whole = Observation(
+            return Observation(
                 channel.grid, channel.degradation, estimate.contrast / estimate.unit,
                 estimate.level, estimate.unit,
                 lambda grid: read_tile(image, index, channel, grid, no_rim).terms[component],
                 "chroma" if component else "intensity", checkpoint, workers, channel.pixel_size,
-                estimate.shape,
+                estimate.shape, estimate.scaled(estimate.background, estimate.unit),
             )  # fmt: skip
-            measured = prepared[0].degradation if prepared else None
-            return whole.seen_by(measured) if measured else whole
 
-        schedules = []
-        for component in range(len(channel.estimates)):
-            whole = observe(image, index, component)
-            prepared.append(options.prior.prepare(whole))
-            schedules.append(options.prior.schedule(whole, prepared[-1]))
+        fusion = None
         if series := options.series:
             own, *others = series.frames(index)
             frames = {k: observe(series.image, series.index(index, k), 0) for k in others}
-            luma, fusion = prepared[0], series.register({own: observe(image, index, 0), **frames})
-            prepared[0] = replace(
-                luma,
-                values={**luma.values, _FUSION: fusion},
-                extras={**luma.extras, **fusion.extras},
-                notices=[*luma.notices, *fusion.notices],
-            )
-        return cls(image, index, channel, options, prepared, schedules)
+            fusion = series.register({own: observe(image, index, 0), **frames})
+        prepared, schedules = list[Prepared](), []
+        for component in range(len(channel.estimates)):
+            whole = observe(image, index, component)
+            if fusion and whole.noise_shape:
+                whole = replace(whole, noise_shape=whole.noise_shape.averaged(fusion.count))
+            if prepared and (measured := prepared[0].degradation):
+                whole = whole.seen_by(measured)
+            prepared.append(options.prior.prepare(whole))
+            schedules.append(options.prior.schedule(whole, prepared[-1]))
+        if fusion:
+            luma = prepared[0]
+            extras, notices = {**luma.extras, **fusion.extras}, [*luma.notices, *fusion.notices]
+            prepared[0] = replace(luma, extras=extras, notices=notices)
+        return cls(image, index, channel, options, prepared, schedules, fusion)
 
     @cached_property
     def channel(self) -> Channel:
@@ -160,14 +159,14 @@ class TileSolver:
     def _solve(self, tile: Grid, grid: Grid, report: Report) -> TileResult:
         data = read_tile(self.image, self.index, self.channel, grid, self.channel.rim)
         terms = data.terms
-        if series := self.options.series:
+        if self.fusion and (series := self.options.series):
 
             def read(frame: int, grid: Grid) -> Sequence[DataTerm]:
                 report(0)
                 index = series.index(self.index, frame)
                 return read_tile(series.image, index, self.channel, grid, (0, 0)).terms
 
-            terms = self.prepared[0].values[_FUSION].terms(terms, read)
+            terms = self.fusion.terms(terms, self.channel.degradation, read)
             data = replace(data, covered=terms[0].weight > 0)
         luma, parts = None, []
         for component, term in enumerate(terms):
@@ -191,7 +190,7 @@ class TileSolver:
         floor = estimate.floor
         if options.nonnegative and not self.image.rgb:
             floor = max(floor or 0, 0)
-        context.floor = None if floor is None else float((floor - estimate.level) / unit)
+        context.floor = estimate.scaled(floor, unit)
         if _solvable(context):
             for _ in reconstruct(context, options.prior, options.solver, schedule):
                 context.report(0)
@@ -217,8 +216,9 @@ class TileSolver:
         if context.floor is not None and (tile.ndim == 2 or options.nonnegative):
             floored = above_floor(floored, data, context.floor)
         gain, offset = 1.0, 0.0
-        if options.series and options.series.count is None:  # One image keeps all frames' light.
-            gain, offset = self.prepared[0].values[_FUSION].exposure
+        # One image keeps all frames' light.
+        if self.fusion and options.series and options.series.count is None:
+            gain, offset = self.fusion.exposure
         return TileResult(
             floored[fine] * (gain * unit) + (estimate.level + offset * unit * (component == 0)),
             own.terms[component].misfit(floored)[data.grid.slices(tile)] * unit,

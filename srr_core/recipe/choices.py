@@ -126,7 +126,7 @@ def checked_noise(noise: Any) -> Any:
 
 def checked_estimate(
     noise: Any, level: Any, unit: Any, contrast: Any, degradation: Any = (), notices: Any = (),
-    shape: Any = None, floor: Any = None, smoothing: Any = 0,
+    shape: Any = None, floor: Any = None, background: Any = None, smoothing: Any = 0,
 ) -> Estimate:  # fmt: skip
     """Return the estimate that a recipe's table holds.
 
@@ -146,6 +146,7 @@ def checked_estimate(
         check(notices, "notices", "str", count=None),
         shape,
         check(floor, "floor", "float", optional=True),
+        check(background, "background", "float", optional=True),
     )
 
 

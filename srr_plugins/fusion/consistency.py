@@ -38,7 +38,9 @@ class Warped:
         if not frame.weight.all():
             valid &= interpolate(frame.weight > 0, *coords) > 0.99
         phase = (2 * np.abs(coords - np.rint(coords))).max(0)
-        return cls(sampled(frame.observed, *coords), interpolate(variance, *coords), valid, phase)
+        # Past the frame's edges, a slope that went on would make the variance negative.
+        nearest = (along.clip(0, n - 1) for along, n in zip(coords, variance.shape, strict=True))
+        return cls(sampled(frame.observed, *coords), interpolate(variance, *nearest), valid, phase)
 
 
 class Comparison:
@@ -52,7 +54,7 @@ class Comparison:
         reference = self._reference
         both = frame.valid & (reference.weight > 0)
         difference = (frame.values - reference.observed) * both
-        noise = np.maximum(frame.variance, 0) + np.square(reference.noise)
+        noise = frame.variance + np.square(reference.noise)
         # Aliasing is what fusion recovers, so it is no outlier. Taking the lesser detail keeps
         # a thing that is in only one of the frames from excusing itself.
         detail = np.minimum(self.detail, _finest_detail(frame.values))

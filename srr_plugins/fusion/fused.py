@@ -9,11 +9,20 @@ from statistics import fmean
 
 import numpy as np
 
-from srr_core import Array, DataTerm, Extra, Grid, Image, Observation, as_image, check_memory
+from srr_core import (
+    Array,
+    DataTerm,
+    Degradation,
+    Extra,
+    Grid,
+    Image,
+    Observation,
+    as_image,
+    check_memory,
+)
 from srr_plugins.fusion.consistency import Comparison, Warped, consistency
-from srr_plugins.fusion.motion import MAX_EXCESS, Motion, Tracker
+from srr_plugins.fusion.motion import MAX_EXCESS, UNMOVED, Motion, Tracker
 from srr_plugins.fusion.samples import Samples
-from srr_plugins.registration.direct import Registration
 from srr_plugins.registration.warp import inside, interpolate
 from srr_plugins.registration.windows import smooth
 
@@ -25,8 +34,8 @@ _BYTES = 200  # that registering one frame holds for each pixel
 _MIN_SIDE = 8
 _LANCZOS = 4  # input pixels that resampling reaches
 _PSF_ERROR = 0.15  # the variance that an estimated PSF leaves, over the finest detail's energy
+_ALIKE = 2  # a ratio of local variances that chance may give
 _SAME_SCENE = 0.6  # the share of a frame that must agree for the rest to count as noise
-_SAME_NOISE = 0.05  # a difference of less than this share of its expected variance
 
 
 class FusedTerm(DataTerm):
@@ -57,18 +66,18 @@ class Fusion:
 
     def __init__(self, frames: Mapping[int, Observation]) -> None:
         (first, reference), *others = frames.items()
-        self._plane, self._degradation = reference.grid, reference.degradation
-        motions = {first: Motion(Registration(np.eye(3), model="none"), used=1.0)}
-        repeated = set[int]()
+        self._plane = reference.grid
         if min(self._plane.shape) < _MIN_SIDE:
-            motions |= {number: replace(motions[first], used=0.0) for number, _ in others}
+            motions = {first: UNMOVED} | {k: replace(UNMOVED, used=0.0) for k, _ in others}
+            repeated = set[int]()
         else:
-            motions, repeated = _tracked(frames, motions[first])
+            motions, repeated = _tracked(frames)
         motions, self._correlation = _calibrated(motions)
         self._own = motions[first]
         self._motions = {k: m for k, m in motions.items() if m.used and k != first}
         self._moving = not all(motion.still for motion in self._motions.values())
         used = [motion.registration for motion in motions.values() if motion.used]
+        self.count = len(used)
         self.exposure = fmean(r.gain for r in used), fmean(r.offset for r in used)
         self.extras = {"motion": Extra("table", _table(motions, self._plane))}
         self.notices = [
@@ -78,7 +87,10 @@ class Fusion:
         ]
 
     def terms(
-        self, reference: Sequence[DataTerm], read: Callable[[int, Grid], Sequence[DataTerm]]
+        self,
+        reference: Sequence[DataTerm],
+        degradation: Degradation,
+        read: Callable[[int, Grid], Sequence[DataTerm]],
     ) -> Sequence[DataTerm]:
         """Return a tile's data term for each component. Frames are read one at a time."""
         if not self._motions:
@@ -86,10 +98,10 @@ class Fusion:
         reference = [self._own.exposed(term) for term in reference]
         grid, comparisons = reference[0].grid, [Comparison(term) for term in reference]
         # Only frames that move can contradict each other under a PSF that is slightly wrong.
-        error = _PSF_ERROR * bool(self._moving and self._degradation.doubt)
+        error = _PSF_ERROR * bool(self._moving and degradation.doubt)
         sums = [_Sum(t, error * c.detail) for t, c in zip(reference, comparisons, strict=True)]
-        counted = self._counted(grid)
-        samples = [Samples(self._degradation, grid) for _ in reference] if self._moving else []
+        counted = self._counted(grid, degradation)
+        samples = [Samples(degradation, grid) for _ in reference] if self._moving else []
         for number, motion in self._motions.items():
             coords = motion.to_frame(grid)
             if (box := self._box(coords)) is None:
@@ -100,9 +112,9 @@ class Fusion:
             consistent = math.prod(
                 (consistency(z, self._correlation) for z in squares), start=counted
             )
-            weights = [
-                t.add(w, consistent, motion.still) for t, w in zip(sums, warped, strict=True)
-            ]
+            share = motion.precision / self._own.precision
+            pairs = zip(sums, warped, strict=True)
+            weights = [total.add(w, share, consistent, motion.still) for total, w in pairs]
             if not motion.still:
                 places = motion.to_reference(box)
                 local = places - _corner(grid)
@@ -116,9 +128,9 @@ class Fusion:
             for total, moved in zip(sums, samples, strict=True)
         ]
 
-    def _counted(self, grid: Grid) -> Array:
+    def _counted(self, grid: Grid, degradation: Degradation) -> Array:
         """Return the pixels of a tile that lie in the plane, and do not see past the tile."""
-        rim = np.array(self._degradation.rim(grid))
+        rim = np.array(degradation.rim(grid))
         counted = np.zeros(grid.shape, bool)
         counted[grid.slices(grid.grown(*-rim).clipped(self._plane))] = True
         return counted
@@ -143,15 +155,17 @@ class _Sum:
         # Of the frames' shares, their differences from the reference, and their variances.
         self._sums = np.array([[own, 0 * own, own * self._variance]] * 2)
 
-    def add(self, frame: Warped, consistent: Array, still: bool) -> Array:
+    def add(self, frame: Warped, share: float, consistent: Array, still: bool) -> Array:
         """Add a frame, and return the weight of its pixels.
 
-        Weighing a pixel by its own shot noise would favour the dark ones, and so lose light.
+        `share` is the whole frame's weight over the reference's. Weighing pixels by their own shot
+        noise would favour the dark ones, and so lose light. So only large departures count.
         """
-        share = consistent * self._usual / np.maximum(smooth(frame.variance, 3), 1e-12)
-        valid, change = share * frame.valid, frame.values - self._reference.observed
+        departure = self._usual / np.maximum(share * smooth(frame.variance, 3), 1e-12)
+        shares = consistent * share * departure / departure.clip(1 / _ALIKE, _ALIKE)
+        valid, change = shares * frame.valid, frame.values - self._reference.observed
         self._sums[: 1 + still] += [valid, valid * change, valid**2 * frame.variance]
-        return np.asarray(share / (self._variance + self._model_error))
+        return np.asarray(shares / (self._variance + self._model_error))
 
     def term(self, still: bool = False) -> DataTerm:
         """Return the data term of the mean."""
@@ -167,7 +181,7 @@ def _corner(grid: Grid) -> Image:
     return as_image([span.start for span in grid.spans])[:, None, None]
 
 
-def _tracked(frames: Mapping[int, Observation], own: Motion) -> tuple[dict[int, Motion], set[int]]:
+def _tracked(frames: Mapping[int, Observation]) -> tuple[dict[int, Motion], set[int]]:
     """Return each frame's motion, and which frames repeat another. Those are not `used`."""
     (first, reference), *others = frames.items()
     grid = reference.grid
@@ -179,10 +193,10 @@ def _tracked(frames: Mapping[int, Observation], own: Motion) -> tuple[dict[int, 
         data = frame.read(grid)
         return tracker.track(data), hashlib.blake2s(data.observed.data).digest()
 
-    motions, repeated, seen = {first: replace(own, noise=tracker.noise)}, set(), set()
+    motions, repeated, seen = {first: tracker.own}, set(), set()
     found = reference.map(track, [frame for _, frame in others])
     for (number, _), (motion, digest) in zip(others, found, strict=True):
-        if digest in seen or (motion.used and motion.difference[0] < _SAME_NOISE and motion.still):
+        if digest in seen or (motion.used and motion.repeats):
             repeated.add(number)
         motions[number] = replace(motion, used=0.0) if number in repeated else motion
         seen.add(digest)

@@ -21,11 +21,13 @@ MAX_EXCESS = 9
 
 _FLOW_STEP = 3  # input pixels between the stored vectors
 _MIN_USED = 0.25  # of the detail: a frame that agrees on less is not registered
-_CERTAIN = 0.97  # and one that agrees on more needs no second opinion
+_CERTAIN = 0.97  # and one that agrees on more need only fit better than it would by chance
+_CHANCE, _CLEARLY = 200, 0.05  # the misfit that a warp removes: in pixels' worth, and as a share
 _MAX_GAIN = 16  # past which one of the two frames is as good as blank
 _LOCAL_MOTION = 0.15  # input pixels, past which the flow is worth finding
 _FEATURE_PIXELS = 60_000
 _EXPLAINED = 1.0  # local misfit; that of noise alone is 0.53
+_SAME_NOISE = 0.066  # a twentieth of the third quartile of a squared standard normal variable
 _QUARTILE = 0.1015  # the first, of a squared standard normal variable
 
 
@@ -43,11 +45,20 @@ class Motion:
     """The share of the reference's detail on which it agrees."""
     noise: float = 1.0
     """Its noise as measured, over what the channel's noise model says."""
+    variance: float = 1.0
+    """The mean over the frame of what that model says."""
+    repeats: bool = False
+    """Whether it shows the reference again, noise and all."""
 
     @property
     def still(self) -> bool:
         """Whether its pixels are the reference's."""
         return self.registration.model == "none" and self.flow is None
+
+    @property
+    def precision(self) -> float:
+        """One over its mean variance, at the reference's exposure."""
+        return (self.registration.gain / self.noise) ** 2 / self.variance
 
     def to_frame(self, grid: Grid) -> Image:
         """Return where the reference's pixels lie in the frame."""
@@ -76,6 +87,10 @@ class Motion:
         return np.array([interpolate(part, *at) for part in self.flow])
 
 
+UNMOVED = Motion(Registration(np.eye(3), model="none"), used=1.0)
+"""That of the reference frame itself."""
+
+
 def _projected(matrix: Array, pixels: Array) -> Image:
     return as_image(Homography(as_image(matrix), 0).places(*pixels))
 
@@ -89,11 +104,11 @@ class Tracker:
         self._slopes = np.array(np.gradient(self._template.levels[0][0])) / reference.noise
         # Blank parts match anything, and one bright edge is soon matched by chance.
         self._detail = (self._slopes**2).sum(0).clip(0, 4) * (reference.weight > 0)
-        self.noise = noise_of(reference)
+        self.own = _with_noise(UNMOVED, reference)
 
     def track(self, frame: DataTerm) -> Motion:
         """Return the motion: a shift, a similarity or a homography, and then any local flow."""
-        levels, noise = pyramid(frame.observed, frame.weight), noise_of(frame)
+        levels = pyramid(frame.observed, frame.weight)
         motion = self._followed(frame, self._template.register(levels, None))
         if motion.used < 2 * _MIN_USED:
             own = features.detect(frame.observed, _FEATURE_PIXELS)
@@ -101,7 +116,7 @@ class Tracker:
                 other = self._followed(frame, self._template.register(levels, start.matrix))
                 motion = max(motion, other, key=lambda found: found.used)
         usable = motion.used >= _MIN_USED and 1 / _MAX_GAIN < motion.registration.gain < _MAX_GAIN
-        return replace(motion, noise=noise, used=motion.used * usable)
+        return _with_noise(replace(motion, used=motion.used * usable), frame)
 
     @cached_property
     def _features(self) -> features.Features:
@@ -112,7 +127,7 @@ class Tracker:
         rigid = Motion(registration)
         frame = rigid.exposed(frame)
         rigid, warped, before = self._scored(frame, rigid)
-        if rigid.used < _CERTAIN and not rigid.still and not self._improves(warped, frame):
+        if not rigid.still and not self._improves(warped, frame, rigid.used >= _CERTAIN):
             unmoved = replace(registration, matrix=np.eye(3), model="none")
             rigid, warped, before = self._scored(frame, Motion(unmoved))
         if not self._moves_locally(warped):
@@ -138,9 +153,12 @@ class Tracker:
         pixel, spot = (float(np.quantile(z.ravel()[sample], 0.25)) / _QUARTILE for z in squares[:2])
         scaled = [z / np.float32(np.clip(spot, 1, MAX_EXCESS)) for z in squares]
         used = float(np.average(consistency(scaled), weights=detail))
-        return replace(motion, difference=(pixel, spot), used=used), warped, np.log1p(squares[1])
+        # With few photons, most pixels of any two frames are equal. Wide windows are not.
+        repeats = motion.still and bool(np.quantile(squares[2].ravel()[sample], 0.75) < _SAME_NOISE)
+        motion = replace(motion, difference=(pixel, spot), used=used, repeats=repeats)
+        return motion, warped, np.log1p(squares[1])
 
-    def _improves(self, warped: Warped, frame: DataTerm) -> bool:
+    def _improves(self, warped: Warped, frame: DataTerm, agrees: bool) -> bool:
         """Return whether a warp fits clearly better than none. In much noise, it may be chance."""
         reference = self._reference
         both = warped.valid & (frame.weight > 0) & (reference.weight > 0)
@@ -148,7 +166,8 @@ class Tracker:
             np.log1p(smooth((values - reference.observed) * both / reference.noise, 1.5) ** 2).sum()
             for values in (warped.values, frame.observed)
         )
-        return bool(moved < 0.95 * unmoved)
+        by_chance = _CHANCE / max(int(both.sum()), 1) if agrees else _CLEARLY
+        return bool(moved < (1 - min(by_chance, _CLEARLY)) * unmoved)
 
     def _moves_locally(self, warped: Warped) -> bool:
         """Return whether windows of the frame are shifted, by Lucas and Kanade's estimate."""
@@ -175,7 +194,8 @@ class Tracker:
         return np.array([smooth(part, 1.5)[::_FLOW_STEP, ::_FLOW_STEP] for part in flow])
 
 
-def noise_of(frame: DataTerm) -> float:
-    """Return the size of a frame's highest frequencies, over what its noise model says."""
-    sigma = np.median(np.asarray(frame.noise)[::8, ::8] if np.ndim(frame.noise) else frame.noise)
-    return max(checker_noise(frame.observed, frame.weight > 0) / float(sigma), 0.5)
+def _with_noise(motion: Motion, frame: DataTerm) -> Motion:
+    """Add the frame's variance by its noise model, and its highest frequencies over that."""
+    sigma = np.atleast_2d(frame.noise)[::4, ::4]
+    noise = checker_noise(frame.observed, frame.weight > 0) / float(np.median(sigma))
+    return replace(motion, noise=max(noise, 0.5), variance=float(np.mean(sigma**2)))

@@ -1,5 +1,7 @@
 """The bare call on what cameras give: processed noise, few photons, defects and odd planes."""
 
+from dataclasses import replace
+
 import dask.array
 import numpy as np
 import pytest
@@ -80,6 +82,29 @@ def test_bright_stars_leave_no_pixel_below_zero_and_keep_their_light():
     assert whole.recipe.estimates[0].floor is not None
     assert min(whole.image.min(), tiled.image.min()) >= 0
     assert whole.image.mean() == pytest.approx(image.mean(), rel=0.01)
+
+
+def on_a_flat_ground(height):
+    point = np.zeros((128, 128))
+    point[60, 70] = height
+    lens, truth = Camera(0.9), 500 + ndimage.gaussian_filter(point, 0.7)
+    return truth, degrade(truth, 2, degradation=lens, noise=5, rng=0), {"degradation": lens}
+
+
+def test_a_star_gets_no_dark_ring_under_white_noise():
+    truth, image, known = on_a_flat_ground(4e5)
+    result = super_resolve(image, 2, noise=5, **known).image
+    assert result.min() > 500 - 15 * 5
+    assert np.sum(result[50:71, 60:81] - 500) == pytest.approx(np.sum(truth - 500), rel=0.005)
+
+
+@pytest.mark.parametrize("height", [-3e3, -4e4])
+def test_a_dark_spot_is_not_held_to_the_background_of_a_sample_that_missed_it(height):
+    _, flat, known = on_a_flat_ground(0)
+    image, recipe = on_a_flat_ground(height)[1], plan(flat, 2, noise=5, **known).recipe
+    free = replace(recipe, estimates=(replace(recipe.estimates[0], background=None),))
+    held, expected = (super_resolve(image, recipe=each).image for each in (recipe, free))
+    assert held.min() == pytest.approx(expected.min(), abs=5)
 
 
 @given(st.integers(0, 99), st.floats(0.3, 3))

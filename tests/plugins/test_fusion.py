@@ -174,11 +174,13 @@ def test_still_frames_are_solved_as_their_mean():
     assert psnr(result.image, TRUTH) > psnr(run(frames.mean(0), None, noise=1).image, TRUTH) - 0.05
 
 
-def test_few_photons_keep_their_light():
-    light = TRUTH[::2, ::2] / 40
+@pytest.mark.parametrize("dimming", [40, 1000])
+def test_few_photons_keep_their_light_and_repeat_no_frame(dimming):
+    light = TRUTH[::2, ::2] / dimming
     frames = np.random.default_rng(0).poisson(light, (12, 64, 64))
     result = srr_core.super_resolve(frames, 1, fuse="all", noise={"gain": 1})
-    assert abs(result.image.mean() / light.mean() - 1) < 0.02
+    assert abs(result.image.mean() / frames.mean() - 1) < 0.01
+    assert REPEATED not in result.notices
 
 
 @pytest.mark.parametrize("prior", ["tikhonov", "welsch"])

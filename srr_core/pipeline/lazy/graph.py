@@ -20,6 +20,7 @@ from srr_core.pipeline.findings import Findings
 from srr_core.pipeline.lazy.chunks import Chunk, Layout, Window, solve_chunk, spans_of
 from srr_core.pipeline.lazy.payload import Payload
 from srr_core.pipeline.lazy.tasks import InputChunks, TaskMaker, Tasks
+from srr_core.pipeline.series import Fusion
 from srr_core.pipeline.tiles import TileSolver
 from srr_core.pipeline.volume_tiles import tile_counts
 from srr_core.recipe.files import files_of
@@ -31,7 +32,7 @@ MAX_READ = 2**26
 """The input pixels that a prior's whole-image step may read at once from a lazy image."""
 
 type _Windows = Sequence[Window | None]
-type _Preparation = tuple[Sequence[Prepared], Sequence[Schedule], _Windows]
+type _Preparation = tuple[Sequence[Prepared], Sequence[Schedule], Fusion | None, _Windows]
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,13 @@ class ChunkSolver:
         """Do one plane's whole-image step, and return what sets it apart from the first."""
         like = self._solver(index, windows)
         solver = TileSolver.prepare(like.image, index, like.calibrated, like.options)
-        return solver.prepared, solver.schedules, windows
+        return solver.prepared, solver.schedules, solver.fusion, windows
 
     def solve(self, place: Index, own: _Preparation | None, windows: _Windows | None) -> Chunk:
         """Solve a chunk with its plane's `own` preparation, whose windows serve for None."""
-        solver = self._solver(self.layout.index(place), windows or (own[2] if own else ()))
+        solver = self._solver(self.layout.index(place), windows or (own[-1] if own else ()))
         if own:
-            solver = replace(solver, prepared=own[0], schedules=own[1])
+            solver = replace(solver, prepared=own[0], schedules=own[1], fusion=own[2])
         return solve_chunk(solver, self.layout, place, self.tile)
 
     def _solver(self, index: Index, windows: _Windows) -> TileSolver:

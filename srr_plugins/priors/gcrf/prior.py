@@ -65,9 +65,8 @@ class Gcrf(Prior):
         camera = conditioning.describe_camera(
             observation.degradation, observation.grid, observation.noise_shape
         )
-        return Prepared(
-            values={"camera": camera.reshape(1, -1, 1, 1), "ideal": _ideal(observation)}
-        )
+        known = {"ideal": _ideal(observation), "background": observation.background}
+        return Prepared(values={"camera": camera.reshape(1, -1, 1, 1), **known})
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:
         """Return an opening round, the model's own and one that restores light. Chroma has one."""
@@ -88,6 +87,9 @@ class Gcrf(Prior):
         state, networks = context.state, self._networks(context.prepared)
         architecture = _architecture(networks)
         if context.round == 0:
+            # The networks' errors are a share of the local contrast, which is vast beside a star.
+            bounds = context.floor, context.prepared.values["background"]
+            context.floor = max((bound for bound in bounds if bound is not None), default=None)
             contrast = conditioning.local_contrast(context)
             state["guide"] = conditioning.maps(context, contrast)[None]
             state["memory"] = context.prepared.values["camera"][:, : architecture.camera_numbers]
