@@ -1,7 +1,7 @@
 """Several methods on one region, under the same estimates, beside the usual baselines."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
@@ -15,13 +15,14 @@ from srr_core.evaluation.compare import Scores, opaque, score
 from srr_core.fields import parameters
 from srr_core.interfaces import Solver
 from srr_core.model.arrays import Array
+from srr_core.model.gaps import filled
 from srr_core.model.grid import Grid
 from srr_core.model.operators import enlarge
-from srr_core.model.problem import DataTerm, Problem
 from srr_core.pipeline.axes import Index
 from srr_core.pipeline.job import Job
 from srr_core.pipeline.options import Options
 from srr_core.pipeline.result import Progress, Step
+from srr_core.pipeline.tiles import TileSolver
 from srr_core.plugins import Spec, registry
 
 _STEPS = 1000
@@ -98,10 +99,14 @@ def compare_methods(
         taken = sum(other.name.partition(" #")[0] == trial.name for other in trials)
         trials.append(replace(trial, name=f"{trial.name} #{taken + 1}") if taken else trial)
     rival = {"name": registry().default("baseline solver"), "iterations": iterations}
-    baselines = {"Richardson-Lucy": registry().create("solver", rival), "bicubic": None}
-    for number, (name, solver) in enumerate(baselines.items(), len(priors)):
+    solver, plane = registry().create("solver", rival), first.plane(index)
+    baselines: dict[str, Callable[[TileSolver, Grid], Array]] = {
+        "Richardson-Lucy": partial(_unregularised, solver, partial(report, len(priors))),
+        "bicubic": _bicubic,
+    }
+    for name, method in baselines.items():
         start = time.perf_counter()
-        made = _baseline(first, index, region, solver, partial(report, number))
+        made = opaque(method(plane, region), first.file.color)
         trials.insert(0, Trial(name, made, time.perf_counter() - start))
     if sharp is None:
         return trials
@@ -142,25 +147,20 @@ def _spelt(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(getattr(value, "name", value))
 
 
-def _baseline(
-    job: Job, index: Index, region: Grid, solver: Solver | None, report: Progress
-) -> Array:
-    """Return each band interpolated, and then improved by any `solver` without a prior."""
-    channel = job.plane(index).channel
-    around = region.grown(*(_MARGIN * rim + 4 for rim in channel.rim)).clipped(job.grid)
-    grid, margins = around.grown(*channel.rim), [(rim, rim) for rim in channel.rim]
-    valid, made = np.pad(np.ones(around.shape, bool), margins), []
-    operator, unit = channel.degradation.operator(grid), channel.estimates[0].unit
-    for band in job.image.read(index, around.rows, around.cols).bands:
-        data = DataTerm.of(grid, operator, np.pad(band / unit, margins, "symmetric"), 1, valid)
-        start, change = enlarge(data.observed, grid), np.zeros(grid.fine_shape, np.float32)
-        if solver:
-            problem = Problem(data, (), 1, start, min(float(data.observed.min()), 0))
-            for change in solver.solve(problem, problem.residual(start)):  # noqa: B007
-                report(Step(0, 1))
-        made.append((start + change) * unit)
-    bands = np.stack(made, -1)[grid.owned_slices(region)]
-    return bands if job.image.rgb else bands[..., 0]
+def _unregularised(solver: Solver, report: Progress, plane: TileSolver, region: Grid) -> Array:
+    """Return what a solver makes of the region with its own prior, reading only what is near."""
+    channel, prior = plane.channel, registry().create("prior", solver.default_prior)
+    near = region.grown(*(_MARGIN * rim + 4 for rim in channel.rim)).clipped(channel.grid)
+    options = replace(plane.options, prior=prior, solver=solver, series=None, uncertainty=False)
+    own = TileSolver.prepare(plane.image, plane.index, replace(channel, grid=near), options)
+    return own.solve(region, lambda _: report(Step(0, 1))).image
+
+
+def _bicubic(plane: TileSolver, region: Grid) -> Array:
+    near = region.grown(2, 2).clipped(plane.channel.grid)
+    bands = plane.image.read(plane.index, *near.spans).bands
+    made = np.stack([enlarge(filled(band), near) for band in bands], -1)[near.owned_slices(region)]
+    return made if plane.image.samples else made[..., 0]
 
 
 def _truth(job: Job, truth: Any, index: Index, region: Grid) -> Array:

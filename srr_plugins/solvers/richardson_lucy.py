@@ -77,8 +77,10 @@ class RichardsonLucy(Solver):
         if any(np.any(term.weight) for term in problem.terms):
             raise SrrError(f'The solver {self.name} takes no prior. Set the prior to "auto".')
         data, floor = problem.data, floor_of(problem.data, problem.floor)
-        steps = iterates(data, coverage(data), problem.estimate, floor, self.accelerated)
-        start = problem.estimate - np.float32(floor)
+        seen, start = coverage(data), problem.estimate - np.float32(floor)
+        # The step from a flat image is smooth on the input's grid, but blocky on a finer one.
+        first = start if data.grid.area > 1 else from_flat(data, seen, start, floor)
+        steps = iterates(data, seen, first, floor, self.accelerated)
         return (estimate - start for estimate in itertools.islice(steps, self.iterations))
 
 
@@ -94,19 +96,26 @@ def coverage(data: DataTerm) -> Image:
     )
 
 
+def from_flat(data: DataTerm, seen: Image, unseen: Image, floor: float) -> Image:
+    """Return the step from a flat image, with the light `unseen` where nothing was measured."""
+    light = data.operator.adjoint(_counts(data, floor)) * np.float32(data.grid.area)
+    return as_image((light + unseen * np.float32(_UNSEEN)) / (seen + np.float32(_UNSEEN)))
+
+
+def _counts(data: DataTerm, floor: float) -> Image:
+    return as_image(np.maximum(data.observed - np.float32(floor), -4) * (data.weight > 0))
+
+
 def iterates(
-    data: DataTerm, seen: Image, start: Image, floor: float, accelerated: bool = True
+    data: DataTerm, seen: Image, first: Image, floor: float, accelerated: bool = True
 ) -> Iterator[Image]:
-    """Yield the estimates of the light above `floor`, in one array that each step overwrites.
+    """Yield estimates of the light above `floor` from `first` on, all in the same array.
 
     `seen` is `coverage(data)`, and dividing by it opens the borders (Bertero and Boccacci, 2005).
-    The first estimate is the step from a flat image, with `start` where nothing was measured.
     """
-    operator, measured = data.operator, as_image(data.weight > 0)
-    counts = np.maximum(data.observed - np.float32(floor), -4) * measured
+    operator, measured, counts = data.operator, as_image(data.weight > 0), _counts(data, floor)
     step = as_image(data.grid.area / (seen + _UNSEEN))
-    unseen = (start - np.float32(floor)) * np.float32(_UNSEEN / data.grid.area)
-    estimate = np.maximum((operator.adjoint(counts) + unseen) * step, _PEDESTAL / 4)
+    estimate = np.maximum(first, np.float32(_PEDESTAL / 4))
     ahead = estimate.copy()
     for k in itertools.count():
         yield estimate

@@ -10,8 +10,9 @@ from srr_plugins.solvers.richardson_lucy import _PEDESTAL, _UNSEEN, RichardsonLu
 CAMERA = {"name": "camera", "blur": 0.5}
 
 
-def test_richardson_lucy_is_the_textbook_iteration_with_open_borders():
-    grid, rng = Grid.of((7, 8), 2), np.random.default_rng(0)
+@pytest.mark.parametrize("scale", [1, 2])
+def test_richardson_lucy_is_the_textbook_iteration_with_open_borders(scale):
+    grid, rng = Grid.of((7, 8), scale), np.random.default_rng(0)
     observed, counts = (
         rng.uniform(50, 90, grid.shape).astype(np.float32),
         rng.random(grid.shape) > 0.1,
@@ -19,8 +20,8 @@ def test_richardson_lucy_is_the_textbook_iteration_with_open_borders():
     camera = srr_core.registry().create("degradation", CAMERA)
     data = srr_core.DataTerm.of(grid, camera.operator(grid), observed, 1, counts)
     system, y = matrix(data.operator.forward, grid.fine_shape)[counts.ravel()], observed[counts]
-    start, coverage = bicubic(observed, 2), system.sum(0) + _UNSEEN / grid.area
-    x = (system.T @ y + start.ravel() * _UNSEEN / grid.area) / coverage
+    start, coverage = bicubic(observed, scale), system.sum(0) + _UNSEEN / grid.area
+    x = (system.T @ y + start.ravel() * _UNSEEN) / coverage if scale == 1 else start.flatten()
     for _ in range(4):
         x *= 1 + system.T @ ((y + _PEDESTAL) / (system @ x + _PEDESTAL) - 1) / coverage
     problem = srr_core.Problem(data, (), 1, srr_core.as_image(start), 0)

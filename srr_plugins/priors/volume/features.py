@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from srr_core import Array, DataTerm, Grid, Image, Operator, as_image, compiled
-from srr_plugins.solvers.richardson_lucy import coverage, iterates
+from srr_plugins.solvers.richardson_lucy import coverage, from_flat, iterates
 
 CHANNELS, PSF_NUMBERS = 9, 11
 GATED = 4
@@ -84,8 +84,10 @@ def features(
     seen, stops = coverage(data), [math.ceil(share * steps) for share in _STOPS]
     depth, *plane = np.sum(padding, 1) + measured.fine_shape
     maps = np.empty((depth, CHANNELS, *plane), np.float32)
-    maps[:, 5], maps[:, 6] = cut(interpolated) - np.float32(floor), 4 * (cut(seen) - 1)
-    for step, estimate in enumerate(islice(iterates(data, seen, interpolated, floor), steps + 1)):
+    light = interpolated - np.float32(floor)
+    maps[:, 5], maps[:, 6] = cut(light), 4 * (cut(seen) - 1)
+    light = from_flat(data, seen, light, floor)
+    for step, estimate in enumerate(islice(iterates(data, seen, light, floor), steps + 1)):
         report(step / (steps + _NETWORK_STEPS))
         if step in stops:
             maps[:, (1, 2, 0, 3)[stops.index(step)]] = cut(estimate)
