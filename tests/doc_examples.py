@@ -49,6 +49,8 @@ def shorten_training(monkeypatch):
     def briefly(prior, *arguments, **options):
         if not importlib.util.find_spec("torch") and re.search("gcrf|clone", str(prior)):
             pytest.skip("PyTorch is not installed")
+        if "gcrf" in str(prior):
+            monkeypatch.setattr("srr_plugins.priors.gcrf.training._HELD_OUT", 8)
         return train(prior, *arguments, **options | {"minutes": 0.002})
 
     monkeypatch.setattr(srr_core, "train", briefly)

@@ -87,7 +87,8 @@ def test_a_stopped_run_resumes_and_its_model_is_used(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_fine_tuning_the_cascade_starts_from_the_shipped_one(tmp_path):
+def test_fine_tuning_the_cascade_starts_from_the_shipped_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "_HELD_OUT", 8)
     *_, last = srr_core.train("gcrf", [data.camera()], tmp_path / "mine", minutes=1e-4)
     assert last.figures["this model, dB"] == pytest.approx(
         last.figures["shipped model, dB"], abs=0.1

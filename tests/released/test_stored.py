@@ -87,8 +87,9 @@ def test_a_stored_model_refines_its_base_as_it_did(name):
 @pytest.mark.parametrize(
     ("prior", "model"), [("gcrf", "cascade"), ("gcrf", "linear"), ("clone", "clone")]
 )
-def test_a_stored_model_can_be_trained_on(prior, model, tmp_path):
+def test_a_stored_model_can_be_trained_on(prior, model, tmp_path, monkeypatch):
     pytest.importorskip("torch")
+    monkeypatch.setattr("srr_plugins.priors.gcrf.training._HELD_OUT", 8)
     sharp = [srr_core.Example("camera", data.camera()), srr_core.Example("coins", data.coins())]
     start, tuned = {"name": prior, "model": STORED / f"{model}.npz"}, tmp_path / "tuned.npz"
     list(srr_core.train(start, sharp, tuned, minutes=1e-5))

@@ -1,9 +1,9 @@
 """Learning a GCRF from sharp images, by the error of its own reconstructions (4.19)."""
 
+import hashlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,7 @@ from srr_plugins.priors.gcrf.samples import CalibratedCapture, TrainingSample
 
 _SHIPPED = {"blind cascade": "default", "linear": "linear"}
 _RATES = {"blind cascade": (1e-3, 2e-4), "linear": (3e-2, 1e-2)}  # from nothing, and in fine-tuning
-_BATCH = 8
+_BATCH, _HELD_OUT = 8, 64
 _REAL = 0.92  # the share of captures whose noise is a real camera's, and not known
 _POOL = 96  # captures. Each costs more than a patch, so each serves for several.
 
@@ -62,7 +62,8 @@ def fit_regressor(
         return source.sample(rng, architecture.steps)
 
     rng = np.random.default_rng(lesson.seed)
-    validation = [patch(capture(held_out, rng), rng) for _ in range(64)]
+    validation = [patch(capture(held_out, rng), rng) for _ in range(_HELD_OUT)]
+    scores: dict[bytes, float] = {}
     pool = deque((capture(learned, rng) for _ in range(_BATCH)), _POOL)
 
     def loss(network: Regressor, rng: np.random.Generator) -> Tensor:
@@ -70,8 +71,12 @@ def fit_regressor(
         picks = rng.choice(len(pool), _BATCH, replace=False)
         return losses.loss(network, [patch(pool[k], rng) for k in picks])
 
-    def validate(network: Regressor) -> dict[str, float]:
-        return {"this model, dB": losses.score(network, validation)}
+    def score(network: Regressor) -> float:
+        # The end of a run asks twice for the result's, and the start is mostly the shipped model.
+        weights = b"".join(value.tobytes() for value in weights_of(network).values())
+        if (key := hashlib.sha256(weights).digest()) not in scores:
+            scores[key] = losses.score(network, validation)
+        return scores[key]
 
     fit = Fit(network, lesson, rate)
 
@@ -80,8 +85,8 @@ def fit_regressor(
         weights = {f"weights/{name}": value for name, value in weights_of(network).items()}
         save_model(lesson.output, "gcrf", header, weights | graphs(network))
 
-    yield from fit.run(loss, validate, save)
-    return partial(losses.score, samples=validation)
+    yield from fit.run(loss, lambda network: {"this model, dB": score(network)}, save)
+    return score
 
 
 def load(model: str | Path, trained: bool = True) -> Regressor:
