@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -47,11 +48,18 @@ class Degradation(Component, ABC):
 
     def footprint(self, grid: Grid) -> Footprint:
         """Return the PSF at the scale and alignment of `grid`. There is no need to override it."""
-        margins = 2 * np.ceil(np.divide(self.reach(grid.scale), grid.scale)).astype(int)
-        around = grid.over(*[range(1)] * grid.ndim).grown(*margins.tolist())
-        point = np.zeros(around.shape, np.float32)
-        point[*margins] = 1
-        return Footprint(self.operator(around).adjoint(point), around)
+        pixel = grid.over(*[range(1)] * grid.ndim)
+        if pixel not in self._footprints:  # Each plane of a stack asks, and each of its priors.
+            margins = 2 * np.ceil(np.divide(self.reach(grid.scale), grid.scale)).astype(int)
+            around = pixel.grown(*margins.tolist())
+            point = np.zeros(around.shape, np.float32)
+            point[*margins] = 1
+            self._footprints[pixel] = Footprint(self.operator(around).adjoint(point), around)
+        return self._footprints[pixel]
+
+    @cached_property
+    def _footprints(self) -> dict[Grid, Footprint]:
+        return {}
 
     def suits(self, sample: Sample) -> bool:
         """Return whether this describes the image, as planes or a volume, as the scale has it.

@@ -25,13 +25,13 @@ def above_floor(image: Image, data: DataTerm, floor: float) -> Image:
     least = _least(data, floor)
     if (light := as_image(image - least)).min() >= 0:
         return image
-    blur = data.operator.magnitude()
+    blur, measured = data.operator.magnitude(), as_image(data.weight > 0)
     wanted = as_image(_lifted(blur.forward(light)))
-    step = 1 / np.maximum(blur.adjoint(np.ones_like(wanted)), np.float32(1e-6))
+    step = 1 / np.maximum(blur.adjoint(measured), np.float32(1e-3))
     light = np.maximum(light, 0)
     for _ in range(_STEPS):
         seen = np.maximum(blur.forward(light), 0)
-        excess = as_image((wanted - seen) / (seen + _PEDESTAL))
+        excess = as_image(measured * (wanted - seen) / (seen + _PEDESTAL))
         light *= np.maximum(1 + step * blur.adjoint(excess), 0)
     return as_image(light + least)
 

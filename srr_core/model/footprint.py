@@ -1,6 +1,7 @@
 """A degradation's PSF, as its operator applies it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +30,10 @@ class Footprint:
 
     def sigmas(self) -> Array:
         """Return the standard deviations along the principal axes in output pixels, least first."""
+        return self._sigmas
+
+    @cached_property
+    def _sigmas(self) -> Array:
         places = np.nonzero(self.weights > 0)
         moments = np.cov(places, bias=True, aweights=self.weights[places])
         return np.asarray(np.sqrt(np.linalg.eigvalsh(moments).clip(0)))

@@ -1,6 +1,7 @@
 """The operator of a PSF that is given as an array."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -28,11 +29,24 @@ def psf_operator(psf: Array, grid: Grid) -> Operator:
     if _separable(psf):
         profiles = partial(_between, psf.sum(1)), partial(_between, psf.sum(0))
         return Sampler(grid, profiles, psf_reach(psf))
+    if np.count_nonzero(psf) > MAX_DIRECT_TAPS and not any(scale % 1 for scale in grid.scale):
+        return _decimating(psf, grid)
     dy, dx = _off_middle(psf)
     sampler = Sampler(
         grid, (lambda d: cubic_kernel(d + dy), lambda d: cubic_kernel(d + dx)), (2.5, 2.5)
     )
     return Chain(convolution(psf, grid.fine_shape), sampler)
+
+
+def _decimating(psf: Array, grid: Grid) -> Operator:
+    """Return `psf_operator` at a whole scale, where all samples have the same taps."""
+    first = []
+    for axis, reach in enumerate(psf_reach(psf)):
+        centre = grid.centres(axis)[0]
+        places = np.arange(math.floor(centre - reach) + 1, centre + reach)
+        psf = np.apply_along_axis(_between, axis, psf, centre - places)
+        first.append(int(places[0]))
+    return _Spectral(psf, first, grid.shape, [int(scale) for scale in grid.scale])
 
 
 def measured_operator(psf: Array, fine: Array, grid: Grid) -> Operator:
@@ -114,7 +128,9 @@ class Chain(Operator):
 
 def convolution(psf: Array, shape: tuple[int, ...]) -> Operator:
     """Return the quickest convolution of images of `shape`. An even PSF lies half a pixel off."""
-    return _Direct(psf) if np.count_nonzero(psf) <= MAX_DIRECT_TAPS else _Spectral(psf, shape)
+    if np.count_nonzero(psf) <= MAX_DIRECT_TAPS:
+        return _Direct(psf)
+    return _Spectral(psf[::-1, ::-1], [-(side // 2) for side in psf.shape], shape)
 
 
 class _Direct(Operator):
@@ -132,32 +148,54 @@ class _Direct(Operator):
 
 
 class _Spectral(Operator):
-    """Convolution by the FFT. Only pixels that see past an edge notice that it wraps around."""
+    """Correlation with `taps` by the FFT, at every `steps`th pixel, which gives images of `shape`.
 
-    def __init__(self, psf: Array, shape: tuple[int, ...]) -> None:
+    The first tap lies `first` pixels from each sample. The image is split into one phase for each
+    place within a step, so the pixels between the samples are never computed. Only samples that
+    see past an edge notice that the image wraps around.
+    """
+
+    def __init__(
+        self, taps: Array, first: Sequence[int], shape: Sequence[int], steps: Sequence[int] = (1, 1)
+    ) -> None:
         from scipy import fft
 
-        self._psf, self._shape = psf, shape
-        sides = np.maximum(shape, psf.shape)
+        self._taps, self._first, self._shape, self._steps = taps, first, shape, steps
+        sides = np.maximum(shape, np.ceil(np.divide(taps.shape, steps)))
         self._size = [fft.next_fast_len(int(side), real=True) for side in sides]
-        placed = np.zeros(self._size, np.float32)
-        placed[: psf.shape[0], : psf.shape[1]] = psf
-        centred = np.roll(placed, [-((side - 1) // 2) for side in psf.shape], (0, 1))
-        self._spectrum = fft.rfft2(centred)
+        placed = np.zeros(np.multiply(self._size, steps), np.float32)
+        placed[: taps.shape[0], : taps.shape[1]] = taps
+        self._spectra = [fft.rfft2(part) for part in self._phases(np.roll(placed, first, (0, 1)))]
+        self._conjugates = [spectrum.conj() for spectrum in self._spectra]
 
     def forward(self, fine: Image) -> Image:
-        return self._multiply(fine, self._spectrum)
-
-    def adjoint(self, coarse: Image) -> Image:
-        return self._multiply(coarse, self._spectrum.conj())
-
-    def magnitude(self) -> Operator:
-        return self if self._psf.min() >= 0 else _Spectral(np.abs(self._psf), self._shape)
-
-    def _multiply(self, image: Image, spectrum: Array) -> Image:
         from scipy import fft
 
-        product = fft.rfft2(image, self._size)
-        product *= spectrum
-        full = fft.irfft2(product, self._size, overwrite_x=True)
-        return as_image(full[: self._shape[0], : self._shape[1]])
+        total = np.zeros_like(self._spectra[0])
+        for phase, spectrum in zip(self._phases(fine), self._conjugates, strict=True):
+            total += fft.rfft2(phase, self._size) * spectrum
+        return as_image(self._inverse(total))
+
+    def adjoint(self, coarse: Image) -> Image:
+        from scipy import fft
+
+        given = fft.rfft2(coarse, self._size)
+        fine = np.empty(np.multiply(self._shape, self._steps), np.float32)
+        for phase, spectrum in zip(self._phases(fine), self._spectra, strict=True):
+            phase[:] = self._inverse(given * spectrum)
+        return fine
+
+    def magnitude(self) -> Operator:
+        if self._taps.min() >= 0:
+            return self
+        return _Spectral(np.abs(self._taps), self._first, self._shape, self._steps)
+
+    def _phases(self, fine: Array) -> list[Array]:
+        tall, wide = self._steps
+        return [fine[top::tall, left::wide] for top, left in np.ndindex(tall, wide)]
+
+    def _inverse(self, spectrum: Array) -> Array:
+        from scipy import fft
+
+        full = fft.irfft2(spectrum, self._size, overwrite_x=True)
+        return np.asarray(full[: self._shape[0], : self._shape[1]])

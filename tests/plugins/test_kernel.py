@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal
 
-from srr_core import Grid, ImageFile, Sample, SrrError, write_image
+from srr_core import Grid, ImageFile, Sample, SrrError, as_image, cubic_kernel, write_image
+from srr_plugins.degradations.convolution import psf_operator
 from srr_plugins.degradations.kernel import Kernel
 
 
@@ -70,6 +74,25 @@ def test_a_measured_psf_acts_as_if_redrawn_on_the_output_grid(scale, side):
     np.testing.assert_allclose(
         quick.forward(scene)[inner], general.forward(scene)[inner], atol=1e-3
     )
+
+
+@given(
+    st.tuples(st.integers(1, 4), st.integers(1, 4)),
+    st.tuples(st.integers(14, 17), st.integers(14, 17)),
+    st.sampled_from(["center", "corner"]),
+)
+def test_a_wide_psf_is_convolved_and_then_sampled_at_any_whole_scale(scale, sides, align):
+    rng, grid = np.random.default_rng(0), Grid((range(-3, 22), range(5, 32)), scale, align)
+    psf, scene = rng.dirichlet(np.ones(np.prod(sides))).reshape(sides), rng.random(grid.fine_shape)
+    blurred = signal.convolve2d(scene, psf)
+    rows, cols = (
+        cubic_kernel(grid.centres(k)[:, None] + (sides[k] - 1) / 2 - np.arange(blurred.shape[k]))
+        for k in (0, 1)
+    )
+    operator, inner = psf_operator(psf, grid), np.s_[10:-10, 10:-10]
+    seen, other = operator.forward(as_image(scene)), rng.random(grid.shape, np.float32)
+    np.testing.assert_allclose(seen[inner], (rows @ blurred @ cols.T)[inner], atol=1e-5)
+    assert np.vdot(seen, other) == pytest.approx(np.vdot(scene, operator.adjoint(other)), rel=1e-5)
 
 
 def test_an_off_centre_psf_is_reported():
