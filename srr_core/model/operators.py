@@ -35,7 +35,12 @@ class Operator(ABC):
 
     def normal(self, weight: Image) -> Callable[[Image], Image]:
         """Return the function `x -> H' (weight * H x)`, which makes a new array at each call."""
-        return lambda fine: as_image(self.adjoint(weight * self.forward(fine)))
+        own = self.where(weight)
+        return lambda fine: as_image(own.adjoint(weight * own.forward(fine)))
+
+    def where(self, weight: Image) -> Operator:
+        """Return a quicker operator, if there is one, that need serve only pixels with a weight."""
+        return self
 
     def magnitude(self) -> Operator:
         """Return an operator whose entries bound those of `abs(H)`.

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from srr_core import Array, Filter, Grid, Image, Operator, Sampler, as_image, cubic_kernel
+from srr_plugins.degradations.sampling import cubic_sampler, off_middle
 from srr_plugins.degradations.volume import VolumeConvolution, volume_reach
 
 MAX_SIDE = 1025
@@ -31,11 +32,7 @@ def psf_operator(psf: Array, grid: Grid) -> Operator:
         return Sampler(grid, profiles, psf_reach(psf))
     if np.count_nonzero(psf) > MAX_DIRECT_TAPS and not any(scale % 1 for scale in grid.scale):
         return _decimating(psf, grid)
-    dy, dx = _off_middle(psf)
-    sampler = Sampler(
-        grid, (lambda d: cubic_kernel(d + dy), lambda d: cubic_kernel(d + dx)), (2.5, 2.5)
-    )
-    return Chain(convolution(psf, grid.fine_shape), sampler)
+    return Chain(convolution(psf, grid.fine_shape), cubic_sampler(grid, *off_middle(psf)))
 
 
 def _decimating(psf: Array, grid: Grid) -> Operator:
@@ -57,7 +54,7 @@ def measured_operator(psf: Array, fine: Array, grid: Grid) -> Operator:
     """
     if psf.ndim == 3 or grid.area < 2 or psf.size <= MAX_DIRECT_TAPS or _separable(psf):
         return psf_operator(fine, grid)
-    (dy, dx), (tall, wide) = _off_middle(psf), grid.scale
+    (dy, dx), (tall, wide) = off_middle(psf), grid.scale
     profiles = (lambda d: lanczos(d / tall + dy), lambda d: lanczos(d / wide + dx))
     sampler = Sampler(grid, profiles, ((LOBES + dy) * tall, (LOBES + dx) * wide))
     return Chain(
@@ -72,11 +69,6 @@ def lanczos(distance: Array, lobes: int = LOBES) -> Array:
 
 def _separable(psf: Array) -> bool:
     return bool(np.abs(np.outer(psf.sum(1), psf.sum(0)) - psf).sum() < 1e-5)
-
-
-def _off_middle(psf: Array) -> list[float]:
-    """Return how far off its middle a PSF is convolved, which the sampling must make up for."""
-    return [(1 - side % 2) / 2 for side in psf.shape]
 
 
 def psf_reach(psf: Array, scale: tuple[float, ...] = ()) -> tuple[float, ...]:

@@ -1,10 +1,12 @@
 """The operator of a three-dimensional PSF."""
 
+import copy
 import math
 
 import numpy as np
 
 from srr_core import Array, Grid, Image, Operator, Sample, as_image, compiled, cubic_kernel
+from srr_plugins.degradations.sampling import cubic_sampler, off_middle
 
 RIM_PLANES = 5
 """Input planes beyond each end of a stack that are solved for. The last stands for all the rest."""
@@ -48,30 +50,54 @@ class VolumeConvolution(Operator):
         before = [(side - 1) // 2 for side in psf.shape]
         otf = fft.rfft2(np.roll(placed, (-before[1], -before[2]), (1, 2))).reshape(len(psf), -1)
         self._otf = np.stack([otf.real, otf.imag], 1)
-        # An even PSF is convolved half a voxel off its middle, which the sampling makes up for.
-        self._samplers = [
-            _interpolation(grid.centres(axis) + (1 - side % 2) / 2, grid.fine_shape[axis])
-            for axis, side in enumerate(psf.shape)
-        ]
-        planes = np.flatnonzero(self._samplers[0].any(0))
-        self._samplers[0] = self._samplers[0][:, planes]
-        self._sources = (planes[:, None] + before[0] - np.arange(len(psf))).clip(0, depth - 1)
+        dz, dy, dx = off_middle(psf)
+        plane = Grid(grid.spans[1:], grid.scale[1:], grid.align)
+        self._lateral = cubic_sampler(plane, dy, dx) if plane.area > 1 or dy or dx else None
+        self._axial = _interpolation(grid.centres(0) + dz, depth)
+        planes = np.arange(depth)[:, None]
+        self._sources = (planes + before[0] - np.arange(len(psf))).clip(0, depth - 1)
+        self._served = np.arange(grid.shape[0])
+        self._serve(slice(None))
 
     def forward(self, fine: Image) -> Image:
         """Return `H fine`."""
-        blurred = self._convolve(fine, len(self._sources), False)
-        return _along_axes(blurred, self._samplers)
+        planes = self._convolve(fine, len(self._sources), False)
+        if self._lateral:
+            planes = np.stack(list(map(self._lateral.forward, planes)))
+        coarse = np.zeros(self._grid.shape, np.float32)
+        coarse[self._served] = _along_z(self._axial, planes)
+        return coarse
 
     def adjoint(self, coarse: Image) -> Image:
         """Return `H' coarse`."""
-        spread = _along_axes(coarse, [matrix.T for matrix in self._samplers])
-        return as_image(self._convolve(spread, self._grid.fine_shape[0], True))
+        planes = _along_z(self._axial.T, coarse[self._served])
+        if self._lateral:
+            planes = np.stack(list(map(self._lateral.adjoint, planes)))
+        return self._convolve(planes, self._grid.fine_shape[0], True)
+
+    def where(self, weight: Image) -> Operator:
+        """Return this operator without the planes at either end that have no weight."""
+        twin, (planes,) = copy.copy(self), np.nonzero(weight[self._served].any((1, 2)))
+        if len(planes):
+            twin._serve(slice(planes[0], planes[-1] + 1))
+        return twin
 
     def magnitude(self) -> Operator:
         """Return a bound of `abs(H)`."""
-        twin = VolumeConvolution(np.abs(self._psf), self._grid)
-        twin._samplers = [np.abs(matrix) for matrix in twin._samplers]
+        twin = copy.copy(self)
+        if self._psf.min() < 0:
+            twin = VolumeConvolution(np.abs(self._psf), self._grid)
+        twin._axial, twin._lateral = (
+            np.abs(twin._axial),
+            self._lateral and self._lateral.magnitude(),
+        )
         return twin
+
+    def _serve(self, some: slice) -> None:
+        """Keep some of the input planes that are served, and the output planes that they sample."""
+        sampled = self._axial[some].any(0)
+        self._served, self._sources = self._served[some], self._sources[sampled]
+        self._axial = self._axial[some, sampled]
 
     def _convolve(self, volume: Image, planes: int, adjoint: bool) -> Image:
         from scipy import fft
@@ -135,15 +161,6 @@ def _interpolation(places: Array, size: int) -> Array:
     return matrix
 
 
-def _along_axes(volume: Image, matrices: list[Array]) -> Image:
-    """Multiply a volume by a matrix along each axis."""
-    z, y, x = (None if _is_identity(matrix) else matrix for matrix in matrices)
-    if x is not None:
-        volume = volume @ x.T
-    if y is not None:
-        volume = y @ volume
-    return as_image(volume if z is None else np.tensordot(z, volume, 1))
-
-
-def _is_identity(matrix: Array) -> bool:
-    return matrix.shape[0] == matrix.shape[1] and math.isclose(matrix.diagonal().min(), 1)
+def _along_z(matrix: Array, volume: Image) -> Image:
+    identity = matrix.shape[0] == matrix.shape[1] and math.isclose(matrix.diagonal().min(), 1)
+    return as_image(volume if identity else np.tensordot(matrix, volume, 1))

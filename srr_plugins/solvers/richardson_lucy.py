@@ -113,7 +113,8 @@ def iterates(
 
     `seen` is `coverage(data)`, and dividing by it opens the borders (Bertero and Boccacci, 2005).
     """
-    operator, measured, counts = data.operator, as_image(data.weight > 0), _counts(data, floor)
+    measured, counts = as_image(data.weight > 0), _counts(data, floor)
+    operator = data.operator.where(measured)
     step = as_image(data.grid.area / (seen + _UNSEEN))
     estimate = np.maximum(first, np.float32(_PEDESTAL / 4))
     ahead = estimate.copy()

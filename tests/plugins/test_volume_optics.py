@@ -46,6 +46,17 @@ def test_the_adjoint_is_the_transpose(sides, scale, start):
     assert (operator.magnitude().forward(x) >= np.abs(operator.forward(x)) - 1e-5).all()
 
 
+@quick
+@given(st.integers(0, 4), st.integers(4, 9), st.sampled_from([1, 1.5, 3]))
+def test_planes_without_weight_are_skipped_and_nothing_else_changes(first, end, scale):
+    grid = Grid.of((9, 6, 7), (scale, 1, 2))
+    operator, x = VolumeConvolution(random((6, 3, 3)), grid), random(grid.fine_shape)
+    weight = np.zeros(grid.shape, np.float32)
+    weight[first:end] = random(grid.shape, 1)[first:end]
+    expected = operator.adjoint(weight * operator.forward(x))
+    np.testing.assert_allclose(operator.normal(weight)(x), expected, rtol=1e-4, atol=1e-2)
+
+
 @pytest.mark.parametrize("planes", [3, 21])
 def test_it_convolves_and_skips_planes_and_the_end_planes_go_on(planes):
     psf, grid = random((planes, 5, 3)), Grid.of((3, 12, 12), (3, 1, 1))
