@@ -9,6 +9,7 @@ from srr_core.model.problem import DataTerm
 _PASSES, _WINDOW = 3, 11  # the window is in input pixels
 _STEPS = 10
 _REFUTED = 6  # standard deviations below the floor, where the data show that it does not hold
+_SIDES = 1, 5, 15  # input pixels, of the windows in which that is tested
 _DEEPER = 10  # how much deeper than it was observed a dark spot may be, once it is sharp
 _PEDESTAL = 0.01  # noise units, added to both sides of a ratio, so that dark pixels divide safely
 
@@ -41,8 +42,9 @@ def _least(data: DataTerm, floor: float) -> float | Image:
     from scipy import ndimage
 
     light, margin = data.observed - floor, _REFUTED * data.noise
-    # The mean of 5 x 5 pixels has a fifth of their noise, and shows a wide, shallow dip.
-    depth = np.minimum(light + margin, ndimage.uniform_filter(light + margin / 5, 5)).clip(max=0)
+    # The mean of n x n pixels has an nth of their noise, and shows a wide, shallow dip.
+    means = [ndimage.uniform_filter(light + margin / n, n) for n in _SIDES]
+    depth = np.min(means, 0).clip(max=0)
     if not depth.any():
         return floor
     depth = enlarge(ndimage.minimum_filter(depth, 5), data.grid).clip(max=0)

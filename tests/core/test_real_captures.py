@@ -107,6 +107,15 @@ def test_a_dark_spot_is_not_held_to_the_background_of_a_sample_that_missed_it(he
     assert held.min() == pytest.approx(expected.min(), abs=5)
 
 
+def test_a_reused_background_does_not_brighten_a_darker_field():
+    _, flat, known = on_a_flat_ground(0)
+    recipe = plan(flat, 2, noise=5, **known).recipe
+    for below in (0.2, 0.5, 1, 3):
+        darker = flat - 500 + recipe.estimates[0].background - 5 * below
+        result = super_resolve(darker, recipe=recipe).image
+        assert result.mean() == pytest.approx(darker.mean(), abs=0.25 * 5)
+
+
 @given(st.integers(0, 99), st.floats(0.3, 3))
 def test_the_floor_moves_light_and_adds_none(seed, level):
     image = np.random.default_rng(seed).normal(level, 1, (60, 60)).astype(np.float32)
