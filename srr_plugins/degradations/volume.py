@@ -56,8 +56,8 @@ class VolumeConvolution(Operator):
         self._axial = _interpolation(grid.centres(0) + dz, depth)
         planes = np.arange(depth)[:, None]
         self._sources = (planes + before[0] - np.arange(len(psf))).clip(0, depth - 1)
-        self._served = np.arange(grid.shape[0])
-        self._serve(slice(None))
+        self._input_planes = np.arange(grid.shape[0])
+        self._keep(slice(None))
 
     def forward(self, fine: Image) -> Image:
         """Return `H fine`."""
@@ -65,38 +65,36 @@ class VolumeConvolution(Operator):
         if self._lateral:
             planes = np.stack(list(map(self._lateral.forward, planes)))
         coarse = np.zeros(self._grid.shape, np.float32)
-        coarse[self._served] = _along_z(self._axial, planes)
+        coarse[self._input_planes] = _along_z(self._axial, planes)
         return coarse
 
     def adjoint(self, coarse: Image) -> Image:
         """Return `H' coarse`."""
-        planes = _along_z(self._axial.T, coarse[self._served])
+        planes = _along_z(self._axial.T, coarse[self._input_planes])
         if self._lateral:
             planes = np.stack(list(map(self._lateral.adjoint, planes)))
         return self._convolve(planes, self._grid.fine_shape[0], True)
 
     def where(self, weight: Image) -> Operator:
         """Return this operator without the planes at either end that have no weight."""
-        twin, (planes,) = copy.copy(self), np.nonzero(weight[self._served].any((1, 2)))
+        twin, planes = copy.copy(self), np.flatnonzero(weight[self._input_planes].any((1, 2)))
         if len(planes):
-            twin._serve(slice(planes[0], planes[-1] + 1))
+            twin._keep(slice(planes[0], planes[-1] + 1))
         return twin
 
     def magnitude(self) -> Operator:
         """Return a bound of `abs(H)`."""
-        twin = copy.copy(self)
-        if self._psf.min() < 0:
-            twin = VolumeConvolution(np.abs(self._psf), self._grid)
-        twin._axial, twin._lateral = (
-            np.abs(twin._axial),
-            self._lateral and self._lateral.magnitude(),
-        )
+        signed = self._psf.min() < 0
+        twin = VolumeConvolution(np.abs(self._psf), self._grid) if signed else copy.copy(self)
+        twin._axial = np.abs(twin._axial)
+        if twin._lateral:
+            twin._lateral = twin._lateral.magnitude()
         return twin
 
-    def _serve(self, some: slice) -> None:
-        """Keep some of the input planes that are served, and the output planes that they sample."""
+    def _keep(self, some: slice) -> None:
+        """Keep only some of the input planes, and the output planes that they sample."""
         sampled = self._axial[some].any(0)
-        self._served, self._sources = self._served[some], self._sources[sampled]
+        self._input_planes, self._sources = self._input_planes[some], self._sources[sampled]
         self._axial = self._axial[some, sampled]
 
     def _convolve(self, volume: Image, planes: int, adjoint: bool) -> Image:

@@ -166,8 +166,8 @@ class Tracker:
             np.log1p(smooth((values - reference.observed) * both / reference.noise, 1.5) ** 2).sum()
             for values in (warped.values, frame.observed)
         )
-        by_chance = _CHANCE / max(int(both.sum()), 1) if agrees else _CLEARLY
-        return bool(moved < (1 - min(by_chance, _CLEARLY)) * unmoved)
+        margin = min(_CHANCE / max(int(both.sum()), 1), _CLEARLY) if agrees else _CLEARLY
+        return bool(moved < (1 - margin) * unmoved)
 
     def _moves_locally(self, warped: Warped) -> bool:
         """Return whether windows of the frame are shifted, by Lucas and Kanade's estimate."""

@@ -57,7 +57,8 @@ class ChunkSolver:
         """Solve a chunk with its plane's `own` preparation, whose windows serve for None."""
         solver = self._solver(self.layout.index(place), windows or (own[-1] if own else ()))
         if own:
-            solver = replace(solver, prepared=own[0], schedules=own[1], fusion=own[2])
+            prepared, schedules, fusion, _ = own
+            solver = replace(solver, prepared=prepared, schedules=schedules, fusion=fusion)
         return solve_chunk(solver, self.layout, place, self.tile)
 
     def _solver(self, index: Index, windows: _Windows) -> TileSolver:
