@@ -29,7 +29,7 @@ class RandomPsf(Degradation):
 
     def reach(self, scale: tuple[float, ...]) -> tuple[float, ...]:
         """Return half the PSF."""
-        return psf_reach(self.psf)
+        return psf_reach(self.psf, scale)
 
 
 def random_scale(rng: np.random.Generator, real: bool) -> tuple[float, float]:

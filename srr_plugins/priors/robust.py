@@ -100,7 +100,7 @@ def _haze(observation: Observation) -> float:
     degradation, grid = observation.degradation, observation.grid
     if grid.ndim == 2:
         return 1
-    return max(describe_psf(degradation.operator, degradation.reach(grid.scale), grid)[1] / 11, 1)
+    return max(describe_psf(degradation, grid)[1] / 11, 1)
 
 
 def _values(observation: Observation, strength: float | None, tuning: Tuning) -> dict[str, float]:

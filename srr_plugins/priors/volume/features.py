@@ -1,13 +1,13 @@
 """What the network is shown of a volume. Training and solving both come through here."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from srr_core import Array, DataTerm, Grid, Image, Operator, as_image, compiled
+from srr_core import Array, DataTerm, Degradation, Grid, Image, as_image, compiled
 from srr_plugins.solvers.richardson_lucy import coverage, from_flat, iterates
 
 CHANNELS, PSF_NUMBERS = 9, 11
@@ -17,30 +17,26 @@ GATED = 4
 _ALIGNMENT = (2, 8, 8)  # The network's coarsest voxel, which must lie alike in every tile.
 _STOPS = (0.08, 0.22, 0.5, 1.0)  # shares of all the steps, after which the estimate is kept
 _STEPS = (8, 32)
+_CONTRASTS, _EFFORTS = (0.25, 4), (0.75, 1.25)
 _NETWORK_STEPS = 12  # that take as long as the network, for reports of progress
 _MAX_MAP = 6  # the value that differences are compressed towards
 _WINDOW = (5, 7, 7)  # of local means, in blocks of 2 x 2 voxels
 
 
-def describe_psf(
-    operator: Callable[[Grid], Operator], reach: Sequence[float], grid: Grid, effort: float = 1
-) -> tuple[Image, int]:
+def describe_psf(degradation: Degradation, grid: Grid, contrast: float = 1) -> tuple[Image, int]:
     """Return the numbers by which the network knows a PSF at the scale of `grid`, and its steps.
 
-    The more of its light is haze, the more slowly Richardson-Lucy converges. `effort` scales
-    the steps, and the network is trained for 0.6 to 1.2.
+    The more of its light is haze, the more slowly Richardson-Lucy converges. The more `contrast`
+    a stack has over its noise, the further it pays to go.
     """
-    sides = np.divide((16, *reach[1:]), grid.scale)
-    grid = Grid.of([2 * math.ceil(side) + 3 for side in sides], grid.scale, grid.align)
-    point = np.zeros(grid.shape, np.float32)
-    point[tuple(side // 2 for side in grid.shape)] = 1
-    psf = operator(grid).adjoint(point).astype(float)
+    psf = degradation.footprint(grid).weights.astype(float)
     energy, core = np.sum(psf**2), np.sum(psf * (psf / psf.max() / 0.2).clip(0, 1))
     z, y, x = (
         np.array([np.sum((psf - np.roll(psf, lag, axis)) ** 2) / energy for lag in (1, 2, 4)])
         for axis in range(3)
     )
-    steps = round(effort * float(np.clip(5 / core, *_STEPS)))
+    effort = np.interp(math.log(contrast + 1e-9), np.log(_CONTRASTS), _EFFORTS)
+    steps = round(min(effort * float(np.clip(5 / core, *_STEPS)), _STEPS[1]))
     positive = [*z, *(y + x) / 2, (300 * energy) ** 0.5, 3 * core, steps / 16, grid.scale[0]]
     return as_image(np.log([*positive, math.sqrt(grid.scale[1] * grid.scale[2])])), steps
 

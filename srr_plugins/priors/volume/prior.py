@@ -50,8 +50,7 @@ class Volume(Prior):
 
     def prepare(self, observation: Observation) -> Prepared:
         """Describe the PSF to the network."""
-        degradation, grid = observation.degradation, observation.grid
-        psf, steps = describe_psf(degradation.operator, degradation.reach(grid.scale), grid)
+        psf, steps = describe_psf(observation.degradation, observation.grid, observation.contrast)
         return Prepared(values={"psf": psf.reshape(1, -1, 1, 1), "steps": steps})
 
     def schedule(self, observation: Observation, prepared: Prepared) -> Schedule:

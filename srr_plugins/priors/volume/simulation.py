@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +10,8 @@ from scipy import ndimage
 
 from srr_core import Array, DataTerm, Grid, Image, as_image, enlarge
 from srr_plugins.degradations.diffraction import Mode, Optics
-from srr_plugins.degradations.volume import VolumeConvolution, volume_reach
+from srr_plugins.degradations.volume import VolumeConvolution
+from srr_plugins.learning.cameras import RandomPsf
 from srr_plugins.learning.scenes import log_uniform
 from srr_plugins.priors.volume.features import Features, describe_psf, features
 from srr_plugins.priors.volume.specimens import specimen
@@ -38,12 +38,11 @@ def draw(rng: Generator, stacks: Sequence[Array]) -> list[dict[str, Array]]:
     )
     mode = _MODES[rng.choice(3, p=[0.5, 0.44, 0.06])]
     true, told, aspect = _psfs(rng, mode, scale)
-    reach, scene = volume_reach(told, scale), specimen(rng, _SCENE, aspect, stacks)
-    operator, samples = partial(VolumeConvolution, told), []
+    optics, scene, samples = RandomPsf(told), specimen(rng, _SCENE, aspect, stacks), []
     for _ in range(_EXPOSURES):
         depth = SHAPE[0] * rng.choice([1, rng.uniform(1, 1.6), 2], p=[0.3, 0.5, 0.2])
         stack = Grid.of((math.ceil(depth / scale[0]), *[round(SHAPE[1] / zoom)] * 2), scale)
-        grid = stack.grown(*(math.ceil(r / s) for r, s in zip(reach, scale, strict=True)))
+        grid = stack.grown(*optics.rim(stack))
         truth, clean = _exposed(rng, mode, *_imaged(rng, scene, true, stack))
         observed, noise, unit, floor = _detected(rng, clean)
         weight = np.ones(stack.shape)
@@ -51,8 +50,9 @@ def draw(rng: Generator, stacks: Sequence[Array]) -> list[dict[str, Array]]:
             weight *= rng.random(stack.shape[rng.integers(2) :]) > log_uniform(rng, 0.001, 0.2)
         rim = [(part.start, part.start) for part in grid.slices(stack)]
         observed, noise = (np.pad(values / unit, rim, "edge") for values in (observed, noise))
-        data = DataTerm(grid, operator(grid), observed, np.pad(weight, rim))
-        numbers, steps = describe_psf(operator, reach, grid, log_uniform(rng, 0.6, 1.2))
+        data = DataTerm(grid, optics.operator(grid), observed, np.pad(weight, rim))
+        contrast = float(np.diff(clean).std()) / unit * rng.lognormal(0, 0.6)
+        numbers, steps = describe_psf(optics, grid, contrast)
         start, noise = enlarge(data.observed, grid), np.exp(enlarge(np.log(noise), grid))
         shown = features(data, start, noise, floor / unit, steps)
         samples += [s | {"psf": numbers} for s in _samples(rng, shown, truth / unit, floor / unit)]

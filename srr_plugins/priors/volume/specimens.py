@@ -16,7 +16,7 @@ type Shape = tuple[int, ...]
 def specimen(rng: Generator, shape: Shape, aspect: float, stacks: Sequence[Array]) -> Image:
     """Return a volume whose voxels are `aspect` times as deep as they are wide."""
     steps = np.array([aspect * log_uniform(rng, 0.7, 1.3), 1, 1])
-    if stacks and rng.random() < 0.3:
+    if stacks and rng.random() < 0.35:
         return _cut(rng, shape, stacks[int(rng.integers(len(stacks)))])
     kinds = (*[_puncta, _filaments, _cells, _membranes] * 2, _organelles, _shells)
     volume = np.zeros(shape, np.float32)
@@ -28,6 +28,10 @@ def specimen(rng: Generator, shape: Shape, aspect: float, stacks: Sequence[Array
         sigma *= rng.uniform(1.3, 2) if rng.random() < 0.15 else 1
         part = ndimage.gaussian_filter(as_image(part), sigma, mode="wrap", truncate=3)
         volume += part * (log_uniform(rng, 0.15, 1) / max(np.std(part), 1e-9))
+    if rng.random() < 0.25:  # Stain that is bound to nothing glows about the structures.
+        sigma = log_uniform(rng, 2, 8) / steps
+        glow = ndimage.gaussian_filter(volume, sigma, mode="wrap", truncate=3)
+        volume += log_uniform(rng, 0.2, 2) * glow * _texture(rng, shape, steps)
     return volume
 
 
@@ -145,9 +149,9 @@ def _cut(rng: Generator, shape: Shape, stack: Array) -> Image:
     part = as_image(
         stack[tuple(slice(s, s + m * b) for s, m, b in zip(starts, shape, bins, strict=True))]
     )
-    part = ndimage.gaussian_filter(part, np.multiply(bins, rng.uniform(0.6, 1.1)), truncate=3)
+    part = ndimage.gaussian_filter(part, np.multiply(bins, rng.uniform(0.45, 1.1)), truncate=3)
     part = part[:: bins[0], :: bins[1], :: bins[2]]
     part = np.pad(part, [(0, m - n) for m, n in zip(shape, part.shape, strict=True)], "reflect")
-    part = np.maximum(part - np.quantile(part[:, ::2, ::2], rng.uniform(0.05, 0.7)), 0)
+    part = np.maximum(part - np.quantile(part[:, ::2, ::2], 0.7 * rng.random() ** 2), 0)
     part = ndimage.gaussian_filter(part ** rng.uniform(1, 1.5), 0.5, mode="wrap", truncate=3)
     return as_image(part)
