@@ -14,7 +14,8 @@ RIM_PLANES = 5
 MAX_RADII = (64, 48, 48)
 """How far from its middle a PSF is followed, in input voxels. It bounds the margins of tiles."""
 
-_BLOCK = 256  # frequencies whose planes fit the processor's cache together
+_BLOCK = 512  # frequencies whose planes fit the processor's cache together
+_ROUNDING = 1e-7  # of the PSF's sum: an imaginary part that float32 would not resolve
 _CACHED_PIXELS = 130_000  # transformed at once
 
 
@@ -49,7 +50,7 @@ class VolumeConvolution(Operator):
         placed[:, : psf.shape[1], : psf.shape[2]] = psf
         before = [(side - 1) // 2 for side in psf.shape]
         otf = fft.rfft2(np.roll(placed, (-before[1], -before[2]), (1, 2))).reshape(len(psf), -1)
-        self._otf = np.stack([otf.real, otf.imag], 1)
+        self._otf = _blocked(otf)
         dz, dy, dx = off_middle(psf)
         plane = Grid(grid.spans[1:], grid.scale[1:], grid.align)
         self._lateral = cubic_sampler(plane, dy, dx) if plane.area > 1 or dy or dx else None
@@ -61,7 +62,7 @@ class VolumeConvolution(Operator):
 
     def forward(self, fine: Image) -> Image:
         """Return `H fine`."""
-        planes = self._convolve(fine, len(self._sources), False)
+        planes = self._convolve(fine, False)
         if self._lateral:
             planes = np.stack(list(map(self._lateral.forward, planes)))
         coarse = np.zeros(self._grid.shape, np.float32)
@@ -73,7 +74,7 @@ class VolumeConvolution(Operator):
         planes = _along_z(self._axial.T, coarse[self._input_planes])
         if self._lateral:
             planes = np.stack(list(map(self._lateral.adjoint, planes)))
-        return self._convolve(planes, self._grid.fine_shape[0], True)
+        return self._convolve(planes, True)
 
     def where(self, weight: Image) -> Operator:
         """Return this operator without the planes at either end that have no weight."""
@@ -96,20 +97,29 @@ class VolumeConvolution(Operator):
         sampled = self._axial[some].any(0)
         self._input_planes, self._sources = self._input_planes[some], self._sources[sampled]
         self._axial = self._axial[some, sampled]
+        planes, taps = np.indices(self._sources.shape)
+        self._sums = (
+            _sums(planes, taps, self._sources, len(planes)),
+            _sums(self._sources, taps, planes, self._grid.fine_shape[0]),
+        )
 
-    def _convolve(self, volume: Image, planes: int, adjoint: bool) -> Image:
+    def _convolve(self, volume: Image, adjoint: bool) -> Image:
         from scipy import fft
 
         (height, width), (rows, cols) = self._size, self._grid.fine_shape[1:]
         some = max(_CACHED_PIXELS // (height * width), 1)
         spectra = np.empty((len(volume), height, width // 2 + 1), np.complex64)
+        padded = np.zeros((some, rows, width), np.float32)
         for k in range(0, len(volume), some):
-            lines = fft.rfft(as_image(volume[k : k + some]), width)
-            spectra[k : k + some] = fft.fft(lines, height, 1, overwrite_x=True)
-        mixed = np.empty((planes, *spectra.shape[1:]), np.complex64)
-        _mix(_floats(spectra), _floats(mixed), self._otf, self._sources, adjoint)
-        out = np.empty((planes, rows, cols), np.float32)
-        for k in range(0, planes, some):
+            part = spectra[k : k + some]
+            padded[: len(part), :, :cols] = volume[k : k + some]
+            part[:, :rows], part[:, rows:] = fft.rfft(padded[: len(part)]), 0
+            part[:] = fft.fft(part, None, 1, overwrite_x=True)
+        starts, taps, sources = self._sums[adjoint]
+        mixed = np.empty((len(starts) - 1, *spectra.shape[1:]), np.complex64)
+        _mix(_floats(spectra), _floats(mixed), self._otf, starts, taps, sources, adjoint)
+        out = np.empty((len(mixed), rows, cols), np.float32)
+        for k in range(0, len(mixed), some):
             lines = fft.ifft(mixed[k : k + some], None, 1, overwrite_x=True)[:, :rows]
             out[k : k + some] = fft.irfft(lines, width)[..., :cols]
         return out
@@ -119,35 +129,63 @@ def _floats(spectra: Array) -> Array:
     return spectra.reshape(len(spectra), -1).view(np.float32)
 
 
+def _blocked(otf: Array) -> Array:
+    """Return the planes' spectra as (block, real or imaginary part, plane, frequency).
+
+    A PSF that is symmetric about its axis has no imaginary part, which halves the work.
+    A last plane of zeros fills up the groups in `_mix`.
+    """
+    symmetric = np.abs(otf.imag).max() < _ROUNDING * np.abs(otf[:, 0]).sum()
+    parts = [otf.real] if symmetric else [otf.real, otf.imag]
+    padded = np.pad(parts, [(0, 0), (0, 1), (0, -otf.shape[1] % _BLOCK)])
+    return as_image(np.moveaxis(padded.reshape(len(parts), len(otf) + 1, -1, _BLOCK), 2, 0))
+
+
+def _sums(planes: Array, taps: Array, sources: Array, count: int) -> tuple[Array, Array, Array]:
+    """Sort products by the plane that they add to. Return where each plane's start, and them."""
+    order = np.argsort(planes, None, stable=True)
+    starts = np.searchsorted(planes.flat[order], np.arange(count + 1))
+    return starts, taps.flat[order], sources.flat[order]
+
+
 @compiled
-def _mix(spectra: Array, mixed: Array, otf: Array, sources: Array, adjoint: bool) -> None:
-    """Set `mixed[k]` to the sum over `t` of `otf[t] * spectra[sources[k, t]]`, or the adjoint."""
-    given = np.zeros((len(spectra), 2, _BLOCK), np.float32)
-    total = np.zeros((len(mixed), 2, _BLOCK), np.float32)
-    taps = np.zeros((len(otf), 2, _BLOCK), np.float32)
-    sign = np.float32(-1 if adjoint else 1)
-    for start in range(0, otf.shape[2], _BLOCK):
-        count = min(_BLOCK, otf.shape[2] - start)
-        for t in range(len(otf)):
-            real, imag = otf[t, 0, start:], otf[t, 1, start:]
-            for i in range(count):
-                taps[t, 0, i], taps[t, 1, i] = real[i], sign * imag[i]
+def _mix(
+    spectra: Array, mixed: Array, otf: Array, starts: Array, taps: Array, sources: Array,
+    conjugate: bool,
+) -> None:  # fmt: skip
+    """Set each plane of `mixed` to the sum of its products `otf[taps[n]] * spectra[sources[n]]`."""
+    parts, blank, sign = otf.shape[1], otf.shape[2] - 1, np.float32(-1 if conjugate else 1)
+    # The real and imaginary rows of each spectrum, and then of i times it.
+    given = np.zeros((parts, len(spectra), 2, _BLOCK), np.float32)
+    total = np.zeros((2, _BLOCK), np.float32)
+    for block in range(len(otf)):
+        first = 2 * block * _BLOCK
+        count = min(_BLOCK, (spectra.shape[1] - first) // 2)
         for k in range(len(spectra)):
-            line = spectra[k, 2 * start :]
+            line = spectra[k, first:]
             for i in range(count):
-                given[k, 0, i], given[k, 1, i] = line[2 * i], line[2 * i + 1]
-        total[:] = 0
-        for k in range(len(sources)):
-            for t in range(len(otf)):
-                to, of = (sources[k, t], k) if adjoint else (k, sources[k, t])
-                for i in range(_BLOCK):
-                    a, b, c, d = taps[t, 0, i], taps[t, 1, i], given[of, 0, i], given[of, 1, i]
-                    total[to, 0, i] += a * c - b * d
-                    total[to, 1, i] += a * d + b * c
+                given[0, k, 0, i], given[0, k, 1, i] = line[2 * i], line[2 * i + 1]
+            for i in range(count * (parts - 1)):
+                given[1, k, 0, i], given[1, k, 1, i] = -sign * line[2 * i + 1], sign * line[2 * i]
         for k in range(len(mixed)):
-            line = mixed[k, 2 * start :]
+            total[:], last = 0, starts[k + 1] - 1
+            for part in range(parts):
+                h, x = otf[block, part], given[part]
+                # Four products at once, since loading and storing the total is most of the work.
+                for n in range(starts[k], last + 1, 4):
+                    a, p = taps[n], sources[n]
+                    b, q = (taps[n + 1], sources[n + 1]) if n + 1 <= last else (blank, p)
+                    c, r = (taps[n + 2], sources[n + 2]) if n + 2 <= last else (blank, p)
+                    d, s = (taps[n + 3], sources[n + 3]) if n + 3 <= last else (blank, p)
+                    for i in range(_BLOCK):
+                        for j in range(2):
+                            total[j, i] += (
+                                h[a, i] * x[p, j, i] + h[b, i] * x[q, j, i]
+                                + h[c, i] * x[r, j, i] + h[d, i] * x[s, j, i]
+                            )  # fmt: skip
+            line = mixed[k, first:]
             for i in range(count):
-                line[2 * i], line[2 * i + 1] = total[k, 0, i], total[k, 1, i]
+                line[2 * i], line[2 * i + 1] = total[0, i], total[1, i]
 
 
 def _interpolation(places: Array, size: int) -> Array:
