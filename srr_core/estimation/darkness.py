@@ -10,6 +10,10 @@ from srr_core.model.arrays import Array
 from srr_core.model.estimate import Estimate
 from srr_core.model.gaps import finite, local_mean
 
+# The side of the windows in which the darkest mean is sought, and a margin in units of the noise.
+_PLANE, _VOLUME = (3, 5), (11, 0)
+_GAIN_ERROR = 1.3  # Texture makes the estimated gain too high, by up to this factor.
+
 
 def sensor_floor(fit: NoiseFit, patches: Sequence[Array]) -> float | None:
     """Return a lower bound of the intensity that stands for no light, if there is shot noise.
@@ -20,7 +24,8 @@ def sensor_floor(fit: NoiseFit, patches: Sequence[Array]) -> float | None:
     model = fit.model
     if not model.gain:
         return None
-    bounds = [model.offset - model.read * (1 + model.read / model.gain)] if fit.linear else []
+    below = model.read + _GAIN_ERROR * model.read**2 / model.gain
+    bounds = [model.offset - below] if fit.linear else []
     if not any((patch < 0).any() for patch in patches):
         bounds.append(0.0)
     return max(bounds, default=None)
@@ -28,31 +33,28 @@ def sensor_floor(fit: NoiseFit, patches: Sequence[Array]) -> float | None:
 
 def with_background(estimate: Estimate, scaled: Sequence[Array]) -> Estimate:
     """Return a plane's estimate with a guess under all of its sample, which is in noise units."""
-    darkest, typical = _quantiles(scaled, (0, 0.5))
-    guess = estimate.level + _under(darkest, typical, 1) * estimate.unit
-    return replace(estimate, background=guess)
+    return replace(estimate, background=_bounds(estimate, scaled, _PLANE)[0])
 
 
-def with_floor(estimate: Estimate, patches: Sequence[Array]) -> Estimate:
-    """Return a volume's estimate with a floor, which is guessed if the noise did not tell."""
-    dark, typical, bright = _quantiles(patches, (0.001, 0.5, 0.999))
-    floor = estimate.floor
-    if floor is None:
-        floor = _under(dark, typical, estimate.unit)
-        floor = max(floor, 0) if dark > 0 else floor
-    lowest = _under(dark, bright, 2 * estimate.unit)
-    return replace(estimate, floor=float(np.clip(floor, lowest, dark)))
+def with_floor(estimate: Estimate, scaled: Sequence[Array]) -> Estimate:
+    """Return a volume's estimate with the highest floor that its sample allows.
 
-
-def _quantiles(patches: Sequence[Array], shares: Sequence[float]) -> list[float]:
-    """Return quantiles of the local means, or zeros if no pixel is valid."""
-    values = finite([local_mean(patch, np.ones(3))[::2, ::2] for patch in patches])
-    return list(map(float, np.quantile(values if values.size else [0], shares)))
-
-
-def _under(dark: float, typical: float, noise: float) -> float:
-    """Return how dark the sharp scene may be, given how dark its blurred image gets.
-
-    That is a little darker on an empty ground, and far darker in a haze or a photograph.
+    Richardson-Lucy sharpens most where the light is near the floor.
     """
-    return dark - 3 * (typical - dark) - 5 * noise
+    guess, darkest = _bounds(estimate, scaled, _VOLUME)
+    floors = (guess, estimate.floor, 0.0 if darkest > 0 else None)
+    return replace(estimate, floor=min(max(f for f in floors if f is not None), darkest))
+
+
+def _bounds(
+    estimate: Estimate, scaled: Sequence[Array], caution: tuple[int, float]
+) -> tuple[float, float]:
+    """Return how dark the sharp scene may be, and how dark its image gets, in the image's units.
+
+    The scene is a little darker on an empty ground, and far darker in a haze or a photograph.
+    """
+    side, margin = caution
+    means = finite([local_mean(patch, np.ones(side))[::2, ::2] for patch in scaled])
+    darkest, typical = np.quantile(means if means.size else [0], (0, 0.5)).tolist()
+    guess = darkest - 3 * (typical - darkest) - margin
+    return estimate.level + guess * estimate.unit, estimate.level + darkest * estimate.unit

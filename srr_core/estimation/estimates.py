@@ -90,7 +90,7 @@ def _components(
             patch -= hot_pixels(patch, sigma, 0, estimate.photon / unit)
         estimate = replace(estimate, contrast=_contrast(scaled, sigmas) * unit)
         if len(facts.scale) == 3:
-            estimate = with_floor(estimate, own)
+            estimate = with_floor(estimate, scaled)
         elif len(row) == 1:
             estimate = with_background(estimate, scaled)
         yield estimate, replace(facts, patches=scaled, noise=sigmas)

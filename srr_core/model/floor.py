@@ -1,5 +1,7 @@
 """Keeping a result above the intensity of no light."""
 
+from functools import reduce
+
 import numpy as np
 
 from srr_core.model.arrays import Array, Image, as_image
@@ -37,15 +39,21 @@ def above_floor(image: Image, data: DataTerm, floor: float) -> Image:
     return as_image(light + least)
 
 
+def shortfall(data: DataTerm, floor: float) -> Image:
+    """Return how far below `floor` the input pixels lie beyond doubt, as a depth of 0 or less."""
+    from scipy import ndimage
+
+    light, margin = (data.observed - floor) * (data.weight > 0), _REFUTED * data.noise
+    # The mean of n x n pixels has an nth of their noise, and shows a wide, shallow dip.
+    means = [ndimage.uniform_filter(light + margin / n, n, axes=(-2, -1)) for n in _SIDES]
+    return as_image(reduce(np.minimum, means).clip(max=0))
+
+
 def _least(data: DataTerm, floor: float) -> float | Image:
     """Return the floor, lowered around the pixels that were measured well below it."""
     from scipy import ndimage
 
-    light, margin = data.observed - floor, _REFUTED * data.noise
-    # The mean of n x n pixels has an nth of their noise, and shows a wide, shallow dip.
-    means = [ndimage.uniform_filter(light + margin / n, n) for n in _SIDES]
-    depth = np.min(means, 0).clip(max=0)
-    if not depth.any():
+    if not (depth := shortfall(data, floor)).any():
         return floor
     depth = enlarge(ndimage.minimum_filter(depth, 5), data.grid).clip(max=0)
     return as_image(floor + _DEEPER * depth)

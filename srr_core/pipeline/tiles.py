@@ -12,7 +12,7 @@ from srr_core.context import Context, Observation, Prepared, Schedule
 from srr_core.errors import SrrError
 from srr_core.interfaces import Prior, Solver
 from srr_core.model.arrays import Image, as_image
-from srr_core.model.floor import above_floor
+from srr_core.model.floor import above_floor, shortfall
 from srr_core.model.grid import Grid, overlap, within
 from srr_core.model.problem import DataTerm
 from srr_core.pipeline.assembly import TileResult, assembled
@@ -191,6 +191,9 @@ class TileSolver:
         if options.nonnegative and not self.image.rgb:
             floor = max(floor or 0, 0)
         context.floor = estimate.scaled(floor, unit)
+        if data.grid.ndim == 3 and context.floor is not None:
+            # Richardson-Lucy cannot pass the floor, and the sample may have missed a dark part.
+            context.floor += 2 * float(shortfall(data, context.floor).min())
         if _solvable(context):
             for _ in reconstruct(context, options.prior, options.solver, schedule):
                 context.report(0)

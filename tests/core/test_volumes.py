@@ -82,6 +82,18 @@ def test_an_offset_and_a_gain_change_nothing_but_the_units():
     assert gain((signed + 30_000) / 4) > gain(plain) - 3
 
 
+def test_a_camera_s_offset_is_found_under_a_sparse_stack():
+    floor = plan(STACK + 1000, 1, degradation=kernel()).recipe.estimates[0].floor
+    assert 990 < floor < 1008
+
+
+def test_a_part_that_is_darker_than_the_recipe_s_floor_stays_as_dark():
+    recipe = plan(STACK + 1000, 1, degradation=kernel()).recipe
+    darker = STACK + np.interp(np.arange(44), (10, 34), (900, 1000))
+    result = super_resolve(darker, recipe=recipe).image
+    assert result[..., :10].mean() == pytest.approx(TRUTH[..., :10].mean() + 900, abs=3)
+
+
 def test_tiles_dask_and_a_preview_agree_with_the_whole():
     stack = scene((44, 72, 24))[1]
     job = plan(stack, 1, degradation=kernel(), tile=None)

@@ -153,14 +153,14 @@ def _detected(rng: Generator, photons: Array) -> tuple[Array, Array, float, floa
         noise = np.full_like(noise, np.sqrt(np.mean(noise**2)))
     dark, typical = np.quantile(photons[:, ::3, ::3], (0.002, 0.5))
     floors = [
-        0,
+        max(dark - 3 * (typical - dark) - unit * rng.uniform(0.4, 2), 0),
         -(read**2) * rng.lognormal(0, 0.4) + rng.normal(0, 0.25) * dark,
-        dark * rng.uniform(0, 1),
+        dark * rng.uniform(0, 0.6),
         -(typical + 3 * unit) * log_uniform(rng, 0.05, 2),
     ]
     return (
         as_image(observed),
         as_image(noise),
         unit,
-        float(rng.choice(floors, p=[0.3, 0.5, 0.1, 0.1])),
+        float(rng.choice(floors, p=[0.68, 0.15, 0.1, 0.07])),
     )
