@@ -83,8 +83,10 @@ def test_an_offset_and_a_gain_change_nothing_but_the_units():
 
 
 def test_a_camera_s_offset_is_found_under_a_sparse_stack():
-    floor = plan(STACK + 1000, 1, degradation=kernel()).recipe.estimates[0].floor
-    assert 990 < floor < 1008
+    sparse = np.random.default_rng(0).poisson(8, STACK.shape)
+    sparse[..., :10] = STACK[..., :10]
+    floor = plan(sparse + 1000, 1, degradation=kernel()).recipe.estimates[0].floor
+    assert 998 < floor < 1008
 
 
 def test_a_part_that_is_darker_than_the_recipe_s_floor_stays_as_dark():
