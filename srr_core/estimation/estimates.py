@@ -10,13 +10,14 @@ import numpy as np
 from srr_core.context import Sample
 from srr_core.estimation.darkness import sensor_floor, with_background, with_floor
 from srr_core.estimation.defects import hot_pixels
-from srr_core.estimation.network import NoiseFit, fit_noise
+from srr_core.estimation.network import NoiseFit, estimate_blur, fit_noise
 from srr_core.estimation.spectrum import unexplained
 from srr_core.interfaces import Degradation
 from srr_core.model import colour
 from srr_core.model.arrays import Array, Image, as_image
 from srr_core.model.estimate import Estimate
 from srr_core.model.gaps import finite
+from srr_core.model.grid import Grid
 from srr_core.model.noise import NoiseModel, NoiseShape
 from srr_core.model.pixels import Pixels
 from srr_core.plugins import registry
@@ -26,7 +27,9 @@ _PRECISION = 1e-6  # of the range: what float32 can still resolve
 _CHROMA_NOISE = 2  # times the luma's, at most
 _QUANTILE_PIXELS = 30_000
 _BLOCK, _TOWERING = 8, 100  # a block with this many times the others' energy is no typical detail
-_CONTRADICTED = 1.5  # times the noise, in the PSF's stopband
+_SUSPECT, _CONTRADICTED = 1.3, 1.7  # times the noise, in the PSF's stopband
+_DOUBTS, _CYCLES = 8, 0.15  # by which the estimated blur may err, judged at this frequency
+_REDNESS = 8  # how much stronger that detail is at the frequencies where noise is stated
 _DETAIL = NoiseShape(low=1.5, high_y=0.5, high_x=0.5, high_both=0.3)  # as noise, a scene is red
 _CONTRADICTION = (
     "The data contradict the PSF: they hold detail of {:.1f} times the noise that it could not "
@@ -48,12 +51,22 @@ def estimate_channel(
     notices = list(prepared.notices(sample))
     if len(facts.scale) == 2 and not prepared.doubt:
         excess = unexplained(sample, prepared)
-        if excess > _CONTRADICTED:
+        if excess > _CONTRADICTED or (excess > _SUSPECT and _looks_sharper(sample, prepared)):
             notices.append(_CONTRADICTION.format(excess))
-            model = replace(luma.noise, read=math.hypot(luma.noise.read, 6 * excess * luma.unit))
+            detail = _REDNESS * excess * luma.unit
+            model = replace(luma.noise, read=math.hypot(luma.noise.read, detail))
             unit = float(model.sd(luma.level))
             luma = replace(luma, noise=model, unit=unit, shape=_DETAIL)
     return [replace(e, degradation=filled) for e in (luma, *(c[0] for c in chroma))], notices
+
+
+def _looks_sharper(sample: Sample, degradation: Degradation) -> bool:
+    """Return whether the PSF blurs far more, along both axes, than the estimator would allow."""
+    blur, _, doubt = estimate_blur(sample.patches, max(sample.scale))
+    variance, cycles = blur**2 + _DOUBTS * doubt + 1 / 12, np.array([0, _CYCLES])
+    footprint = degradation.footprint(Grid.of((1, 1), sample.scale, degradation.align))
+    passed = np.fliplr(footprint.contrast(cycles, cycles)).diagonal().max()
+    return bool(passed < math.exp(-2 * (math.pi * _CYCLES) ** 2 * variance))
 
 
 def _components(

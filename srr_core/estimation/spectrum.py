@@ -15,14 +15,16 @@ from srr_core.model.grid import Grid
 _SIDE, _WINDOWS = 32, 64
 _STOPPED, _FLANK = 0.15, 0.6  # contrasts, below which the PSF passes little, and not all
 _MIN_FREQUENCIES = 32
+_BUSY = 0.9  # the quantile of the windows that counts, since calm ones cannot contradict a PSF
+_SCATTER = 1.5  # how far a window's power may exceed what its coarser detail implies, by chance
 _MAX_TIES = 12  # pixels at a window's maximum
 _CLEAR = 10  # times the weakest ring's power
 
 
 def unexplained(sample: Sample, degradation: Degradation) -> float:
-    """Return the typical amplitude in the PSF's stopband, less what the PSF may have passed.
+    """Return the busy parts' amplitude in the PSF's stopband, less what it may have passed.
 
-    It is in units of the noise, so under the right PSF it is about 1 at most.
+    It is in units of the noise, so under the right PSF it is little more than 1.
     """
     grid = Grid.of((1, 1), sample.scale, degradation.align)
     if (stopped := (contrast := _contrast(degradation, grid)) < _STOPPED).sum() < _MIN_FREQUENCIES:
@@ -39,7 +41,8 @@ def unexplained(sample: Sample, degradation: Degradation) -> float:
     passed = (
         power[:, flank].mean(1) * np.mean(contrast[stopped] ** 2) / np.mean(contrast[flank] ** 2)
     )
-    return float(np.sqrt(max(np.quantile(power[:, stopped].mean(1) - passed, 0.6), 0)))
+    excess = power[:, stopped].mean(1) - _SCATTER * passed
+    return float(np.sqrt(max(np.quantile(excess, _BUSY), 0)))
 
 
 def widest_blur(patches: Sequence[Array]) -> float:

@@ -179,11 +179,21 @@ def test_too_much_blur_is_named_and_does_not_run_wild(noise):
     assert psnr(wrong.image, photo(256)) > 21 and wrong.image.min() > -150
 
 
-@pytest.mark.xfail(strict=True, reason="highlights overshoot to about twice the range")
 @pytest.mark.parametrize("noise", ["auto", 2])
 def test_too_much_blur_overshoots_little(noise):
     wrong = super_resolve(seen(2), 2, degradation=Camera(1.3), noise=noise)
     assert wrong.image.min() > -150 and wrong.image.max() < 400
+
+
+@pytest.mark.parametrize("name", ["coins", "text", "brick", "clock"])
+def test_the_right_blur_is_not_contradicted(name):
+    image = degrade(getattr(data, name)(), 2, degradation=Camera(1.3), noise=2, rng=0)
+    assert not plan(image, 2, degradation=Camera(1.3)).notices
+
+
+def test_faint_detail_contradicts_a_psf_if_the_image_looks_far_sharper():
+    image = degrade(data.coins(), 2, degradation=Camera(0.5), noise=6, rng=0)
+    assert "contradict the PSF" in plan(image, 2, degradation=Camera(1.5)).notices[0]
 
 
 def test_a_star_does_not_set_the_contrast_of_the_sky():
