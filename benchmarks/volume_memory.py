@@ -2,7 +2,7 @@
 
 python benchmarks/volume_memory.py FOLDER [--shape 64 4096 4096] [--mode widefield]
 
-The default is one gigavoxel, which needs 5 GB of disk.
+The default is one gigavoxel, which needs 5 GB of disk. Other options go to `srr run`.
 """
 
 import argparse
@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--shape", type=int, nargs=3, default=(64, 4096, 4096))
     parser.add_argument("--mode", default="widefield")
     parser.add_argument("--workers", default="2")
-    given = parser.parse_args()
+    given, others = parser.parse_known_args()
     given.folder.mkdir(parents=True, exist_ok=True)
     source, output = given.folder / "stack.ome.zarr", given.folder / "solved.ome.zarr"
     pixels = da.empty(given.shape, chunks=(1, 1024, 1024)).map_blocks(spots, meta=np.empty(0, "u2"))
@@ -45,7 +45,7 @@ def main() -> None:
     settings = [f"--set=degradation.{key}={value}" for key, value in optics.items()]
     command = [sys.executable, "-m", "srr_core.cli", "run", source, "-o", output, "--scale", "1"]
     began, peak, used = time.monotonic(), 0, 0.0
-    with psutil.Popen([*command, *settings, "--workers", given.workers]) as run:
+    with psutil.Popen([*command, *settings, *others, "--workers", given.workers]) as run:
         while run.poll() is None:
             peak, used = max(peak, run.memory_info().rss), sum(run.cpu_times()[:2])
             time.sleep(0.05)
