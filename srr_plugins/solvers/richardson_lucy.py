@@ -42,6 +42,8 @@ class Flat(Prior):
     def prepare(self, observation: Observation) -> Prepared:
         """Find the dark: the image's zero, or its least value if it is signed, as chroma is."""
         grid, zero = observation.grid, -observation.level / observation.unit
+        if grid.ndim == 3:  # A volume's floor is estimated, which spares a pass through all of it.
+            return Prepared(values={"dark": zero})
         parts = grid.split([math.ceil(side / _PART) for side in grid.shape])
         least = min(observation.map(lambda part: observation.read(part).observed.min(), parts))
         return Prepared(values={"dark": float(least) if least < zero - _SIGNED else zero})
