@@ -66,6 +66,17 @@ def test_it_convolves_and_skips_planes_and_the_end_planes_go_on(planes):
     np.testing.assert_allclose(seen[:, 2:-2, 1:-1], expected[:, 2:-2, 1:-1], rtol=1e-4)
 
 
+@pytest.mark.parametrize("skew", [0, 1e-3, 1])
+def test_a_psf_is_applied_alike_whether_or_not_it_is_symmetric(skew):
+    half, grid = random((7, 5, 3)), Grid.of((6, 37, 41), (1, 1, 1))
+    psf = half + (1 - skew) * half[:, ::-1, ::-1]
+    operator, (x, y) = VolumeConvolution(psf, grid), random((2, *grid.shape), 1) - 0.5
+    seen, inner = operator.forward(x), np.s_[:, 2:-2, 1:-1]
+    expected = ndimage.convolve(x, psf, mode="nearest")
+    np.testing.assert_allclose(seen[inner], expected[inner], atol=1e-4)
+    assert np.vdot(seen, y) == pytest.approx(np.vdot(x, operator.adjoint(y)), 1e-4)
+
+
 @pytest.mark.parametrize("scale", [(2, 1, 1), (2.4, 2, 1.5), (1, 3, 3)])
 def test_sampling_and_enlarging_keep_a_spot_in_place(scale):
     grid = Grid.of((16, 16, 16), scale)
