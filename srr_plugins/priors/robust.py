@@ -93,7 +93,7 @@ def _derivatives(tuning: Tuning, context: Context) -> list[tuple[Filter, float, 
 
 
 def _haze(observation: Observation) -> float:
-    """Return 1 for a plane or a confocal volume, and up to 2.4 for a widefield one.
+    """Return 1 for a plane or a confocal volume, and up to 2.9 for a widefield one.
 
     Haze weakens all detail in the data, which calls for a weaker prior and more steps.
     """
