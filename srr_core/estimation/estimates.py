@@ -63,9 +63,9 @@ def estimate_channel(
 def _looks_sharper(sample: Sample, degradation: Degradation) -> bool:
     """Return whether the PSF blurs far more, along both axes, than the estimator would allow."""
     blur, _, doubt = estimate_blur(sample.patches, max(sample.scale))
-    variance, cycles = blur**2 + _DOUBTS * doubt + 1 / 12, np.array([0, _CYCLES])
+    variance = blur**2 + _DOUBTS * doubt + 1 / 12  # with the pixel's own
     footprint = degradation.footprint(Grid.of((1, 1), sample.scale, degradation.align))
-    passed = np.fliplr(footprint.contrast(cycles, cycles)).diagonal().max()
+    passed = footprint.contrast(*_CYCLES * np.eye(2)).diagonal().max()
     return bool(passed < math.exp(-2 * (math.pi * _CYCLES) ** 2 * variance))
 
 

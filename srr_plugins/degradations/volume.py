@@ -99,8 +99,8 @@ class VolumeConvolution(Operator):
         self._axial = self._axial[some, sampled]
         planes, taps = np.indices(self._sources.shape)
         self._sums = (
-            _sums(planes, taps, self._sources, len(planes)),
-            _sums(self._sources, taps, planes, self._grid.fine_shape[0]),
+            _by_plane(planes, taps, self._sources, len(planes)),
+            _by_plane(self._sources, taps, planes, self._grid.fine_shape[0]),
         )
 
     def _convolve(self, volume: Image, adjoint: bool) -> Image:
@@ -141,8 +141,11 @@ def _blocked(otf: Array) -> Array:
     return as_image(np.moveaxis(padded.reshape(len(parts), len(otf) + 1, -1, _BLOCK), 2, 0))
 
 
-def _sums(planes: Array, taps: Array, sources: Array, count: int) -> tuple[Array, Array, Array]:
-    """Sort products by the plane that they add to. Return where each plane's start, and them."""
+def _by_plane(planes: Array, taps: Array, sources: Array, count: int) -> tuple[Array, Array, Array]:
+    """Sort products by the plane that they add to.
+
+    Return the index of each plane's first product, and every product's tap and source.
+    """
     order = np.argsort(planes, None, stable=True)
     starts = np.searchsorted(planes.flat[order], np.arange(count + 1))
     return starts, taps.flat[order], sources.flat[order]
